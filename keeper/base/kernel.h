@@ -1,0 +1,65 @@
+// The parts of Linux's interface that libc headers lack or disagree on. Spelling them out here lets the keeper
+// build against glibc or musl of any age, with no kernel headers.
+#pragma once
+
+#include <stdint.h>
+#include <sys/syscall.h>
+
+// Calls from 424 up have one number on every architecture.
+enum {
+  NR_PIDFD_SEND_SIGNAL = 424,
+  NR_IO_URING_SETUP = 425,
+  NR_OPEN_TREE = 428,
+  NR_MOVE_MOUNT = 429,
+  NR_FSPICK = 433,
+  NR_PIDFD_OPEN = 434,
+  NR_CLONE3 = 435,
+  NR_CLOSE_RANGE = 436,
+  NR_OPENAT2 = 437,
+  NR_MOUNT_SETATTR = 442,
+  NR_QUOTACTL_FD = 443,
+  NR_FCHMODAT2 = 452,
+  NR_FUTEX_REQUEUE = 456,
+};
+
+struct open_request {
+  uint64_t flags, mode, resolve;
+};
+enum { STAY_ON_MOUNT = 0x01, NO_MAGIC_LINKS = 0x02, NO_SYMLINKS = 0x04, STAY_IN_ROOT = 0x10 };
+
+struct mount_request {
+  uint64_t set, clear, propagation, user_namespace_fd;
+};
+enum { ATTR_READ_ONLY = 0x1, ATTR_NO_SUID = 0x2, ATTR_NO_DEVICES = 0x4, ATTR_ID_MAPPED = 0x100000 };
+enum { TREE_CLONE = 0x1, TREE_RECURSIVE = 0x8000 };
+enum { MOVE_FROM_FD = 0x04, MOVE_TO_FD = 0x40 };
+
+enum { CAPABILITY_ABI = 0x20080522 };
+struct capability_header {
+  uint32_t version;
+  int pid;
+};
+struct capability_words {
+  uint32_t effective, permitted, inheritable;
+};
+
+struct filter_instruction {
+  uint16_t code;
+  uint8_t if_true, if_false;
+  uint32_t operand;
+};
+struct filter_program {
+  unsigned short length;
+  const struct filter_instruction *instructions;
+};
+enum { BPF_LOAD = 0x20, BPF_IF_EQUAL = 0x15, BPF_IF_ABOVE = 0x25, BPF_IF_ANY_BIT = 0x45, BPF_RETURN = 0x06 };
+enum { SECCOMP_SET_FILTER = 1, SECCOMP_KEEP_SPECULATION = 4 };
+enum { VERDICT_ALLOW = 0x7fff0000, VERDICT_ERRNO = 0x00050000 };
+
+#if defined(__x86_64__)
+#define NATIVE_ARCHITECTURE 0xc000003eU
+#elif defined(__aarch64__) && defined(__AARCH64EL__)
+#define NATIVE_ARCHITECTURE 0xc00000b7U
+#else
+#error "The keeper supports x86-64 and little-endian arm64."
+#endif

@@ -1,0 +1,122 @@
+#include "util.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "kernel.h"
+
+int report_fd = STDERR_FILENO;
+
+void close_scoped(const int *fd) {
+  int saved = errno;
+  if (*fd >= 0) close(*fd);
+  errno = saved;
+}
+
+void die(const char *step, ...) {
+  char line[PATH_MAX + 128];
+  size_t length = (size_t)snprintf(line, sizeof line, "failed %d ", errno);
+  va_list arguments;
+  va_start(arguments, step);
+  vsnprintf(line + length, sizeof line - length - 1, step, arguments);
+  va_end(arguments);
+  length = strlen(line);
+  line[length++] = '\n';
+  write_all(report_fd, line, length);
+  _exit(125);
+}
+
+void *allocate(size_t bytes) {
+  void *memory = calloc(1, bytes);
+  if (!memory) die("allocate memory");
+  return memory;
+}
+
+void *reallocate(void *old, size_t bytes) {
+  void *memory = realloc(old, bytes);
+  if (!memory) die("allocate memory");
+  return memory;
+}
+
+static uint64_t clock_ms(clockid_t clock) {
+  struct timespec now;
+  MUST(clock_gettime(clock, &now), "read the clock");
+  return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
+uint64_t monotonic_ms(void) { return clock_ms(CLOCK_MONOTONIC); }
+uint64_t wall_clock_ms(void) { return clock_ms(CLOCK_REALTIME); }
+
+bool write_all(int fd, const void *bytes, size_t count) {
+  for (size_t done = 0; done < count;) {
+    ssize_t written = write(fd, (const char *)bytes + done, count - done);
+    if (written < 0 && errno != EINTR) return false;
+    if (written > 0) done += (size_t)written;
+  }
+  return true;
+}
+
+bool read_all(int fd, void *bytes, size_t count) {
+  for (size_t done = 0; done < count;) {
+    ssize_t got = read(fd, (char *)bytes + done, count - done);
+    if (got == 0 || (got < 0 && errno != EINTR)) return false;
+    if (got > 0) done += (size_t)got;
+  }
+  return true;
+}
+
+bool write_text(const char *path, const char *text) {
+  SCOPED_FD fd = open(path, O_WRONLY | O_CLOEXEC);
+  return fd >= 0 && write_all(fd, text, strlen(text));
+}
+
+void close_from(int first_fd) { MUST(syscall(NR_CLOSE_RANGE, first_fd, ~0U, 0), "close descriptors"); }
+
+int open_resolving(int dir, const char *path, int flags, unsigned mode, unsigned resolve) {
+  struct open_request how = {.flags = (unsigned)(flags | O_CLOEXEC), .mode = mode, .resolve = resolve};
+  // A rename anywhere on the machine makes a confined lookup of ".." ask for a retry.
+  for (int tries = 0;; tries++) {
+    int fd = (int)syscall(NR_OPENAT2, dir, path, &how, sizeof how);
+    if (fd >= 0 || errno != EAGAIN || tries == 32) return fd;
+  }
+}
+
+int make_folders(int dir, const char *path, unsigned resolve) {
+  const int flags = O_PATH | O_DIRECTORY;
+  int folder = open_resolving(dir, path, flags, 0, resolve);
+  if (folder >= 0 || errno != ENOENT || !*path) return folder;
+
+  char prefix[PATH_MAX];
+  folder = open_resolving(dir, *path == '/' ? "/" : ".", flags, 0, resolve);
+  for (size_t start = strspn(path, "/"); folder >= 0 && path[start];) {
+    SCOPED_FD parent = folder;
+    size_t end = start + strcspn(path + start, "/");
+    snprintf(prefix, sizeof prefix, "%.*s", (int)end, path);
+    folder = open_resolving(dir, prefix, flags, 0, resolve);
+    if (folder < 0 && errno == ENOENT && (mkdirat(parent, prefix + start, 0755) == 0 || errno == EEXIST))
+      folder = open_resolving(dir, prefix, flags, 0, resolve);
+    start = end + strspn(path + end, "/");
+  }
+  return folder;
+}
+
+const char *split_path(char *path, const char **name) {
+  size_t length = strlen(path);
+  while (length > 1 && path[length - 1] == '/') path[--length] = '\0';
+  char *slash = strrchr(path, '/');
+  if (!slash) {
+    *name = path;
+    return ".";
+  }
+  *name = slash[1] ? slash + 1 : ".";
+  *slash = '\0';
+  return slash == path ? "/" : path;
+}

@@ -1,0 +1,56 @@
+// Small helpers that every part of the keeper uses.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define KIB ((size_t)1024)
+#define MIB (1024 * KIB)
+#define OWNER(pointer, type, member) ((type *)(void *)((char *)(pointer) - offsetof(type, member)))
+
+// Closes the descriptor when it goes out of scope, and leaves errno alone.
+#define SCOPED_FD __attribute__((cleanup(close_scoped))) int
+void close_scoped(const int *fd);
+
+// Where `die` writes: stderr, or the launcher's socket during a boot.
+extern int report_fd;
+
+// Reports "failed ERRNO STEP" and exits. The launcher turns that into advice.
+__attribute__((noreturn, format(printf, 1, 2))) void die(const char *step, ...);
+
+// Passes a system call's result through, or dies naming the step.
+#define MUST(call, ...) \
+  __extension__({ \
+    __auto_type result_ = (call); \
+    if (result_ < 0) die(__VA_ARGS__); \
+    result_; \
+  })
+
+// These never return null.
+void *allocate(size_t bytes);
+void *reallocate(void *old, size_t bytes);
+
+uint64_t monotonic_ms(void);
+uint64_t wall_clock_ms(void);
+
+// For blocking descriptors. Both return false on an error or an early end.
+bool write_all(int fd, const void *bytes, size_t count);
+bool read_all(int fd, void *bytes, size_t count);
+
+// Writes a short text to an existing file, such as one under /proc.
+bool write_text(const char *path, const char *text);
+
+void close_from(int first_fd);
+
+// openat2, always close-on-exec. `resolve` takes the RESOLVE_* flags.
+int open_resolving(int dir, const char *path, int flags, unsigned mode, unsigned resolve);
+
+// Makes a folder and its missing parents, resolving each step as `resolve` says. Returns an O_PATH descriptor.
+int make_folders(int dir, const char *path, unsigned resolve);
+
+// Cuts `path` in place into its folder, which is returned, and its last name.
+const char *split_path(char *path, const char **name);

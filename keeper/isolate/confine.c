@@ -1,0 +1,78 @@
+#include "confine.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "../base/kernel.h"
+#include "seccomp.h"
+
+enum capability {
+  CHOWN = 0,
+  DAC_OVERRIDE = 1,
+  FOWNER = 3,
+  FSETID = 4,
+  KILL = 5,
+  SETGID = 6,
+  SETUID = 7,
+  SETPCAP = 8,
+  NET_BIND_SERVICE = 10,
+  SYS_CHROOT = 18,
+  AUDIT_WRITE = 29,
+  SETFCAP = 31,
+};
+#define BIT(capability) ((uint32_t)1 << (capability))
+
+static uint32_t flags, max_processes;
+
+// Docker's default set, less raw sockets and device nodes.
+static uint32_t root_capabilities(void) {
+  return BIT(CHOWN) | BIT(DAC_OVERRIDE) | BIT(FOWNER) | BIT(FSETID) | BIT(KILL) | BIT(SETGID) | BIT(SETUID) |
+         BIT(SETPCAP) | BIT(NET_BIND_SERVICE) | BIT(SYS_CHROOT) | BIT(AUDIT_WRITE) |
+         (flags & PLAN_NO_SETUID ? 0 : BIT(SETFCAP));
+}
+
+static bool cap_processes(void) {
+  struct rlimit limit;
+  if (getrlimit(RLIMIT_NPROC, &limit) < 0) return false;
+  limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_max, (rlim_t)max_processes);
+  return setrlimit(RLIMIT_NPROC, &limit) == 0;
+}
+
+static bool become(const struct command *command) {
+  if (flags & PLAN_SHIFTED && (setresgid(command->gid, command->gid, command->gid) < 0 ||
+                               setresuid(command->uid, command->uid, command->uid) < 0))
+    return false;
+  uint32_t permitted = command->uid == 0 ? root_capabilities() : 0;
+  // A command may name the keeper's own file, as /proc/self/exe. That file cannot be read, so the process is
+  // not dumpable and the box gets no handle on it, provided that no capability overrides its mode during the
+  // exec. Root gets them all back in the new program.
+  bool may_override = flags & PLAN_SHIFTED || command->program != PROGRAM_COMMAND;
+  struct capability_header header = {.version = CAPABILITY_ABI};
+  struct capability_words words[2] = {{.permitted = permitted, .effective = may_override ? permitted : 0}};
+  return syscall(SYS_capset, &header, words) == 0;
+}
+
+static bool confine_one(const struct command *command) {
+  // The workers need openat2, which this filter has to refuse; they never set those bits.
+  if (flags & PLAN_NO_SETUID && command->program == PROGRAM_COMMAND && !seccomp_forbid_setuid_files()) return false;
+  // The cap comes last, and is not the keeper's, so that a client can still get into a box that has reached it.
+  return become(command) && cap_processes();
+}
+
+// The keeper itself keeps its capabilities. Having more than any process in the box is what stops them from
+// tracing it or changing its priority.
+confine_function *confine_box(const struct plan *plan) {
+  flags = plan->flags;
+  max_processes = plan->max_processes;
+  for (unsigned long capability = 0;; capability++) {
+    if (capability < 32 && root_capabilities() & BIT(capability)) continue;
+    if (prctl(PR_CAPBSET_DROP, capability) == 0) continue;
+    if (errno != EINVAL) die("drop capabilities");
+    break;
+  }
+  if (!seccomp_confine()) die("install the seccomp filter");
+  return confine_one;
+}

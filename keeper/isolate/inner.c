@@ -1,0 +1,93 @@
+#include "inner.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <grp.h>
+#include <net/if.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "../base/kernel.h"
+#include "confine.h"
+#include "ids.h"
+#include "root.h"
+#include "sources.h"
+#include "state.h"
+
+// From the range set aside for tests (RFC 2544). With only 127.0.0.1, glibc decides that the machine has no IPv4,
+// and fails to look up "localhost" for programs that ask for configured families only.
+#define PLACEHOLDER_ADDRESS 0xc6120001U
+
+static void raise_loopback(void) {
+  SCOPED_FD control = MUST(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "raise the loopback interface");
+  struct ifreq up = {.ifr_name = "lo", .ifr_flags = IFF_UP};
+  MUST(ioctl(control, SIOCSIFFLAGS, &up), "raise the loopback interface");
+  struct ifreq alias = {.ifr_name = "lo:0"};
+  struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(PLACEHOLDER_ADDRESS)}};
+  memcpy(&alias.ifr_addr, &address, sizeof address);
+  MUST(ioctl(control, SIOCSIFADDR, &alias), "address the loopback interface");
+}
+
+// All of these belong to the box's own namespaces.
+static void tune(const struct plan *plan) {
+  if (!write_text("/proc/sys/user/max_user_namespaces", "0") ||
+      !write_text("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0"))
+    die("set the box's kernel settings");
+  if (!(plan->flags & PLAN_SHIFTED)) return;
+  // The process cap counts for each user, and this box has many. From Linux 6.14 this bounds their sum. Before
+  // that the setting is the machine's, and the kernel refuses the write, as the box is not the machine's root.
+  char most[16];
+  snprintf(most, sizeof most, "%u", 2 * plan->max_processes);
+  write_text("/proc/sys/kernel/pid_max", most);
+}
+
+static void become_box_root(void) {
+  if (setgroups(0, NULL) < 0 || setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0) die("become the box's root");
+}
+
+// The host's descriptors go, but for the few that the service needs. `state` is among those: closing it would
+// drop the lock.
+static void close_all_but(const struct service *service, int state) {
+  int last = MAX(MAX(service->listener, service->lifeline), state);
+  close_from(last + 1);
+  for (int fd = LAUNCHER_FD + 1; fd < last; fd++)
+    if (fd != service->listener && fd != service->lifeline && fd != state) close(fd);
+}
+
+// This process has every capability in its new user namespace, and none outside. Nothing of the box runs until
+// `serve`, and any step that fails ends the boot.
+void run_inner(struct plan *plan, struct service *service, int state) {
+  bool shifted = plan->flags & PLAN_SHIFTED;
+  if (!state_lock(state, INNER_HALF)) die("lock the box");
+  if (!shifted) ids_map_own(&plan->maps);
+  MUST(unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP), "create namespaces");
+  MUST(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make mounts private");
+  MUST(sethostname(plan->hostname, strlen(plan->hostname)), "set the host name");
+  raise_loopback();
+  if (!shifted) sources_open(plan);
+
+  char go;
+  if (read(service->lifeline, &go, 1) != 1) _exit(125);
+  const char *lower = root_open_layers(plan);
+  MUST(chdir(plan->folder), "enter the box's folder");
+  if (shifted) become_box_root();
+  // A change of ids resets both of these, so they come after it.
+  MUST(prctl(PR_SET_DUMPABLE, 0), "shield the keeper");
+  MUST(prctl(PR_SET_PDEATHSIG, SIGKILL), "tie the box to its outer half");
+
+  tune(plan);
+  root_enter(plan, lower);
+  close_all_but(service, state);
+  service->confine = confine_box(plan);
+
+  if (!write_all(service->lifeline, &(char){LIFELINE_READY}, 1)) _exit(125);
+  report_fd = STDERR_FILENO;
+  if (service->client != LAUNCHER_FD) close(LAUNCHER_FD);
+  serve(service);
+  _exit(0);
+}

@@ -1,0 +1,7 @@
+// The inner half's way from a fresh user and PID namespace to serving as the init of a finished box.
+#pragma once
+
+#include "../serve/serve.h"
+#include "plan.h"
+
+__attribute__((noreturn)) void run_inner(struct plan *plan, struct service *service, int state);

@@ -1,0 +1,141 @@
+#include "outer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "../base/kernel.h"
+#include "../base/tree.h"
+#include "../serve/serve.h"
+#include "ids.h"
+#include "inner.h"
+#include "root.h"
+#include "sources.h"
+#include "state.h"
+
+static int open_folder(const struct plan *plan) {
+  MUST(chdir(plan->home), "enter the home folder");
+  bool made = mkdir(plan->folder, 0700) == 0;
+  if (!made && errno != EEXIST) die("make the box's folder");
+  int folder = MUST(open(plan->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC), "open the box's folder");
+  if (plan->flags & PLAN_SHIFTED) MUST(fchown(folder, plan->host_uid, plan->host_gid), "give the box its folder");
+  return folder;
+}
+
+static void tell(int lifeline, char message) { write_all(lifeline, &message, 1); }
+
+static int open_shutdown_signals(void) {
+  sigset_t set;
+  sigemptyset(&set);
+  sigaddset(&set, SIGTERM);
+  sigaddset(&set, SIGINT);
+  sigaddset(&set, SIGHUP);
+  MUST(sigprocmask(SIG_BLOCK, &set, NULL), "block signals");
+  return MUST(signalfd(-1, &set, SFD_CLOEXEC), "watch for signals");
+}
+
+// Sleeps until the inner half has gone. `keeper` is an unreaped child, so its pid cannot be reused.
+static void watch_over(const struct plan *plan, struct ledger *ledger, int state, int lifeline, int signals,
+                       pid_t keeper) {
+  enum { LIFELINE, SIGNALS, OWNER_SOCKET };
+  struct pollfd watched[] = {
+      [LIFELINE] = {.fd = lifeline, .events = POLLIN},
+      [SIGNALS] = {.fd = signals, .events = POLLIN},
+      [OWNER_SOCKET] = {.fd = plan->flags & PLAN_OWNED ? LAUNCHER_FD : -1, .events = POLLRDHUP},
+  };
+  for (;;) {
+    if (poll(watched, COUNT(watched), -1) < 0 && errno != EINTR) kill(keeper, SIGKILL);
+    struct signalfd_siginfo info;
+    if (watched[SIGNALS].revents && read(signals, &info, sizeof info) > 0) tell(lifeline, LIFELINE_STOP);
+    if (watched[OWNER_SOCKET].revents) {
+      kill(keeper, SIGKILL);
+      watched[OWNER_SOCKET].fd = -1;
+    }
+    char message;
+    if (!watched[LIFELINE].revents) continue;
+    if (read(lifeline, &message, 1) != 1) return;
+    if (message == LIFELINE_SAVE && !(plan->flags & PLAN_HELPER)) state_write_ended(state, plan, ledger);
+  }
+}
+
+static void record_end(const struct plan *plan, struct ledger *ledger, int folder, int state) {
+  if (!ledger->finished_at_ms) {
+    // The keeper did not see the main command end, so it was killed, and the box with it.
+    ledger->reason = ledger->reason == REASON_STOPPED ? REASON_STOPPED : REASON_KILLED;
+    ledger->exit = (struct exit_status){.signal = SIGKILL};
+    ledger->finished_at_ms = wall_clock_ms();
+  }
+  state_write_ended(state, plan, ledger);
+  // A stop may be half of a restart, so then it is for whoever asked to delete the files.
+  if (plan->flags & PLAN_THROWAWAY && ledger->reason != REASON_STOPPED) root_discard(folder);
+}
+
+int boot_box(void) {
+  report_fd = LAUNCHER_FD;
+  close_from(LAUNCHER_FD + 1);
+  struct plan *plan = plan_receive();
+  bool helper = plan->flags & PLAN_HELPER;
+
+  int folder = open_folder(plan);
+  int state = MUST(openat(folder, STATE_FILE, O_RDWR | O_CREAT | O_CLOEXEC, 0600), "open the box's state");
+  if (!state_lock(state, OUTER_HALF) || state_holder(state, INNER_HALF))
+    return dprintf(LAUNCHER_FD, "busy\n") < 0;
+  if (!helper && state_generation(state) >= plan->generation) return dprintf(LAUNCHER_FD, "stale\n") < 0;
+
+  // Only real root may id-map a mount, so that has to come before the new user namespace.
+  if (plan->flags & PLAN_SHIFTED) sources_open(plan);
+
+  int lifeline[2];
+  MUST(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, lifeline), "make the lifeline");
+  struct service service = {
+      .ledger = ledger_create(),
+      .listener = helper ? -1 : MUST(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "make a socket"),
+      .client = helper ? LAUNCHER_FD : -1,
+      .lifeline = lifeline[1],
+  };
+  service.ledger->generation = plan->generation;
+  int signals = open_shutdown_signals();
+
+  // The network namespace is the slowest to make, so the inner half makes it while this one prepares the folder.
+  pid_t keeper = MUST(fork_into(CLONE_NEWUSER | CLONE_NEWPID), "create namespaces");
+  if (keeper == 0) {
+    close(lifeline[0]);
+    close(signals);
+    close(folder);
+    run_inner(plan, &service, state);
+  }
+  close(lifeline[1]);
+  if (plan->flags & PLAN_SHIFTED) {
+    ids_map(keeper, &plan->maps);
+    sources_close(plan);
+  }
+  MUST(fchdir(folder), "enter the box's folder");
+  root_prepare(plan, folder);
+  tell(lifeline[0], LIFELINE_GO);
+  if (!helper) listen_at(service.listener, SOCKET_FILE);
+  if (!helper && !(plan->flags & PLAN_THROWAWAY)) state_reserve(state);
+
+  char message;
+  if (read(lifeline[0], &message, 1) != 1) {
+    waitpid(keeper, NULL, 0);  // it has reported why, unless it was killed
+    return 125;
+  }
+  if (!helper) state_write_up(state, plan, keeper);
+  dprintf(LAUNCHER_FD, "ready %d\n", keeper);
+  report_fd = STDERR_FILENO;
+  if (!(plan->flags & PLAN_OWNED)) close(LAUNCHER_FD);
+
+  // The listener stays open here, so "connection refused" means that the end has been recorded.
+  watch_over(plan, service.ledger, state, lifeline[0], signals, keeper);
+  waitpid(keeper, NULL, 0);
+  if (!helper) record_end(plan, service.ledger, folder, state);
+  return 0;
+}

@@ -1,0 +1,42 @@
+#include "plan.h"
+
+#include <errno.h>
+
+#include "../base/wire.h"
+
+static struct id_maps take_maps(struct frame *frame) {
+  const char *uids = take_text(frame);
+  return (struct id_maps){.uids = uids, .gids = take_text(frame)};
+}
+
+struct plan *plan_receive(void) {
+  static struct buffer storage;
+  static struct plan plan;
+  struct frame frame;
+  if (!frame_receive(LAUNCHER_FD, &storage, &frame)) die("receive the plan");
+
+  plan.home = take_text(&frame);
+  plan.folder = take_text(&frame);
+  plan.generation = take_u64(&frame);
+  plan.boot_id = take_text(&frame);
+  plan.flags = take_u32(&frame);
+  plan.maps = take_maps(&frame);
+  plan.host_uid = take_u32(&frame);
+  plan.host_gid = take_u32(&frame);
+  plan.hostname = take_text(&frame);
+  plan.max_processes = take_u32(&frame);
+  plan.layers = take_texts(&frame);
+  plan.mount_count = take_u32(&frame);
+  errno = EINVAL;
+  if (plan.mount_count > frame.left) die("read the plan");
+  plan.mounts = allocate((plan.mount_count + 1) * sizeof *plan.mounts);
+  for (size_t i = 0; i < plan.mount_count; i++) {
+    struct planned_mount *mount = &plan.mounts[i];
+    mount->source = take_text(&frame);
+    mount->target = take_text(&frame);
+    mount->flags = take_u32(&frame);
+    mount->maps = take_maps(&frame);
+  }
+  if (frame.bad || frame.left) die("read the plan");
+  return &plan;
+}

@@ -1,0 +1,53 @@
+// What the launcher asks for, in one frame. Every decision has been made by then; src/box/drivers/namespace/plan.ts
+// is the twin. The launcher always starts the keeper of its own release, so this format needs no version.
+#pragma once
+
+#include <sys/types.h>
+
+#include "../base/util.h"
+
+// The launcher's socket: the plan comes in on it, and one line of outcome goes out.
+#define LAUNCHER_FD 3
+
+enum plan_flag {
+  PLAN_OWNED = 1,      // the box ends when the launcher's socket closes
+  PLAN_THROWAWAY = 2,  // its files need not survive a crash, and go when it ends by itself
+  PLAN_HELPER = 4,     // no generation: it serves the launcher's socket alone, and records nothing
+  PLAN_SHIFTED = 8,    // started by root, on a range of unprivileged ids
+  PLAN_NO_SETUID = 16, // a mount would carry setuid files to the host
+};
+
+enum mount_flag {
+  MOUNT_READ_ONLY = 1,
+  MOUNT_OPTIONAL = 2,  // skipped if the source is gone
+  MOUNT_MASK = 4,      // no source: an empty folder hides what is at the target
+};
+
+struct id_maps {
+  const char *uids, *gids;  // as /proc/PID/uid_map takes them; empty for none
+};
+
+struct planned_mount {
+  const char *source, *target;
+  uint32_t flags;
+  struct id_maps maps;
+  int tree;  // the detached copy of the source, once opened; -1 if skipped
+};
+
+struct plan {
+  const char *home;
+  const char *folder;  // the box's, relative to home
+  uint64_t generation;
+  const char *boot_id;
+  uint32_t flags;
+  struct id_maps maps;
+  uid_t host_uid;  // who owns the box's folder, outside
+  gid_t host_gid;
+  const char *hostname;
+  uint32_t max_processes;
+  char **layers;  // relative to home, top first
+  size_t mount_count;
+  struct planned_mount *mounts;  // parents before children
+};
+
+struct plan *plan_receive(void);

@@ -1,0 +1,144 @@
+#include "root.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "../base/kernel.h"
+#include "../base/tree.h"
+
+// The box's earlier generations made its files, so a link among them must not lead a mount elsewhere.
+#define INSIDE (STAY_IN_ROOT | NO_MAGIC_LINKS)
+#define LOCKED_DOWN (MS_NOSUID | MS_NODEV | MS_NOEXEC)
+// A mount's options fit in one page.
+#define MAX_OPTION_BYTES 4000
+
+static void make_own_folder(const struct plan *plan, int folder, const char *name) {
+  if (mkdirat(folder, name, 0755) < 0 && errno != EEXIST) die("make the box's folder");
+  if (plan->flags & PLAN_SHIFTED)
+    MUST(fchownat(folder, name, plan->host_uid, plan->host_gid, AT_SYMLINK_NOFOLLOW), "give the box its folder");
+}
+
+void root_prepare(const struct plan *plan, int folder) {
+  // A volatile overlay leaves a mark here that forbids mounting it again.
+  if (!remove_tree(folder, "work", true) && errno != ENOENT) die("clear the overlay's work folder");
+  make_own_folder(plan, folder, "upper");
+  make_own_folder(plan, folder, "work");
+}
+
+// Whatever fails here is tried again, and reported, when the box is removed.
+void root_discard(int folder) {
+  remove_tree(folder, "upper", true);
+  remove_tree(folder, "work", true);
+  remove_tree(folder, "root", true);
+}
+
+// By descriptor, because the box's ids may not cross the home folder, and so that the mount table names no host path.
+char *root_open_layers(const struct plan *plan) {
+  static char option[MAX_OPTION_BYTES - 100];
+  size_t length = 0;
+  for (char **layer = plan->layers; *layer; layer++) {
+    int fd = MUST(open(*layer, O_PATH | O_DIRECTORY | O_CLOEXEC), "open the image layer %s", *layer);
+    length += (size_t)snprintf(option + length, sizeof option - length, "%s/proc/self/fd/%d", length ? ":" : "", fd);
+    errno = E2BIG;
+    if (length >= sizeof option) die("list the image's layers");
+  }
+  return option;
+}
+
+static void mount_root(const struct plan *plan, const char *lower) {
+  if (access("root", F_OK) == 0) {
+    MUST(mount("root", "work", NULL, MS_BIND, NULL), "mount the root folder");
+  } else {
+    // Unmounting an overlay syncs the whole disk under it, unless it is volatile.
+    char options[MAX_OPTION_BYTES];
+    snprintf(options, sizeof options, "lowerdir=%s,upperdir=upper,workdir=work,userxattr%s", lower,
+             plan->flags & PLAN_THROWAWAY ? ",volatile" : "");
+    MUST(mount("holdfast", "work", "overlay", MS_NODEV, options), "mount the overlay");
+  }
+  MUST(chdir("work"), "enter the new root");
+}
+
+// These folders are mount points in every generation, so the box has had no way to replace them.
+static void mount_fresh(const char *type, const char *path, unsigned long flags, const char *options) {
+  SCOPED_FD point = MUST(open_resolving(AT_FDCWD, path, O_PATH | O_DIRECTORY, 0, NO_SYMLINKS), "open /%s", path);
+  MUST(mount(type, path, type, flags, options), "mount /%s", path);
+}
+
+static void make_devices(void) {
+  static const char *const devices[] = {"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"};
+  static const char *const links[][2] = {
+      {"dev/fd", "/proc/self/fd"},       {"dev/stdin", "/proc/self/fd/0"}, {"dev/stdout", "/proc/self/fd/1"},
+      {"dev/stderr", "/proc/self/fd/2"}, {"dev/ptmx", "pts/ptmx"},
+  };
+  mount_fresh("tmpfs", "dev", MS_NOSUID | MS_NODEV, "mode=755");
+  for (size_t i = 0; i < COUNT(devices); i++) {
+    const char *inside = devices[i] + 1;
+    MUST(mknod(inside, S_IFREG, 0), "make %s", devices[i]);
+    MUST(mount(devices[i], inside, NULL, MS_BIND, NULL), "mount %s", devices[i]);
+  }
+  for (size_t i = 0; i < COUNT(links); i++) MUST(symlink(links[i][1], links[i][0]), "make /%s", links[i][0]);
+  if (mkdir("dev/shm", 0) < 0 || chmod("dev/shm", 01777) < 0 || mkdir("dev/pts", 0755) < 0) die("fill /dev");
+  // Terminals come from one pool for the whole machine.
+  mount_fresh("devpts", "dev/pts", MS_NOSUID | MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0620,max=256");
+}
+
+// Most of what is dangerous in /proc belongs to the machine's root, which the box never is. These are the rest:
+// what anyone may read of the host, and the settings of the box's own namespaces.
+static void make_proc(void) {
+  static const char *const hidden[] = {"proc/cmdline", "proc/keys", "proc/sched_debug"};
+  mount_fresh("proc", "proc", LOCKED_DOWN, NULL);
+  for (size_t i = 0; i < COUNT(hidden); i++)
+    if (mount("/dev/null", hidden[i], NULL, MS_BIND, NULL) < 0 && errno != ENOENT) die("hide /%s", hidden[i]);
+  MUST(mount("proc/sys", "proc/sys", NULL, MS_BIND, NULL), "protect /proc/sys");
+  struct mount_request read_only = {.set = ATTR_READ_ONLY};
+  MUST(syscall(NR_MOUNT_SETATTR, AT_FDCWD, "proc/sys", 0, &read_only, sizeof read_only), "protect /proc/sys");
+}
+
+static int open_mount_point(const char *target, bool folder) {
+  if (folder) return make_folders(AT_FDCWD, target, INSIDE);
+  int point = open_resolving(AT_FDCWD, target, O_PATH, 0, INSIDE);
+  if (point >= 0 || errno != ENOENT) return point;
+  char copy[PATH_MAX];
+  const char *name;
+  snprintf(copy, sizeof copy, "%s", target);
+  SCOPED_FD parent = make_folders(AT_FDCWD, split_path(copy, &name), INSIDE);
+  if (parent < 0 || mknodat(parent, name, S_IFREG | 0644, 0) < 0) return -1;
+  return open_resolving(AT_FDCWD, target, O_PATH, 0, INSIDE);
+}
+
+static void attach(const struct planned_mount *planned) {
+  struct stat status;
+  MUST(fstat(planned->tree, &status), "look at the mount source %s", planned->source);
+  SCOPED_FD point = MUST(open_mount_point(planned->target, S_ISDIR(status.st_mode)), "make the mount point %s",
+                         planned->target);
+  MUST(syscall(NR_MOVE_MOUNT, planned->tree, "", point, "", MOVE_FROM_FD | MOVE_TO_FD), "mount on %s",
+       planned->target);
+}
+
+static void mask(const char *target) {
+  SCOPED_FD point = open_resolving(AT_FDCWD, target, O_PATH | O_DIRECTORY, 0, INSIDE);
+  if (point < 0 && errno == ENOENT) return;  // another mount covers it
+  char path[32];
+  snprintf(path, sizeof path, "/proc/self/fd/%d", MUST(point, "hide %s", target));
+  MUST(mount("tmpfs", path, "tmpfs", MS_RDONLY | LOCKED_DOWN, "mode=755"), "hide %s", target);
+}
+
+void root_enter(const struct plan *plan, const char *lower) {
+  mount_root(plan, lower);
+  make_devices();
+  make_proc();
+  for (size_t i = 0; i < plan->mount_count; i++) {
+    const struct planned_mount *planned = &plan->mounts[i];
+    if (planned->flags & MOUNT_MASK) mask(planned->target);
+    else if (planned->tree >= 0) attach(planned);
+  }
+  // With both arguments the same, the old root lands on top of the new one, and can be taken off it.
+  MUST(syscall(SYS_pivot_root, ".", "."), "switch to the new root");
+  MUST(umount2(".", MNT_DETACH), "let go of the host's root");
+  MUST(chdir("/"), "enter the new root");
+}

@@ -1,0 +1,100 @@
+#include "seccomp.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "../base/kernel.h"
+#include "../base/util.h"
+
+// Offsets in the kernel's seccomp_data. Every argument checked here is an int, so its low word is all of it.
+#define CALL_NUMBER 0
+#define ARCHITECTURE 4
+#define ARGUMENT(index) (16 + 8 * (index))
+
+#define LOAD(offset) {BPF_LOAD, 0, 0, offset}
+#define ALLOW {BPF_RETURN, 0, 0, VERDICT_ALLOW}
+#define FAIL(error) {BPF_RETURN, 0, 0, VERDICT_ERRNO | (error)}
+// Each runs the `count` instructions after it if its condition holds, and skips them otherwise.
+#define IF_EQUAL(value, count) {BPF_IF_EQUAL, 0, count, value}
+#define UNLESS_EQUAL(value, count) {BPF_IF_EQUAL, count, 0, value}
+#define IF_ABOVE(value, count) {BPF_IF_ABOVE, 0, count, value}
+#define IF_ANY_BIT(bits, count) {BPF_IF_ANY_BIT, 0, count, bits}
+
+#define REFUSE(call) IF_EQUAL(call, 1), FAIL(EPERM)
+// For calls that programs fall back from when the kernel seems not to have them.
+#define HIDE(call) IF_EQUAL(call, 1), FAIL(ENOSYS)
+#define REFUSE_BITS(call, index, bits) IF_EQUAL(call, 4), LOAD(ARGUMENT(index)), IF_ANY_BIT(bits, 1), FAIL(EPERM), ALLOW
+#define REFUSE_RANGE(first, last) IF_ABOVE((first) - 1, 2), {BPF_IF_ABOVE, 1, 0, last}, FAIL(EPERM)
+#define USUAL_FAMILIES_ONLY(call) \
+  IF_EQUAL(call, 7), LOAD(ARGUMENT(0)), UNLESS_EQUAL(AF_UNIX, 4), UNLESS_EQUAL(AF_INET, 3), \
+      UNLESS_EQUAL(AF_INET6, 2), UNLESS_EQUAL(AF_NETLINK, 1), FAIL(EAFNOSUPPORT), ALLOW
+
+#define NAMESPACE_FLAGS \
+  (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP)
+#define TIOCLINUX_REQUEST 0x541c
+
+static const struct filter_instruction confinement[] = {
+    // Other ABIs number their calls differently, and a newer call has not been judged. The x32 ABI counts as newer.
+    LOAD(ARCHITECTURE), UNLESS_EQUAL(NATIVE_ARCHITECTURE, 1), FAIL(ENOSYS),
+    LOAD(CALL_NUMBER), IF_ABOVE(NR_FUTEX_REQUEUE, 1), FAIL(ENOSYS),
+
+    // Typing into a terminal.
+    IF_EQUAL(SYS_ioctl, 6), LOAD(ARGUMENT(1)), REFUSE(TIOCSTI), REFUSE(TIOCLINUX_REQUEST), ALLOW,
+    // Some families, such as AF_VSOCK, reach past the network namespace; the rest are mostly attack surface.
+    USUAL_FAMILIES_ONLY(SYS_socket), USUAL_FAMILIES_ONLY(SYS_socketpair),
+    // The keeper's limits: the kernel checks only the ids for this.
+    IF_EQUAL(SYS_prlimit64, 4), LOAD(ARGUMENT(0)), REFUSE(1), ALLOW,
+
+    // Namespaces. The flags of clone3 are in memory, which a filter cannot read.
+    REFUSE_BITS(SYS_clone, 0, NAMESPACE_FLAGS), REFUSE_BITS(SYS_unshare, 0, NAMESPACE_FLAGS),
+    HIDE(NR_CLONE3), REFUSE(SYS_setns),
+
+    REFUSE(SYS_mount), REFUSE(SYS_umount2), REFUSE(SYS_pivot_root), REFUSE(NR_MOUNT_SETATTR),
+    // io_uring's three calls, and the mount calls from open_tree to fspick, have consecutive numbers.
+    REFUSE_RANGE(NR_IO_URING_SETUP, NR_FSPICK),
+
+    REFUSE(SYS_bpf), REFUSE(SYS_perf_event_open), REFUSE(SYS_userfaultfd), REFUSE(SYS_fanotify_init),
+    REFUSE(SYS_keyctl), REFUSE(SYS_add_key), REFUSE(SYS_request_key),
+    REFUSE(SYS_init_module), REFUSE(SYS_finit_module), REFUSE(SYS_delete_module),
+    REFUSE(SYS_kexec_load), REFUSE(SYS_kexec_file_load), REFUSE(SYS_reboot), REFUSE(SYS_syslog),
+    REFUSE(SYS_swapon), REFUSE(SYS_swapoff), REFUSE(SYS_acct), REFUSE(SYS_quotactl), REFUSE(NR_QUOTACTL_FD),
+    REFUSE(SYS_open_by_handle_at), REFUSE(SYS_migrate_pages), REFUSE(SYS_move_pages),
+#ifdef __x86_64__
+    REFUSE(SYS_iopl), REFUSE(SYS_ioperm), REFUSE(SYS_modify_ldt), REFUSE(SYS_uselib),
+#endif
+    ALLOW,
+};
+
+#define SETUID_BITS (S_ISUID | S_ISGID)
+#define CREATING_FLAGS (O_CREAT | (O_TMPFILE & ~O_DIRECTORY))
+// An open's mode is arbitrary unless it creates a file.
+#define REFUSE_SETUID_OPEN(call, flags_index) \
+  IF_EQUAL(call, 6), LOAD(ARGUMENT(flags_index)), IF_ANY_BIT(CREATING_FLAGS, 3), LOAD(ARGUMENT(flags_index + 1)), \
+      IF_ANY_BIT(SETUID_BITS, 1), FAIL(EPERM), ALLOW
+
+// This goes on top of `confinement`, which has already turned other ABIs away.
+static const struct filter_instruction no_setuid_files[] = {
+    LOAD(CALL_NUMBER),
+    REFUSE_SETUID_OPEN(SYS_openat, 2), HIDE(NR_OPENAT2),
+    REFUSE_BITS(SYS_fchmod, 1, SETUID_BITS), REFUSE_BITS(SYS_fchmodat, 2, SETUID_BITS),
+    REFUSE_BITS(NR_FCHMODAT2, 2, SETUID_BITS), REFUSE_BITS(SYS_mknodat, 2, SETUID_BITS),
+#ifdef __x86_64__
+    REFUSE_SETUID_OPEN(SYS_open, 1), REFUSE_BITS(SYS_creat, 1, SETUID_BITS),
+    REFUSE_BITS(SYS_chmod, 1, SETUID_BITS), REFUSE_BITS(SYS_mknod, 1, SETUID_BITS),
+#endif
+    ALLOW,
+};
+
+// Without this flag, kernels before 5.16 slow every filtered process with speculation barriers.
+static bool install(const struct filter_instruction *instructions, size_t count) {
+  struct filter_program program = {.length = (unsigned short)count, .instructions = instructions};
+  return syscall(SYS_seccomp, SECCOMP_SET_FILTER, SECCOMP_KEEP_SPECULATION, &program) == 0;
+}
+
+bool seccomp_confine(void) { return install(confinement, COUNT(confinement)); }
+bool seccomp_forbid_setuid_files(void) { return install(no_setuid_files, COUNT(no_setuid_files)); }

@@ -1,0 +1,10 @@
+// System call filters. Both need CAP_SYS_ADMIN in the box's namespace, and so leave setuid programs working.
+#pragma once
+
+#include <stdbool.h>
+
+// Closes the parts of the kernel that namespaces do not divide, and the ways to make more namespaces.
+bool seccomp_confine(void);
+
+// Refuses to give any file a setuid or setgid bit.
+bool seccomp_forbid_setuid_files(void);

@@ -1,0 +1,47 @@
+// Ending a box from outside, whether or not its keeper still answers.
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "../base/kernel.h"
+#include "../base/tree.h"
+#include "outer.h"
+#include "state.h"
+
+// The lock is looked at again once the process is pinned, so that a reused pid is never signalled.
+static void signal_holder(int state, enum half half, int number) {
+  pid_t pid = state_holder(state, half);
+  errno = EPERM;
+  if (pid < 0) die("reach a box that was started in another PID namespace");
+  SCOPED_FD process = pid ? (int)syscall(NR_PIDFD_OPEN, pid, 0) : -1;
+  if (process >= 0 && state_holder(state, half) == pid &&
+      syscall(NR_PIDFD_SEND_SIGNAL, process, number, NULL, 0) < 0 && errno != ESRCH)
+    die("signal the box");
+}
+
+// Returns holding both locks, unless a generation after `last` has booted. It looks again and again, because a
+// boot under way has no inner half to kill yet.
+static void take_over(int state, uint64_t last) {
+  for (useconds_t pause_us = 250; state_generation(state) <= last; pause_us = MIN(pause_us * 2, 50000U)) {
+    if (state_lock(state, OUTER_HALF) && state_lock(state, INNER_HALF)) return;
+    signal_holder(state, INNER_HALF, SIGKILL);
+    signal_holder(state, OUTER_HALF, SIGCONT);  // a stopped one could not record the end
+    usleep(pause_us);
+  }
+}
+
+int kill_box(const char *folder, uint64_t generation) {
+  int state = chdir(folder) < 0 ? -1 : open(STATE_FILE, O_RDWR | O_CLOEXEC);
+  if (state < 0 && errno != ENOENT) die("open the box's state");
+  if (state >= 0) take_over(state, generation);
+  return 0;
+}
+
+int destroy_box(char *folder) {
+  kill_box(folder, UINT64_MAX);
+  const char *name;
+  int parent = open(split_path(folder, &name), O_PATH | O_DIRECTORY | O_CLOEXEC);
+  if ((parent < 0 || !remove_tree(parent, name, true)) && errno != ENOENT) die("delete the box's folder");
+  return 0;
+}

@@ -1,0 +1,75 @@
+// The numbers of the wire protocol. docs/protocol.md gives the payloads, and src/keeper/protocol.ts is the twin.
+// A keeper outlives upgrades of its clients, so a number never changes its meaning.
+#pragma once
+
+#define PROTOCOL_VERSION 1
+#define MAIN_PROCESS_ID "main"
+
+enum request {
+  HELLO = 1,
+  STATUS = 2,
+  START = 3,
+  STOP = 4,
+  LIST = 5,
+  SPAWN = 6,
+  ATTACH = 7,
+  DETACH = 8,
+  ACK = 9,
+  INPUT = 10,
+  INPUT_END = 11,
+  SIGNAL = 12,
+  RESIZE = 13,
+  CLOSE_OUTPUT = 14,
+};
+
+enum reply {
+  WELCOME = 64,
+  STATE = 65,
+  DONE = 66,
+  ERROR = 67,
+  PROCESSES = 68,
+  ATTACHED = 69,
+  OUTPUT = 70,
+  GAP = 71,
+  EXIT = 72,
+  END = 73,
+  INPUT_ACK = 74,
+  INPUT_CLOSED = 75,
+};
+
+enum right { RIGHT_OBSERVE = 1, RIGHT_USE = 2, RIGHT_SUPERVISE = 4, RIGHT_MANAGE = 8 };
+
+enum refusal {
+  REFUSE_UNSUPPORTED = 1,
+  REFUSE_MALFORMED = 2,
+  REFUSE_FORBIDDEN = 3,
+  REFUSE_NOT_FOUND = 4,
+  REFUSE_NOT_RUNNING = 5,
+  REFUSE_LIMIT = 6,
+  REFUSE_BAD_USER = 7,
+  REFUSE_SYSTEM = 8,
+};
+
+enum phase { PHASE_PREPARED = 0, PHASE_RUNNING = 1, PHASE_STOPPING = 2, PHASE_ENDED = 3 };
+enum reason { REASON_NONE = 0, REASON_EXITED = 1, REASON_STOPPED = 2, REASON_KILLED = 3 };
+enum program { PROGRAM_COMMAND = 0, PROGRAM_FILES = 1, PROGRAM_DIAL = 2 };
+enum input_mode { STDIN_CLOSED = 0, STDIN_OPEN = 1, STDIN_IF_ATTACHED = 2 };
+enum pacing { FOLLOWING = 0, PACED = 1, PACED_IF_UNSTARTED = 2, SNAPSHOT = 3 };
+enum { STDOUT = 0, STDERR = 1, STREAM_COUNT = 2 };
+
+// What a file worker is asked on its stdin, and answers on its stdout.
+enum file_frame {
+  FILE_STAT = 1,
+  FILE_LIST = 2,
+  FILE_READ = 3,
+  FILE_WRITE = 4,
+  FILE_MKDIR = 5,
+  FILE_REMOVE = 6,
+  FILE_RENAME = 7,
+  FILE_SYMLINK = 8,
+  FILE_SET_ATTRIBUTES = 9,
+  FILE_DATA = 64,
+  FILE_RESULT = 65,
+};
+enum file_flag { FILE_NO_FOLLOW = 1, FILE_RECURSIVE = 2, FILE_APPEND = 4 };
+#define FILE_DEFAULT_MODE 0xffffffffU

@@ -1,0 +1,112 @@
+#include "serve.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "box.h"
+#include "process.h"
+
+// For a stop that no client asked for: the machine is shutting down.
+#define SHUTDOWN_GRACE_MS 10000
+// Out of descriptors, the listener stays readable. Resting this long keeps that from spinning.
+#define ACCEPT_REST_MS 50
+// An ended box is saved when its keeper exits, or after this long if a reader delays that.
+#define SAVE_DELAY_MS 200
+
+static struct watch listener, children, lifeline;
+static uint64_t accept_again_at_ms, save_at_ms;
+static bool saved;
+
+struct ledger *ledger_create(void) {
+  void *memory = mmap(NULL, sizeof(struct ledger), PROT_READ | PROT_WRITE,
+                      MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) die("allocate memory");
+  return memory;
+}
+
+void listen_at(int socket, const char *path) {
+  struct sockaddr_un address = {.sun_family = AF_UNIX};
+  errno = ENAMETOOLONG;
+  if (strlen(path) >= sizeof address.sun_path) die("bind the socket");
+  strcpy(address.sun_path, path);
+  if (unlink(path) < 0 && errno != ENOENT) die("replace the socket");
+  MUST(fchmod(socket, 0600), "protect the socket");  // the file takes its mode from this
+  MUST(bind(socket, (struct sockaddr *)&address, sizeof address), "bind the socket");
+  MUST(listen(socket, MAX_CONNECTIONS), "listen on the socket");
+}
+
+// The socket is outside the box's view, so this is a second fence. A peer outside a PID namespace has no pid in it.
+static bool comes_from_the_box(int fd) {
+  struct ucred peer;
+  socklen_t size = sizeof peer;
+  return getpid() == 1 && (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 || peer.pid != 0);
+}
+
+static void on_client(struct watch *watch, uint32_t events) {
+  (void)events;
+  int fd = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC);
+  if (fd >= 0 && comes_from_the_box(fd)) close(fd);
+  else if (fd >= 0) connection_adopt(fd);
+  else if (errno != EAGAIN) accept_again_at_ms = monotonic_ms() + ACCEPT_REST_MS;
+}
+
+static void on_child(struct watch *watch, uint32_t events) {
+  (void)events;
+  struct signalfd_siginfo info;
+  if (read(watch->fd, &info, sizeof info) > 0) box_reap();
+}
+
+static void on_lifeline(struct watch *watch, uint32_t events) {
+  (void)events;
+  char message;
+  if (read(watch->fd, &message, 1) != 1) _exit(125);
+  if (message == LIFELINE_STOP) box_stop(SHUTDOWN_GRACE_MS);
+}
+
+// SIGCHLD is the only signal taken. The kernel drops any other that a box sends its init, as it has no handler.
+static int open_child_signals(void) {
+  sigset_t set;
+  sigemptyset(&set);
+  sigaddset(&set, SIGCHLD);
+  MUST(sigprocmask(SIG_SETMASK, &set, NULL), "block SIGCHLD");
+  return MUST(signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC), "watch for children");
+}
+
+static void save_if_lingering(void) {
+  if (box_phase() != PHASE_ENDED || saved || lifeline.fd < 0) return;
+  if (!save_at_ms) save_at_ms = monotonic_ms() + SAVE_DELAY_MS;
+  if (deadline_passed(save_at_ms)) saved = write_all(lifeline.fd, &(char){LIFELINE_SAVE}, 1);
+}
+
+void serve(const struct service *service) {
+  MUST(madvise(service->ledger, sizeof *service->ledger, MADV_DONTFORK), "keep the ledger from children");
+  confine_child = service->confine;
+  loop_open();
+  box_open(service->ledger);
+  listener = (struct watch){.fd = service->listener, .ready = on_client};
+  children = (struct watch){.fd = open_child_signals(), .ready = on_child};
+  lifeline = (struct watch){.fd = service->lifeline, .ready = on_lifeline};
+  watch_for(&children, EPOLLIN);
+  watch_for(&lifeline, EPOLLIN);
+  if (service->client >= 0) connection_adopt(service->client);
+
+  while (!box_done()) {
+    if (deadline_passed(accept_again_at_ms)) accept_again_at_ms = 0;
+    watch_for(&listener, accept_again_at_ms ? 0 : EPOLLIN);
+    save_if_lingering();
+    if (loop_turn()) FOR_EACH(process, &processes, struct process, in_all) process_touch(process);
+    do {
+      processes_settle();
+      box_settle();
+      connections_settle();
+    } while (processes_touched());
+  }
+}

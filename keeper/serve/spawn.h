@@ -1,0 +1,39 @@
+// Starts one child: its pipes or terminal, its identity, and then its program.
+#pragma once
+
+#include <sys/ioctl.h>
+#include <sys/types.h>
+
+#include "../base/wire.h"
+#include "protocol.h"
+
+// Points into the frame that it was taken from.
+struct command {
+  enum program program;
+  enum input_mode input;
+  bool terminal;
+  struct winsize size;
+  uint64_t timeout_ms;  // 0 for none
+  uid_t uid;
+  gid_t gid;
+  const char *cwd;
+  bool make_cwd;
+  char **argv, **envp;
+};
+
+struct child {
+  pid_t pid;
+  int input, output[STREAM_COUNT];  // the keeper's non-blocking ends; -1 where there is none
+};
+
+// Runs in each child before it does anything for its client. Without one, children are whoever the keeper is.
+typedef bool confine_function(const struct command *command);
+extern confine_function *confine_child;
+
+// Whether or not the frame turns out bad, the result is given to `command_free`.
+struct command command_take(struct frame *frame);
+void command_free(struct command *command);
+
+// Returns 0, or a refusal with errno set. A program that cannot be run is no refusal: the child says so on its
+// stderr, and exits with 126 or 127 as a shell would.
+enum refusal spawn(const struct command *command, struct child *child);

@@ -1,0 +1,219 @@
+import type { Readable, Writable } from "node:stream";
+
+export interface Abortable {
+  /** Ends the waiting, and nothing else: no process is killed for it. */
+  signal?: AbortSignal;
+}
+
+export interface TerminalSize {
+  cols: number;
+  rows: number;
+}
+
+export interface Mount {
+  /** A file or folder on the host. A relative path starts at the current folder. */
+  source: string;
+  /** An absolute path in the box. */
+  target: string;
+  /** Default: "rw". */
+  mode?: "rw" | "ro";
+}
+
+export interface CreateOptions {
+  /** Letters, digits, `_`, `.` and `-`; at most 128. Default: `box-` and the id. */
+  name?: string;
+  /** Default, and so far the only one: "system". */
+  image?: string;
+  /** Default, and so far the only one: "namespace". */
+  driver?: string;
+  /** The main command. The box stops when it exits. Without one, the box stays up for `exec`. */
+  cmd?: readonly string[];
+  /** Words that go before `cmd`. */
+  entrypoint?: readonly string[];
+  /** Gives the main command a terminal (80 by 24 unless told). With no `cmd`, the main command is a shell. */
+  tty?: boolean | TerminalSize;
+  /** Whether the main command's stdin is open. Default: only with a terminal, or an attach before the start. */
+  stdin?: boolean;
+  env?: Readonly<Record<string, string>>;
+  /** `NAME`, `UID`, or either with `:GROUP`. Default: the caller. */
+  user?: string | number;
+  /** Made if missing. Default: the user's home. */
+  cwd?: string;
+  mounts?: readonly Mount[];
+  labels?: Readonly<Record<string, string>>;
+  /** Kills the box this long after each start. */
+  timeoutMs?: number;
+  /** Lets the box outlive the runtime that starts it. */
+  detach?: boolean;
+  /** Removes the box, and its files, when it ends. */
+  autoRemove?: boolean;
+}
+
+export interface ExecOptions extends Abortable {
+  /** A relative path starts at the box's `cwd`. */
+  cwd?: string;
+  /** Added to the box's own. */
+  env?: Readonly<Record<string, string>>;
+  user?: string | number;
+  tty?: boolean | TerminalSize;
+  /** Opens `stdin`. Default: only with a terminal. */
+  stdin?: boolean;
+  /** Kills the command's whole process group after this long. */
+  timeoutMs?: number;
+}
+
+export interface CollectOptions extends Abortable {
+  /** Written to stdin, which is then closed. */
+  input?: string | Uint8Array;
+  /** Throws "command_failed" unless the command exits with 0. */
+  check?: boolean;
+  /** For each stream. Past it, the first and last halves are kept. Default: 10 MiB. */
+  maxOutputBytes?: number;
+}
+
+export type RunOptions = Omit<ExecOptions, "stdin"> & CollectOptions;
+
+export interface StopOptions extends Abortable {
+  /** How long between TERM and KILL. Default: 10 s. */
+  graceMs?: number;
+}
+
+export type BoxStatus = "created" | "running" | "paused" | "stopped" | "unknown";
+export type StopReason = "exited" | "stopped" | "killed" | "oom" | "lost" | "boot_failed";
+
+export interface BoxInfo {
+  id: string;
+  name: string;
+  status: BoxStatus;
+  /** Why it stopped; null unless it has. */
+  reason: StopReason | null;
+  /** The main command's. Null until it has ended, and if that was lost. */
+  exitCode: number | null;
+  signal: string | null;
+  timedOut: boolean;
+  /** What is wrong, when the status is "unknown" or the reason "boot_failed". */
+  problem: string | null;
+  /** The keeper's process id on the host, while there is one. */
+  pid: number | null;
+  /** How many times it has booted. */
+  generation: number;
+  image: string;
+  driver: string;
+  /** The main command, entrypoint included. */
+  cmd: string[];
+  tty: boolean;
+  user: string;
+  cwd: string;
+  mounts: Required<Mount>[];
+  labels: Record<string, string>;
+  detach: boolean;
+  autoRemove: boolean;
+  /** Times are in ISO 8601. */
+  createdAt: string;
+  startedAt: string | null;
+  finishedAt: string | null;
+}
+
+export interface ExitStatus {
+  /** 128 + n if signal n ended the process. */
+  exitCode: number;
+  /** Such as "SIGTERM". */
+  signal: string | null;
+  timedOut: boolean;
+}
+
+export type StreamName = "stdout" | "stderr";
+
+export interface Gap {
+  stream: StreamName;
+  /** How many were missed. */
+  bytes: number;
+  /** For a terminal: escape sequences that set the modes which the output after the gap assumes. */
+  modes: string;
+}
+
+/** A process's output as streams of bytes. With a terminal, all of it is on `stdout`. */
+export interface Output {
+  readonly stdout: Readable;
+  readonly stderr: Readable;
+  /** The bytes missed so far. */
+  readonly dropped: Readonly<Record<StreamName, number>>;
+  on(event: "gap", listener: (gap: Gap) => void): this;
+  once(event: "gap", listener: (gap: Gap) => void): this;
+  off(event: "gap", listener: (gap: Gap) => void): this;
+  /** Stops watching and ends the streams. The process runs on. */
+  detach(): void;
+}
+
+export interface Process extends Output {
+  /** For `box.attach(id)`, from any client. The main command's is "main". */
+  readonly id: string;
+  readonly tty: boolean;
+  readonly stdin: Writable;
+  /** Resolves when the process has exited and its output has arrived. */
+  wait(options?: Abortable): Promise<ExitStatus>;
+  /** Signals its whole process group. Default: "SIGTERM". */
+  kill(signal?: string | number): Promise<void>;
+  resize(cols: number, rows: number): Promise<void>;
+  /** Closes the far end of one pipe, so that the process gets SIGPIPE at its next write. */
+  closeOutput(stream: StreamName): Promise<void>;
+}
+
+export interface ProcessInfo {
+  id: string;
+  /** As seen inside the box. */
+  pid: number;
+  /** Cut off after 2 KiB. */
+  cmd: string[];
+  tty: boolean;
+}
+
+export interface FileInfo {
+  name: string;
+  type: "file" | "directory" | "symlink" | "other";
+  size: number;
+  /** The permission bits, such as 0o644. */
+  mode: number;
+  uid: number;
+  gid: number;
+  mtimeMs: number;
+  /** Where a symlink points. */
+  target: string | null;
+}
+
+export interface WriteOptions extends Abortable {
+  mode?: number;
+  append?: boolean;
+}
+
+/** A box's files, as its user sees them. A relative path starts at the box's `cwd`. */
+export interface Files {
+  /** At most 1 GiB; stream anything larger. */
+  read(path: string, options?: Abortable): Promise<Buffer>;
+  /** Makes missing parent folders. */
+  write(
+    path: string,
+    data: string | Uint8Array | AsyncIterable<string | Uint8Array>,
+    options?: WriteOptions,
+  ): Promise<void>;
+  createReadStream(path: string, options?: Abortable): Readable;
+  createWriteStream(path: string, options?: WriteOptions): Writable;
+  /** Sorted by name. */
+  list(path: string, options?: Abortable): Promise<FileInfo[]>;
+  /** Describes a symlink itself, unless told to follow it. */
+  stat(path: string, options?: Abortable & { follow?: boolean }): Promise<FileInfo>;
+  /** Makes missing parents and accepts an existing folder, unless `recursive` is false. */
+  mkdir(path: string, options?: Abortable & { recursive?: boolean }): Promise<void>;
+  /** A folder that is not empty needs `recursive`, which never enters a mount. */
+  remove(path: string, options?: Abortable & { recursive?: boolean }): Promise<void>;
+  rename(from: string, to: string, options?: Abortable): Promise<void>;
+  /** Copies a file, symlink or folder in, as `holdfast cp` does. */
+  upload(hostPath: string, boxPath: string, options?: Abortable): Promise<CopyResult>;
+  /** Copies a file, symlink or folder out, as `holdfast cp` does. */
+  download(boxPath: string, hostPath: string, options?: Abortable): Promise<CopyResult>;
+}
+
+export interface CopyResult {
+  /** The paths of sockets, FIFOs and devices, which are not copied. */
+  skipped: string[];
+}

@@ -1,0 +1,152 @@
+import type { Duplex } from "node:stream";
+import { HoldfastError } from "../api/errors.ts";
+import type { ProcessInfo } from "../api/types.ts";
+import { deferred, ignore } from "../support/async.ts";
+import { type Command, type KeeperState, readProcesses, readRefusal, readState, writeCommand } from "./messages.ts";
+import { Phase, PROTOCOL_VERSION, Reply, Request, Right } from "./protocol.ts";
+import { type Frame, FrameDecoder, protocolError, Reader, Writer } from "./wire.ts";
+
+/** The byte stream broke. That says nothing of the box, which has to be looked at again. */
+export class LinkLost extends HoldfastError {
+  constructor() {
+    super("unavailable", "The connection to the box was lost. Check its status, and try again.");
+  }
+}
+
+export interface Channel {
+  /** May throw, which closes the connection with that error. */
+  onFrame(frame: Frame): void;
+  onClose(error: Error): void;
+}
+
+/** Sockets have these; other streams need not. */
+type Transport = Duplex & { ref?(): unknown; unref?(): unknown };
+
+/**
+ * Many channels to one keeper, over any byte stream. It always reads, since credit bounds what can arrive, and it
+ * keeps Node alive only while a channel is open.
+ */
+export class KeeperConnection {
+  readonly #stream: Transport;
+  readonly #channels = new Map<number, Channel>();
+  readonly #ended = deferred<KeeperState | undefined>();
+  readonly #closed = deferred<void>();
+  #lastChannel = 0;
+  #welcomed = false;
+  #watched = false;
+  #failure: Error | undefined;
+  /** The last that the keeper has said. */
+  state: KeeperState | undefined;
+
+  constructor(stream: Transport, rights: number = Right.observe | Right.use | Right.manage) {
+    this.#stream = stream;
+    const decoder = new FrameDecoder();
+    stream.on("data", (chunk: Buffer) => {
+      try {
+        for (const frame of decoder.decode(chunk)) this.#receive(frame);
+      } catch (error) {
+        this.close(error as Error);
+      }
+    });
+    stream.on("error", ignore).on("close", () => this.close(new LinkLost()));
+    stream.on("end", () => this.close(new LinkLost()));
+    stream.resume().unref?.();
+    this.send(0, Request.hello, new Writer().u32(PROTOCOL_VERSION).u32(rights));
+  }
+
+  get isOpen(): boolean {
+    return !this.#failure;
+  }
+
+  /** Whether closing it would disturb nobody. */
+  get isIdle(): boolean {
+    return this.#channels.size === 0 && !this.#watched;
+  }
+
+  get closed(): Promise<void> {
+    return this.#closed.promise;
+  }
+
+  /** Resolves with the box's last state, or with undefined if the connection closes first. */
+  ended(): Promise<KeeperState | undefined> {
+    this.#watched = true;
+    return this.#ended.promise;
+  }
+
+  #receive(frame: Frame): void {
+    if (frame.type === Reply.welcome) {
+      this.#welcomed = new Reader(frame.parts).u32() >= 1;
+    } else if (!this.#welcomed) {
+      throw protocolError("no greeting");
+    } else if (frame.type === Reply.state) {
+      this.state = readState(new Reader(frame.parts));
+      if (this.state.phase === Phase.ended) this.#ended.resolve(this.state);
+    }
+    this.#channels.get(frame.channel)?.onFrame(frame);
+  }
+
+  /** Throws if the connection has closed. */
+  openChannel(channel: Channel): number {
+    if (this.#failure) throw this.#failure;
+    do this.#lastChannel = (this.#lastChannel % 0xffffffff) + 1;
+    while (this.#channels.has(this.#lastChannel));
+    if (this.#channels.size === 0) this.#stream.ref?.();
+    this.#channels.set(this.#lastChannel, channel);
+    return this.#lastChannel;
+  }
+
+  closeChannel(id: number): void {
+    if (this.#channels.delete(id) && this.#channels.size === 0) this.#stream.unref?.();
+  }
+
+  send(channel: number, type: number, payload: Writer = new Writer()): void {
+    const frame = payload.frame(channel, type);
+    if (!this.#failure) this.#stream.write(frame);
+  }
+
+  /** One frame out, and one back. */
+  async request(type: number, payload?: Writer): Promise<Reader> {
+    const reply = deferred<Frame>();
+    const channel = this.openChannel({ onFrame: reply.resolve, onClose: reply.reject });
+    try {
+      this.send(channel, type, payload);
+      const frame = await reply.promise;
+      if (frame.type === Reply.error) throw readRefusal(new Reader(frame.parts));
+      return new Reader(frame.parts);
+    } finally {
+      this.closeChannel(channel);
+    }
+  }
+
+  async status(): Promise<KeeperState> {
+    return readState(await this.request(Request.status));
+  }
+
+  /** Runs the main command, unless that has been done. */
+  async start(command: Command): Promise<KeeperState> {
+    return readState(await this.request(Request.start, writeCommand(new Writer(), command)));
+  }
+
+  async stop(graceMs: number): Promise<KeeperState> {
+    return readState(await this.request(Request.stop, new Writer().u32(graceMs)));
+  }
+
+  async processes(): Promise<ProcessInfo[]> {
+    return readProcesses(await this.request(Request.list));
+  }
+
+  async signal(processId: string, signal: number): Promise<void> {
+    await this.request(Request.signal, new Writer().blob(processId).u32(signal));
+  }
+
+  close(failure: Error = new LinkLost()): void {
+    if (this.#failure) return;
+    this.#failure = failure;
+    this.#stream.destroy();
+    this.#ended.resolve(undefined);
+    this.#closed.resolve();
+    const channels = [...this.#channels.values()];
+    this.#channels.clear();
+    for (const channel of channels) channel.onClose(failure);
+  }
+}

@@ -1,0 +1,159 @@
+import { posix } from "node:path";
+import { PassThrough, Readable, Writable } from "node:stream";
+import { HoldfastError } from "../../api/errors.ts";
+import type { Abortable, CopyResult, FileInfo, Files, WriteOptions } from "../../api/types.ts";
+import { abortable, ignore } from "../../support/async.ts";
+import { invalid } from "../../support/failures.ts";
+import { quoted } from "../../support/text.ts";
+import { FileFlag } from "../protocol.ts";
+import type { Entry, FileSession } from "./session.ts";
+
+const MAX_READ_BYTES = 1024 ** 3;
+
+export type Access = "read" | "write";
+
+export interface SessionLease {
+  session: FileSession;
+  /** Closes the session, and whatever was booted for it. */
+  release(): Promise<void>;
+}
+
+function describe(entry: Entry, name: string = entry.name.toString()): FileInfo {
+  return { ...entry, name, target: entry.type === "symlink" ? entry.target.toString() : null };
+}
+
+function checkPath(path: unknown): string {
+  if (typeof path === "string" && path !== "" && !path.includes("\0")) return path;
+  throw invalid("A path must be a string that is not empty and has no NUL in it.");
+}
+
+export class BoxFiles implements Files {
+  readonly #cwd: string;
+  readonly #lease: (access: Access) => Promise<SessionLease>;
+
+  constructor(cwd: string, lease: (access: Access) => Promise<SessionLease>) {
+    this.#cwd = cwd;
+    this.#lease = lease;
+  }
+
+  async read(path: string, options: Abortable = {}): Promise<Buffer> {
+    const request = { path: this.#resolve(path), maxBytes: MAX_READ_BYTES + 1 };
+    const tooLarge = () =>
+      new HoldfastError("limit_exceeded", `${quoted(path)} is over 1 GiB. Use createReadStream or download.`);
+    return this.#use("read", options, async (session) => {
+      const chunks: Buffer[] = [];
+      let length = 0;
+      for await (const chunk of session.read(request)) {
+        chunks.push(chunk);
+        length += chunk.length;
+      }
+      if (length > MAX_READ_BYTES) throw tooLarge();
+      return Buffer.concat(chunks);
+    });
+  }
+
+  async write(path: string, data: Parameters<Files["write"]>[1], options: WriteOptions = {}): Promise<void> {
+    const { mode, append } = options;
+    const whole = typeof data === "string" || data instanceof Uint8Array;
+    if (!whole && typeof data?.[Symbol.asyncIterator] !== "function") {
+      throw invalid("The data to write must be a string, a Uint8Array or a stream.");
+    }
+    if (mode !== undefined && !(Number.isInteger(mode) && mode >= 0 && mode <= 0o1777)) {
+      throw invalid("mode must be permission bits such as 0o644, without setuid or setgid.");
+    }
+    const request = { path: this.#resolve(path), mode, flags: FileFlag.recursive | (append ? FileFlag.append : 0) };
+    await this.#use("write", options, (session) => session.write(request, whole ? [data] : data));
+  }
+
+  createReadStream(path: string, options: Abortable = {}): Readable {
+    const request = { path: this.#resolve(path) };
+    let lease: SessionLease | undefined;
+    let chunks: AsyncIterator<Buffer, undefined> | undefined;
+    const open = async () => {
+      lease = await this.#lease("read");
+      chunks = lease.session.read(request);
+    };
+    return new Readable({
+      signal: options.signal,
+      construct: (done) => void open().then(() => done(), done),
+      read() {
+        chunks?.next().then(
+          ({ value }) => this.push(value ?? null),
+          (error: Error) => this.destroy(error),
+        );
+      },
+      destroy: (error, done) => void Promise.resolve(lease?.release()).then(() => done(error), done),
+    });
+  }
+
+  createWriteStream(path: string, options: WriteOptions = {}): Writable {
+    const content = new PassThrough().on("error", ignore);
+    const written = this.write(path, content.iterator({ destroyOnReturn: false }), options);
+    const stream = new Writable({
+      write: (bytes: Buffer, _encoding, done) => void content.write(bytes, done),
+      final(done) {
+        content.end();
+        written.then(() => done(), ignore);
+      },
+      destroy(error, done) {
+        content.destroy();
+        done(error);
+      },
+    });
+    written.catch((error: Error) => stream.destroy(error));
+    return stream;
+  }
+
+  async list(path: string, options: Abortable = {}): Promise<FileInfo[]> {
+    const request = { path: this.#resolve(path) };
+    const entries = await this.#use("read", options, (session) => session.list(request));
+    return entries.map((entry) => describe(entry));
+  }
+
+  async stat(path: string, options: Abortable & { follow?: boolean } = {}): Promise<FileInfo> {
+    const request = { path: this.#resolve(path), flags: options.follow ? 0 : FileFlag.noFollow };
+    return describe(await this.#use("read", options, (session) => session.stat(request)), posix.basename(path));
+  }
+
+  async mkdir(path: string, options: Abortable & { recursive?: boolean } = {}): Promise<void> {
+    const request = { path: this.#resolve(path), flags: options.recursive === false ? 0 : FileFlag.recursive };
+    await this.#use("write", options, (session) => session.call("mkdir", request));
+  }
+
+  async remove(path: string, options: Abortable & { recursive?: boolean } = {}): Promise<void> {
+    const request = { path: this.#resolve(path), flags: options.recursive ? FileFlag.recursive : 0 };
+    await this.#use("write", options, (session) => session.call("remove", request));
+  }
+
+  async rename(from: string, to: string, options: Abortable = {}): Promise<void> {
+    const request = { path: this.#resolve(from), other: this.#resolve(to) };
+    await this.#use("write", options, (session) => session.call("rename", request));
+  }
+
+  async upload(hostPath: string, boxPath: string, options: Abortable = {}): Promise<CopyResult> {
+    const [from, to] = [checkPath(hostPath), this.#resolve(boxPath)];
+    const { upload } = await import("./copy.ts");
+    return this.#use("write", options, (session) => upload(session, from, to));
+  }
+
+  async download(boxPath: string, hostPath: string, options: Abortable = {}): Promise<CopyResult> {
+    const [from, to] = [this.#resolve(boxPath), checkPath(hostPath)];
+    const { download } = await import("./copy.ts");
+    return this.#use("read", options, (session) => download(session, from, to));
+  }
+
+  /** Never normalised: what ".." means after a link is for the box's kernel to say. */
+  #resolve(path: string): string {
+    return checkPath(path).startsWith("/") ? path : `${this.#cwd.replace(/\/$/, "")}/${path}`;
+  }
+
+  async #use<T>(access: Access, { signal }: Abortable, work: (session: FileSession) => Promise<T>): Promise<T> {
+    signal?.throwIfAborted();
+    const lease = await this.#lease(access);
+    try {
+      return await abortable(work(lease.session), signal);
+    } finally {
+      await lease.release();
+    }
+  }
+}

@@ -1,0 +1,171 @@
+import { HoldfastError } from "../../api/errors.ts";
+import type { FileInfo, Process } from "../../api/types.ts";
+import { errnoError } from "../../support/failures.ts";
+import { quoted } from "../../support/text.ts";
+import { FILE_DEFAULT_MODE, FileFrame } from "../protocol.ts";
+import { type Frame, FrameDecoder, protocolError, Reader, Writer } from "../wire.ts";
+
+const CHUNK_BYTES = 128 * 1024;
+const MAX_ENTRIES = 1_000_000;
+const MAX_LISTING_BYTES = 256 * 1024 * 1024;
+
+/** Names are bytes, since Linux does not promise that they are UTF-8. */
+export interface Entry extends Omit<FileInfo, "name" | "target"> {
+  name: Buffer;
+  target: Buffer;
+}
+
+export interface FileRequest {
+  path: string | Buffer;
+  /** A rename's new path, or a link's target. */
+  other?: string | Buffer;
+  flags?: number;
+  mode?: number;
+  mtimeMs?: number;
+  /** Where a read stops. */
+  maxBytes?: number;
+}
+
+type Operation = Exclude<keyof typeof FileFrame, "data" | "result">;
+
+const VERBS: Record<Operation, string> = {
+  stat: "look at",
+  list: "list",
+  read: "read",
+  write: "write",
+  mkdir: "make the folder",
+  remove: "remove",
+  rename: "rename",
+  symlink: "make the link",
+  setAttributes: "set the mode of",
+};
+
+export function typeOfMode(mode: number): FileInfo["type"] {
+  const types: Record<number, FileInfo["type"]> = { 4: "directory", 8: "file", 10: "symlink" };
+  return types[(mode >> 12) & 0xf] ?? "other";
+}
+
+function readEntry(parts: Buffer[]): Entry {
+  const reader = new Reader(parts);
+  const name = reader.blob();
+  const mode = reader.u32();
+  const [uid, gid, size, mtimeMs] = [reader.u32(), reader.u32(), reader.u64(), reader.u64()];
+  return { name, type: typeOfMode(mode), mode: mode & 0o7777, uid, gid, size, mtimeMs, target: reader.blob() };
+}
+
+/** A conversation with one file worker in a box, one request at a time. */
+export class FileSession {
+  readonly #worker: Process;
+  readonly #frames: AsyncIterator<Frame, undefined>;
+
+  constructor(worker: Process) {
+    this.#worker = worker;
+    this.#frames = (async function* () {
+      const decoder = new FrameDecoder();
+      for await (const chunk of worker.stdout) yield* decoder.decode(chunk);
+      return undefined;
+    })();
+  }
+
+  /** Ends the worker, even in the middle of a request. */
+  close(): void {
+    this.#worker.detach();
+  }
+
+  /** For the requests that have no answer but their result. */
+  async call(operation: Operation, request: FileRequest): Promise<void> {
+    for await (const _ of this.#exchange(operation, request)) throw protocolError("data that was not asked for");
+  }
+
+  async stat(request: FileRequest): Promise<Entry> {
+    const [entry] = await this.#entries("stat", request);
+    if (!entry) throw protocolError("no answer about a file");
+    return entry;
+  }
+
+  async list(request: FileRequest): Promise<Entry[]> {
+    const entries = await this.#entries("list", request);
+    for (const { name } of entries) {
+      // These names are joined to host paths.
+      if (/^\.{0,2}$|[/\0]/.test(name.toString("latin1"))) throw protocolError("a file name that cannot be one");
+    }
+    return entries.sort((a, b) => Buffer.compare(a.name, b.name));
+  }
+
+  async *read(request: FileRequest): AsyncGenerator<Buffer> {
+    let left = request.maxBytes ?? Number.POSITIVE_INFINITY;
+    for await (const parts of this.#exchange("read", request)) {
+      for (const part of parts) {
+        left -= part.length;
+        if (left < 0) throw protocolError("more of a file than was asked for");
+        yield part;
+      }
+    }
+  }
+
+  async write(
+    request: FileRequest,
+    content: AsyncIterable<string | Uint8Array> | Iterable<string | Uint8Array>,
+  ): Promise<void> {
+    const result = this.call("write", request);
+    let failed = false;
+    result.catch(() => {
+      failed = true;
+    });
+    for await (const piece of content) {
+      const bytes = typeof piece === "string" ? Buffer.from(piece) : piece;
+      for (let start = 0; start < bytes.length && !failed; start += CHUNK_BYTES) {
+        await this.#send(FileFrame.data, new Writer().raw(bytes.subarray(start, start + CHUNK_BYTES)));
+      }
+      if (failed) break;
+    }
+    await this.#send(FileFrame.data, new Writer());
+    await result;
+  }
+
+  /** A failure to send shows when the answer is read. */
+  #send(type: number, payload: Writer): Promise<unknown> {
+    return new Promise((resolve) => this.#worker.stdin.write(payload.frame(0, type), resolve));
+  }
+
+  async #entries(operation: Operation, request: FileRequest): Promise<Entry[]> {
+    const entries: Entry[] = [];
+    let bytes = 0;
+    for await (const parts of this.#exchange(operation, request)) {
+      entries.push(readEntry(parts));
+      for (const part of parts) bytes += part.length;
+      if (entries.length > MAX_ENTRIES || bytes > MAX_LISTING_BYTES) {
+        throw new HoldfastError(
+          "limit_exceeded",
+          `${quoted(request.path.toString())} has over a million entries. Run \`find\` or \`tar\` in the box instead.`,
+        );
+      }
+    }
+    return entries;
+  }
+
+  async *#exchange(operation: Operation, request: FileRequest): AsyncGenerator<Buffer[]> {
+    const payload = new Writer()
+      .blob(request.path)
+      .blob(request.other ?? "")
+      .u32(request.flags ?? 0)
+      .u32(request.mode ?? FILE_DEFAULT_MODE)
+      .u64(Math.max(0, Math.floor(request.mtimeMs ?? 0)))
+      .u64(request.maxBytes ?? Number.MAX_SAFE_INTEGER);
+    void this.#send(FileFrame[operation], payload);
+
+    const action = () => `${VERBS[operation]} ${quoted(request.path.toString())} in the box`;
+    for (;;) {
+      const { value: frame } = await this.#frames.next();
+      if (!frame) {
+        throw new HoldfastError("unavailable", `Cannot ${action()}: the box stopped, or ended the call. Try again.`);
+      }
+      if (frame.type === FileFrame.result) {
+        const errno = new Reader(frame.parts).u32();
+        if (errno !== 0) throw errnoError(action(), errno);
+        return;
+      }
+      yield frame.parts;
+    }
+  }
+}

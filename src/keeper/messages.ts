@@ -1,0 +1,115 @@
+// The payloads that more than one part of the client reads or writes.
+import { type ErrorCode, HoldfastError } from "../api/errors.ts";
+import type { ExitStatus, ProcessInfo, StopReason, TerminalSize } from "../api/types.ts";
+import { errnoError } from "../support/failures.ts";
+import { Phase, type Program, Reason, Refusal, type Stdin, type ValueOf } from "./protocol.ts";
+import { SIGKILL, signalName } from "./signals.ts";
+import { protocolError, type Reader, type Writer } from "./wire.ts";
+
+export interface Command {
+  program: ValueOf<typeof Program>;
+  /** Empty for a box with no main command. */
+  argv: readonly string[];
+  env: Readonly<Record<string, string>>;
+  uid: number;
+  gid: number;
+  cwd: string;
+  makeCwd: boolean;
+  stdin: ValueOf<typeof Stdin>;
+  terminal: TerminalSize | null;
+  timeoutMs: number | null;
+}
+
+export function writeCommand(writer: Writer, command: Command): Writer {
+  return writer
+    .u8(command.program)
+    .u8(command.stdin)
+    .u8(command.terminal !== null)
+    .u32(command.terminal?.cols ?? 0)
+    .u32(command.terminal?.rows ?? 0)
+    .u64(command.timeoutMs ?? 0)
+    .u32(command.uid)
+    .u32(command.gid)
+    .blob(command.cwd)
+    .u8(command.makeCwd)
+    .blobs(command.argv)
+    .blobs(Object.entries(command.env).map(([name, value]) => `${name}=${value}`));
+}
+
+export function exitStatus(code: number, signal: number, timedOut: boolean): ExitStatus {
+  return { exitCode: signal ? 128 + signal : code, signal: signal ? signalName(signal) : null, timedOut };
+}
+
+export function killedStatus(): ExitStatus {
+  return exitStatus(0, SIGKILL, false);
+}
+
+export function readExit(reader: Reader): ExitStatus {
+  return exitStatus(reader.u8(), reader.u8(), reader.u8() !== 0);
+}
+
+export function stopReason(reason: number): StopReason | null {
+  if (reason === Reason.none) return null;
+  return reason === Reason.exited ? "exited" : reason === Reason.stopped ? "stopped" : "killed";
+}
+
+/** A keeper's time in ms, or null for "not yet" and for one that no Date can hold. */
+export function timeOf(ms: number): number | null {
+  return ms > 0 && ms < 8.64e15 ? ms : null;
+}
+
+export interface KeeperState {
+  generation: number;
+  phase: ValueOf<typeof Phase>;
+  reason: StopReason | null;
+  /** Meaningful once the phase is `ended`. */
+  exit: ExitStatus;
+  startedAt: number | null;
+  finishedAt: number | null;
+}
+
+export function readState(reader: Reader): KeeperState {
+  const generation = reader.u64();
+  const phase = reader.u8();
+  if (phase > Phase.ended) throw protocolError("an unknown phase");
+  return {
+    generation,
+    phase: phase as KeeperState["phase"],
+    reason: stopReason(reader.u8()),
+    exit: readExit(reader),
+    startedAt: timeOf(reader.u64()),
+    finishedAt: timeOf(reader.u64()),
+  };
+}
+
+export function readProcesses(reader: Reader): ProcessInfo[] {
+  const processes: ProcessInfo[] = [];
+  while (!reader.done) {
+    const [id, pid, tty] = [reader.text(), reader.u32(), reader.u8() !== 0];
+    processes.push({ id, pid, tty, cmd: reader.text().split("\0").slice(0, -1) });
+  }
+  return processes;
+}
+
+const REFUSALS: Record<number, [ErrorCode, string]> = {
+  [Refusal.unsupported]: ["unsupported", "The box was started by an older Holdfast that cannot do this. Restart it."],
+  [Refusal.forbidden]: ["permission_denied", "This connection to the box does not have the right to do that."],
+  [Refusal.notFound]: ["not_found", "The box has no such process. It may have ended; list those that are running."],
+  [Refusal.notRunning]: ["not_running", "The box is stopping, and starts nothing more. Start it again first."],
+  [Refusal.limit]: [
+    "limit_exceeded",
+    "The box already has 1,024 commands or 4,096 attachments open. Wait for some to end, or kill them.",
+  ],
+  [Refusal.badUser]: [
+    "unsupported",
+    "The box has no such user. One that an ordinary user starts has a single user id: choose it when you create " +
+      "the box. One that root starts has ids 0 to 65535.",
+  ],
+};
+
+export function readRefusal(reader: Reader): HoldfastError {
+  const refusal = reader.u8();
+  if (refusal === Refusal.system) return errnoError("start a process in the box", reader.u32());
+  const known = REFUSALS[refusal];
+  return known ? new HoldfastError(...known) : protocolError("word that it could not read a request");
+}

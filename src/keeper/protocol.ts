@@ -1,0 +1,77 @@
+// The numbers of the wire protocol. docs/protocol.md gives the payloads, and keeper/serve/protocol.h is the twin.
+
+export const PROTOCOL_VERSION = 1;
+export const MAIN_PROCESS_ID = "main";
+
+export const Request = {
+  hello: 1,
+  status: 2,
+  start: 3,
+  stop: 4,
+  list: 5,
+  spawn: 6,
+  attach: 7,
+  detach: 8,
+  ack: 9,
+  input: 10,
+  inputEnd: 11,
+  signal: 12,
+  resize: 13,
+  closeOutput: 14,
+} as const;
+
+export const Reply = {
+  welcome: 64,
+  state: 65,
+  done: 66,
+  error: 67,
+  processes: 68,
+  attached: 69,
+  output: 70,
+  gap: 71,
+  exit: 72,
+  end: 73,
+  inputAck: 74,
+  inputClosed: 75,
+} as const;
+
+export const Right = { observe: 1, use: 2, supervise: 4, manage: 8 } as const;
+
+export const Refusal = {
+  unsupported: 1,
+  malformed: 2,
+  forbidden: 3,
+  notFound: 4,
+  notRunning: 5,
+  limit: 6,
+  badUser: 7,
+  system: 8,
+} as const;
+
+export const Phase = { prepared: 0, running: 1, stopping: 2, ended: 3 } as const;
+export const Reason = { none: 0, exited: 1, stopped: 2, killed: 3 } as const;
+export const Program = { command: 0, files: 1, dial: 2 } as const;
+export const Stdin = { closed: 0, open: 1, ifAttached: 2 } as const;
+export const Pacing = { following: 0, paced: 1, pacedIfUnstarted: 2, snapshot: 3 } as const;
+
+export const FileFrame = {
+  stat: 1,
+  list: 2,
+  read: 3,
+  write: 4,
+  mkdir: 5,
+  remove: 6,
+  rename: 7,
+  symlink: 8,
+  setAttributes: 9,
+  data: 64,
+  result: 65,
+} as const;
+export const FileFlag = { noFollow: 1, recursive: 2, append: 4 } as const;
+export const FILE_DEFAULT_MODE = 0xffffffff;
+
+/** What the keeper holds of each stream, and so the most that it sends ahead of an acknowledgement. */
+export const RING_BYTES = 1024 * 1024;
+export const INPUT_WINDOW_BYTES = 256 * 1024;
+
+export type ValueOf<T> = T[keyof T];

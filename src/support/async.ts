@@ -1,0 +1,62 @@
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+export interface Deferred<T> {
+  promise: Promise<T>;
+  resolve(value: T): void;
+  reject(error: unknown): void;
+}
+
+/** A promise whose rejection is not "unhandled" if nobody ever waits for it. */
+export function deferred<T>(): Deferred<T> {
+  const settlers = {} as Omit<Deferred<T>, "promise">;
+  const promise = new Promise<T>((resolve, reject) => Object.assign(settlers, { resolve, reject }));
+  promise.catch(ignore);
+  return { promise, ...settlers };
+}
+
+export function ignore(): void {}
+
+export function sleep(ms: number): Promise<void> {
+  return new Promise((resolve) => setTimeout(resolve, ms));
+}
+
+/** Rejects with the signal's reason if that comes first. The work goes on. */
+export function abortable<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  if (!signal) return work;
+  return new Promise((resolve, reject) => {
+    const abort = () => reject(signal.reason);
+    if (signal.aborted) abort();
+    signal.addEventListener("abort", abort, { once: true });
+    work.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
+  });
+}
+
+/** Keeps Node from exiting meanwhile, for work that rests on unreferenced handles. */
+export function stayingAlive<T>(work: Promise<T>): Promise<T> {
+  const timer = setInterval(ignore, LONGEST_TIMER_MS);
+  return work.finally(() => clearInterval(timer));
+}
+
+/** Resolves to undefined if the work takes longer than `ms`. */
+export function within<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
+  return new Promise((resolve, reject) => {
+    // If it was this process that stalled, the answer may be waiting: let I/O have one turn first.
+    const timer = setTimeout(() => setImmediate(resolve, undefined), Math.min(ms, LONGEST_TIMER_MS));
+    work.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
+}
+
+/** Like Promise.all over `map`, with at most `width` under way at once. */
+export async function mapLimited<T, R>(
+  items: readonly T[],
+  width: number,
+  map: (item: T) => Promise<R>,
+): Promise<R[]> {
+  const results: R[] = [];
+  const entries = items.entries();
+  const work = async () => {
+    for (const [index, item] of entries) results[index] = await map(item);
+  };
+  await Promise.all(Array.from({ length: Math.min(width, items.length) }, work));
+  return results;
+}

@@ -1,0 +1,29 @@
+// Control characters, and those that reorder text.
+const UNPRINTABLE = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
+
+/** Makes someone else's text safe to show on one line of a terminal. */
+export function printable(text: string): string {
+  return text.replace(UNPRINTABLE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
+}
+
+/** Someone else's text, quoted for a message. */
+export function quoted(text: string): string {
+  return printable(JSON.stringify(text.length > 300 ? `${text.slice(0, 300)}…` : text));
+}
+
+/** One word for a POSIX shell. */
+export function shellWord(word: string): string {
+  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+}
+
+/**
+ * Twelve hex digits. Ids only have to differ, never to be secret, and loading node:crypto would cost the CLI
+ * a tenth of its start-up time.
+ */
+export function randomId(): string {
+  return randomInteger().toString(16).padStart(12, "0");
+}
+
+export function randomInteger(): number {
+  return Math.floor(Math.random() * 2 ** 48);
+}
