@@ -60,7 +60,7 @@ export class HeadAndTail {
 }
 
 /** Feeds a process its input, and gathers its output until it ends. */
-export async function collect(process: Process, program: string, options: CollectOptions): Promise<RunResult> {
+export async function collect(process: Process, options: CollectOptions): Promise<RunResult> {
   const startedAt = Date.now();
   const limit = options.maxOutputBytes ?? DEFAULT_MAX_OUTPUT_BYTES;
   const [stdout, stderr] = [new HeadAndTail(limit), new HeadAndTail(limit)];
@@ -73,7 +73,7 @@ export async function collect(process: Process, program: string, options: Collec
 
   const work = Promise.all([read("stdout", stdout), read("stderr", stderr), process.wait()]);
   const [, , exit] = await abortable(work, options.signal).finally(() => process.detach());
-  const result: RunResult = {
+  return {
     ...exit,
     oom: false,
     stdout: stdout.text(),
@@ -81,14 +81,13 @@ export async function collect(process: Process, program: string, options: Collec
     truncated: stdout.truncated || stderr.truncated,
     durationMs: Date.now() - startedAt,
   };
-  if (options.check && result.exitCode !== 0) throw failure(program, result);
-  return result;
 }
 
-// Only the program is named: its arguments may hold secrets.
-function failure(program: string, result: RunResult): HoldfastError {
+/** Throws for a failure, if asked to. Only the program is named: its arguments may hold secrets. */
+export function checked(result: RunResult, program: string, { check }: CollectOptions): RunResult {
+  if (!check || result.exitCode === 0) return result;
   const how = result.timedOut ? "timed out" : `exited with ${result.exitCode}`;
   const lastWords = result.stderr.trimEnd().slice(-STDERR_IN_MESSAGE_CHARACTERS);
   const detail = lastWords ? `:\n${lastWords.split("\n").map(printable).join("\n")}` : ".";
-  return new HoldfastError("command_failed", `${quoted(program)} ${how}${detail}`, { result });
+  throw new HoldfastError("command_failed", `${quoted(program)} ${how}${detail}`, { result });
 }

@@ -10,8 +10,6 @@ import type { Entry, FileSession } from "./session.ts";
 
 const MAX_READ_BYTES = 1024 ** 3;
 
-export type Access = "read" | "write";
-
 export interface SessionLease {
   session: FileSession;
   /** Closes the session, and whatever was booted for it. */
@@ -29,9 +27,9 @@ function checkPath(path: unknown): string {
 
 export class BoxFiles implements Files {
   readonly #cwd: string;
-  readonly #lease: (access: Access) => Promise<SessionLease>;
+  readonly #lease: () => Promise<SessionLease>;
 
-  constructor(cwd: string, lease: (access: Access) => Promise<SessionLease>) {
+  constructor(cwd: string, lease: () => Promise<SessionLease>) {
     this.#cwd = cwd;
     this.#lease = lease;
   }
@@ -40,7 +38,7 @@ export class BoxFiles implements Files {
     const request = { path: this.#resolve(path), maxBytes: MAX_READ_BYTES + 1 };
     const tooLarge = () =>
       new HoldfastError("limit_exceeded", `${quoted(path)} is over 1 GiB. Use createReadStream or download.`);
-    return this.#use("read", options, async (session) => {
+    return this.#use(options, async (session) => {
       const chunks: Buffer[] = [];
       let length = 0;
       for await (const chunk of session.read(request)) {
@@ -62,7 +60,7 @@ export class BoxFiles implements Files {
       throw invalid("mode must be permission bits such as 0o644, without setuid or setgid.");
     }
     const request = { path: this.#resolve(path), mode, flags: FileFlag.recursive | (append ? FileFlag.append : 0) };
-    await this.#use("write", options, (session) => session.write(request, whole ? [data] : data));
+    await this.#use(options, (session) => session.write(request, whole ? [data] : data));
   }
 
   createReadStream(path: string, options: Abortable = {}): Readable {
@@ -70,7 +68,7 @@ export class BoxFiles implements Files {
     let lease: SessionLease | undefined;
     let chunks: AsyncIterator<Buffer, undefined> | undefined;
     const open = async () => {
-      lease = await this.#lease("read");
+      lease = await this.#lease();
       chunks = lease.session.read(request);
     };
     return new Readable({
@@ -106,40 +104,40 @@ export class BoxFiles implements Files {
 
   async list(path: string, options: Abortable = {}): Promise<FileInfo[]> {
     const request = { path: this.#resolve(path) };
-    const entries = await this.#use("read", options, (session) => session.list(request));
+    const entries = await this.#use(options, (session) => session.list(request));
     return entries.map((entry) => describe(entry));
   }
 
   async stat(path: string, options: Abortable & { follow?: boolean } = {}): Promise<FileInfo> {
     const request = { path: this.#resolve(path), flags: options.follow ? 0 : FileFlag.noFollow };
-    return describe(await this.#use("read", options, (session) => session.stat(request)), posix.basename(path));
+    return describe(await this.#use(options, (session) => session.stat(request)), posix.basename(path));
   }
 
   async mkdir(path: string, options: Abortable & { recursive?: boolean } = {}): Promise<void> {
     const request = { path: this.#resolve(path), flags: options.recursive === false ? 0 : FileFlag.recursive };
-    await this.#use("write", options, (session) => session.call("mkdir", request));
+    await this.#use(options, (session) => session.call("mkdir", request));
   }
 
   async remove(path: string, options: Abortable & { recursive?: boolean } = {}): Promise<void> {
     const request = { path: this.#resolve(path), flags: options.recursive ? FileFlag.recursive : 0 };
-    await this.#use("write", options, (session) => session.call("remove", request));
+    await this.#use(options, (session) => session.call("remove", request));
   }
 
   async rename(from: string, to: string, options: Abortable = {}): Promise<void> {
     const request = { path: this.#resolve(from), other: this.#resolve(to) };
-    await this.#use("write", options, (session) => session.call("rename", request));
+    await this.#use(options, (session) => session.call("rename", request));
   }
 
   async upload(hostPath: string, boxPath: string, options: Abortable = {}): Promise<CopyResult> {
     const [from, to] = [checkPath(hostPath), this.#resolve(boxPath)];
     const { upload } = await import("./copy.ts");
-    return this.#use("write", options, (session) => upload(session, from, to));
+    return this.#use(options, (session) => upload(session, from, to));
   }
 
   async download(boxPath: string, hostPath: string, options: Abortable = {}): Promise<CopyResult> {
     const [from, to] = [this.#resolve(boxPath), checkPath(hostPath)];
     const { download } = await import("./copy.ts");
-    return this.#use("read", options, (session) => download(session, from, to));
+    return this.#use(options, (session) => download(session, from, to));
   }
 
   /** Never normalised: what ".." means after a link is for the box's kernel to say. */
@@ -147,9 +145,9 @@ export class BoxFiles implements Files {
     return checkPath(path).startsWith("/") ? path : `${this.#cwd.replace(/\/$/, "")}/${path}`;
   }
 
-  async #use<T>(access: Access, { signal }: Abortable, work: (session: FileSession) => Promise<T>): Promise<T> {
+  async #use<T>({ signal }: Abortable, work: (session: FileSession) => Promise<T>): Promise<T> {
     signal?.throwIfAborted();
-    const lease = await this.#lease(access);
+    const lease = await this.#lease();
     try {
       return await abortable(work(lease.session), signal);
     } finally {

@@ -1,0 +1,124 @@
+// Brings boxes up. Any number of processes may ask for the same boot at once, and it happens once.
+import { HoldfastError } from "../api/errors.ts";
+import { Phase } from "../keeper/protocol.ts";
+import { sleep, stayingAlive } from "../support/async.ts";
+import { errorMessage } from "../support/failures.ts";
+import { quoted } from "../support/text.ts";
+import type { BoxRef, FilesLease } from "./backend.ts";
+import { removedError, unknownError } from "./describe.ts";
+import type { Driver } from "./driver.ts";
+import { Helpers } from "./helpers.ts";
+import type { Sighting } from "./lookout.ts";
+import type { Registry } from "./registry.ts";
+import type { Stored } from "./store.ts";
+
+// Another process may be copying files out of a stopped box, which holds it for that long.
+const BUSY_PATIENCE_MS = 60_000;
+const LONGEST_PAUSE_MS = 100;
+
+type Settled = Exclude<Sighting, { kind: "unknown" }>;
+
+export class Booter {
+  readonly #registry: Registry;
+  readonly #driver: Driver;
+  readonly #helpers: Helpers;
+  readonly #onBoot: (box: BoxRef, generation: number, detach: boolean) => void;
+
+  constructor(registry: Registry, driver: Driver, onBoot: (box: BoxRef, generation: number, detach: boolean) => void) {
+    this.#registry = registry;
+    this.#driver = driver;
+    this.#helpers = new Helpers(driver);
+    this.#onBoot = onBoot;
+  }
+
+  /** Resolves to the generation that is up, or that someone else's boot ran in the meantime. */
+  bringUp(box: BoxRef, detach: boolean, wanted?: number): Promise<number> {
+    let generation = wanted;
+    return this.#persist(box, async (stored, seen) => {
+      if (seen.kind === "live" || (generation !== undefined && seen.generation >= generation)) return seen.generation;
+      const { intent } = stored.record;
+      // Fixed at the first look: were it to move on, two starts of a quick job would run it twice.
+      generation ??= Math.max(intent.generation, seen.generation + 1);
+      const recorded = intent.wanted === "up" && intent.generation === generation && intent.detach === detach;
+      if (!recorded && !(await this.#registry.intend(stored, { wanted: "up", generation, detach }))) return null;
+      await this.#clearAway(box, seen);
+      return (await this.#boot(box, generation, detach)) ? generation : null;
+    });
+  }
+
+  /** Resolves to the generation if the box is up, and otherwise to a helper. */
+  reachFiles(box: BoxRef): Promise<number | FilesLease> {
+    return this.#persist<number | FilesLease>(box, async (_, seen) => {
+      if (seen.kind === "live") return seen.generation;
+      await this.#clearAway(box, seen);
+      const lease = await this.#helpers.lease(box);
+      return lease && { route: lease.route, release: () => lease.release().then(() => this.#undoIfRemoved(box)) };
+    });
+  }
+
+  /** Tries until `attempt` gives a result. A box that is stopping is waited for first. */
+  async #persist<T>(box: BoxRef, attempt: (stored: Stored, seen: Settled) => Promise<T | null>): Promise<T> {
+    let waitedMs = 0;
+    for (let pauseMs = 1; waitedMs < BUSY_PATIENCE_MS; pauseMs = Math.min(pauseMs * 2, LONGEST_PAUSE_MS)) {
+      const stored = await this.#registry.load(box);
+      const seen = await this.#registry.look(stored.record);
+      if (seen.kind === "unknown") throw unknownError(box.name, seen.problem);
+      if (seen.kind === "live" && seen.state.phase === Phase.stopping) {
+        await stayingAlive(seen.connection.ended());
+        continue;
+      }
+      const result = await attempt(stored, seen);
+      if (result !== null) return result;
+      await sleep(pauseMs);
+      waitedMs += pauseMs;
+    }
+    throw new HoldfastError(
+      "unavailable",
+      `Box ${quoted(box.name)} has been busy for a minute, probably with a copy. Try again when that is done.`,
+    );
+  }
+
+  // An ended keeper that still serves a stalled reader has saved all that it holds, so it can go.
+  async #clearAway({ id }: BoxRef, seen: Settled): Promise<void> {
+    if (seen.kind === "ended" && !(await this.#registry.hasLeft(id, seen.generation))) {
+      await this.#driver.kill(id, seen.generation);
+    }
+  }
+
+  async #boot(box: BoxRef, generation: number, detach: boolean): Promise<boolean> {
+    try {
+      if (!(await this.#driver.boot({ id: box.id, spec: box.spec, generation, detach }))) return false;
+    } catch (error) {
+      throw await this.#recordFailure(box, generation, error);
+    }
+    this.#onBoot(box, generation, detach);
+
+    // Whoever stopped or removed the box during the boot found nothing to act on.
+    const intent = (await this.#registry.read(box))?.record.intent;
+    if (!intent || intent.wanted === "removed") {
+      await this.#driver.destroy(box.id);
+      throw removedError(box.name);
+    }
+    if (intent.wanted === "stopped" && intent.generation === generation && !intent.bootFailure) {
+      await this.#driver.kill(box.id, generation);
+      throw new HoldfastError("not_running", `Box ${quoted(box.name)} was stopped while it started. Start it again.`);
+    }
+    return true;
+  }
+
+  async #recordFailure(box: BoxRef, generation: number, error: unknown): Promise<HoldfastError> {
+    const bootFailure = errorMessage(error);
+    const stored = await this.#registry.read(box);
+    const intent = stored?.record.intent;
+    if (stored && intent?.wanted === "up" && intent.generation === generation) {
+      await this.#registry.intend(stored, { ...intent, wanted: "stopped", bootFailure });
+    }
+    await this.#undoIfRemoved(box);
+    return new HoldfastError("boot_failed", `Box ${quoted(box.name)} did not start. ${bootFailure}`, { cause: error });
+  }
+
+  /** A boot that raced with a removal has made the box's folder again. */
+  async #undoIfRemoved(box: BoxRef): Promise<void> {
+    if (!(await this.#registry.read(box))) await this.#driver.destroy(box.id);
+  }
+}

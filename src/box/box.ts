@@ -1,0 +1,325 @@
+import type { Duplex } from "node:stream";
+import { HoldfastError, type RunResult } from "../api/errors.ts";
+import type {
+  Abortable,
+  BoxInfo,
+  ExecOptions,
+  Files,
+  Output,
+  Process,
+  ProcessInfo,
+  RunOptions,
+  StopOptions,
+} from "../api/types.ts";
+import { type Account, findAccount, parseAccounts } from "../image/accounts.ts";
+import { checked, collect } from "../keeper/collect.ts";
+import { BoxFiles, type SessionLease } from "../keeper/files/files.ts";
+import { FileSession } from "../keeper/files/session.ts";
+import type { Command } from "../keeper/messages.ts";
+import { KeeperProcess, type ProcessRequest } from "../keeper/process.ts";
+import { MAIN_PROCESS_ID, Pacing, Program } from "../keeper/protocol.ts";
+import { SIGKILL, signalNumber } from "../keeper/signals.ts";
+import { abortable } from "../support/async.ts";
+import { errorCode, invalid } from "../support/failures.ts";
+import { quoted, randomId } from "../support/text.ts";
+import type { Backend, BootOptions, BoxRef } from "./backend.ts";
+import * as check from "./check.ts";
+import { execCommand, workerCommand } from "./commands.ts";
+import { unknownError } from "./describe.ts";
+import { nullIfLost } from "./lookout.ts";
+import { isJob } from "./spec.ts";
+
+const DEFAULT_GRACE_MS = 10_000;
+const MAX_ACCOUNT_FILE_BYTES = 4 * 1024 * 1024;
+
+const ABORTABLE = { signal: check.signal };
+const STOP_OPTIONS = { ...ABORTABLE, graceMs: check.graceMs };
+const COMMAND_OPTIONS = {
+  ...ABORTABLE,
+  cwd: check.text,
+  env: check.pairs,
+  user: check.user,
+  tty: check.terminal,
+  timeoutMs: check.timeoutMs,
+};
+const EXEC_OPTIONS = { ...COMMAND_OPTIONS, stdin: check.flag };
+const RUN_OPTIONS = { ...COMMAND_OPTIONS, ...check.COLLECT_OPTIONS };
+
+/**
+ * A handle on one box. It binds to the generation that it first sees running. Its own `stop()` unbinds it; any other
+ * end spends it, so that work never goes on unawares in a box that has lost its processes.
+ */
+export class Box implements AsyncDisposable {
+  readonly id: string;
+  readonly name: string;
+  /** These work whether or not the box is running, and never run its command. */
+  readonly files: Files;
+
+  readonly #backend: () => Backend;
+  readonly #ref: BoxRef;
+  readonly #boot: BootOptions;
+  readonly #attached = new Set<KeeperProcess>();
+  #bound: number | undefined;
+  #lastStopped = 0;
+  #stopsUnderWay = 0;
+
+  /** @internal `backend` throws once the runtime has closed. */
+  constructor(backend: () => Backend, ref: BoxRef, boot: BootOptions, seen?: BoxInfo) {
+    this.id = ref.id;
+    this.name = ref.name;
+    this.files = new BoxFiles(ref.spec.cwd, () => this.#leaseFiles());
+    this.#backend = backend;
+    this.#ref = ref;
+    this.#boot = boot;
+    if (seen) this.#notice(seen);
+  }
+
+  async info(): Promise<BoxInfo> {
+    return this.#notice(await this.#backend().inspect(this.#ref));
+  }
+
+  /** Boots the box and runs its main command. A box that is running is left as it is. */
+  async start(options: Abortable = {}): Promise<void> {
+    const { signal } = check.checkOptions(options, ABORTABLE);
+    signal?.throwIfAborted();
+    const starting = async () => {
+      if (await this.#isBound("start")) return;
+      this.#bound = await this.#backend().start(this.#ref, this.#boot);
+    };
+    await abortable(starting(), signal);
+  }
+
+  /** @internal Boots even a stopped box without running its command, so that it can be attached to first. */
+  async prepare(): Promise<void> {
+    await this.#backend().prepare(this.#ref, this.#boot);
+  }
+
+  /** TERM, then KILL after the grace period. The box's files are kept. Stopping a stopped box succeeds. */
+  async stop(options: StopOptions = {}): Promise<void> {
+    const { graceMs = DEFAULT_GRACE_MS, signal } = check.checkOptions(options, STOP_OPTIONS);
+    await this.#stopping(signal, async () => {
+      const stopped = await this.#backend().stop(this.#ref, graceMs);
+      this.#lastStopped = stopped ?? this.#lastStopped;
+      if (stopped === this.#bound) this.#bound = undefined;
+    });
+  }
+
+  async restart(options: StopOptions = {}): Promise<void> {
+    const { graceMs = DEFAULT_GRACE_MS, signal } = check.checkOptions(options, STOP_OPTIONS);
+    await this.#isBound("restart");
+    await this.#stopping(signal, async () => {
+      this.#bound = await this.#backend().restart(this.#ref, graceMs, this.#boot);
+    });
+  }
+
+  /** Signals the main command. SIGKILL, the default, ends the whole box at once. */
+  async kill(signal: string | number = "SIGKILL"): Promise<void> {
+    const number = signalNumber(signal);
+    const info = await this.info();
+    if (info.status === "created" || info.status === "stopped") throw this.#notRunning("kill", info);
+    if (number === SIGKILL) return this.#backend().kill(this.#ref);
+    if (info.status === "unknown") throw unknownError(this.name, info.problem);
+    const connection = await this.#backend().route(this.#ref, info.generation).connect();
+    await connection?.signal(MAIN_PROCESS_ID, number).catch(nullIfLost);
+  }
+
+  /** Resolves when the box has stopped. One that has not started yet is waited for too. */
+  async wait(options: Abortable = {}): Promise<BoxInfo> {
+    const { signal } = check.checkOptions(options, ABORTABLE);
+    this.#followUnread();
+    return this.#backend().wait(this.#ref, signal);
+  }
+
+  /** Deletes the box and its files. One that is running needs `force`. */
+  async remove(options: { force?: boolean } = {}): Promise<void> {
+    const { force = false } = check.checkOptions(options, { force: check.flag });
+    await this.#backend().remove(this.#ref, force);
+    this.#bound = undefined;
+  }
+
+  /**
+   * Joins the main command, or the process with that id. Before the start, it prepares the box and misses nothing.
+   * Later it follows: it gets the kept tail, is told of gaps, and never slows the process.
+   */
+  async attach(processId: string = MAIN_PROCESS_ID, options: Abortable = {}): Promise<Process> {
+    const { signal } = check.checkOptions(options, ABORTABLE);
+    if (Buffer.byteLength(check.text(processId, "A process id")) > 64) throw invalid("That is not a process id.");
+    const isMain = processId === MAIN_PROCESS_ID;
+    const info = await this.info();
+    const unstarted = info.status === "created" || info.reason === "boot_failed";
+    if (info.status !== "running" && !(isMain && unstarted)) throw this.#notRunning("attach to", info);
+
+    const generation = unstarted ? await this.#backend().prepare(this.#ref, this.#boot) : info.generation;
+    const pacing = isMain ? Pacing.pacedIfUnstarted : Pacing.following;
+    const process = this.#open(generation, { id: processId, pacing, tty: isMain && info.tty });
+    if (!(await opened(process, signal)) && !isMain) throw this.#notRunning("attach to", await this.info());
+    return process;
+  }
+
+  /** The main command's kept output, from this generation or the last. With `follow`, also what comes until it ends. */
+  async logs(options: Abortable & { follow?: boolean } = {}): Promise<Output> {
+    const { follow, signal } = check.checkOptions(options, { ...ABORTABLE, follow: check.flag });
+    const info = await this.info();
+    if (info.status === "unknown") throw unknownError(this.name, info.problem);
+    const pacing = follow ? Pacing.following : Pacing.snapshot;
+    const output = this.#open(info.generation, { id: MAIN_PROCESS_ID, pacing, tty: info.tty });
+    await opened(output, signal);
+    return output;
+  }
+
+  /** Starts a command. A box with no `cmd` of its own is booted for it. The command outlives this client. */
+  async exec(command: readonly string[], options: ExecOptions = {}): Promise<Process> {
+    return this.#exec(check.command(command), check.checkOptions(options, EXEC_OPTIONS));
+  }
+
+  /** Runs a command to its end, and collects its output as text. */
+  async run(command: readonly string[], options: RunOptions = {}): Promise<RunResult> {
+    const [argv, request] = [check.command(command), check.checkOptions(options, RUN_OPTIONS)];
+    const process = await this.#exec(argv, { ...request, stdin: request.input !== undefined });
+    return checked(await collect(process, request), argv[0], request);
+  }
+
+  /** The main command and the execs that are running. */
+  async processes(): Promise<ProcessInfo[]> {
+    const info = await this.info();
+    if (info.status === "unknown") throw unknownError(this.name, info.problem);
+    if (info.status !== "running") return [];
+    const connection = await this.#backend().route(this.#ref, info.generation).connect();
+    return (await connection?.processes().catch(nullIfLost)) ?? [];
+  }
+
+  /** Connects to a TCP port on the box's own localhost. */
+  async dial(port: number, options: Abortable = {}): Promise<Duplex> {
+    const { signal } = check.checkOptions(options, ABORTABLE);
+    const command = workerCommand(this.#ref.spec, Program.dial, String(check.wholeNumber(1, 65535)(port, "The port")));
+    const info = await this.info();
+    if (info.status !== "running") throw this.#notRunning("connect to", info);
+    const { connectThrough } = await import("../keeper/dial.ts");
+    const route = this.#backend().route(this.#ref, info.generation);
+    return connectThrough(new KeeperProcess(route, { id: randomId(), pacing: Pacing.paced, command }), port, signal);
+  }
+
+  /** Stops the box if it would end with this process anyway. A detached box is left running. */
+  async [Symbol.asyncDispose](): Promise<void> {
+    try {
+      await this.#stopping(undefined, () => this.#backend().release(this.#ref));
+    } catch (error) {
+      if (errorCode(error) !== "closed") throw error;
+    }
+  }
+
+  #notice(info: BoxInfo): BoxInfo {
+    if (info.status === "running" && info.generation > this.#lastStopped) this.#bound ??= info.generation;
+    return info;
+  }
+
+  /** Whether the handle is bound to a generation that is running. Throws if it is spent. */
+  async #isBound(verb: string): Promise<boolean> {
+    if (this.#bound === undefined) return false;
+    const info = await this.info();
+    if (this.#stopsUnderWay > 0 || this.#bound === undefined) return false;
+    if (info.status === "unknown") throw unknownError(this.name, info.problem);
+    if (info.status === "running" && info.generation === this.#bound) return true;
+    throw this.#spent(verb);
+  }
+
+  async #stopping(signal: AbortSignal | undefined, work: () => Promise<void>): Promise<void> {
+    signal?.throwIfAborted();
+    this.#followUnread();
+    this.#stopsUnderWay++;
+    await abortable(
+      work().finally(() => this.#stopsUnderWay--),
+      signal,
+    );
+  }
+
+  #followUnread(): void {
+    for (const process of this.#attached) process.followUnread();
+  }
+
+  #open(generation: number, request: ProcessRequest): KeeperProcess {
+    const process = new KeeperProcess(this.#backend().route(this.#ref, generation), request);
+    this.#attached.add(process);
+    void process.settled.then(() => this.#attached.delete(process));
+    return process;
+  }
+
+  async #exec(argv: string[], request: check.Checked<typeof EXEC_OPTIONS>): Promise<Process> {
+    const { signal } = request;
+    signal?.throwIfAborted();
+    const generation = this.#bound ?? (await abortable(this.#bindForExec(), signal));
+    const user = request.user === undefined ? undefined : await abortable(this.#account(request.user), signal);
+    const command: Command = execCommand(this.#ref.spec, argv, { ...request, user });
+    const process = this.#open(generation, { id: randomId(), pacing: Pacing.paced, command });
+    try {
+      if (await opened(process, signal)) return process;
+    } catch (error) {
+      if (errorCode(error) !== "not_running") throw error;
+    }
+    if (this.#stopsUnderWay === 0 && this.#bound === generation) throw this.#spent("exec in");
+    throw new HoldfastError("not_running", `Cannot exec in box ${quoted(this.name)} while it stops. Wait for that.`);
+  }
+
+  async #bindForExec(): Promise<number> {
+    const info = await this.info();
+    if (info.status !== "running" && isJob(this.#ref.spec)) throw this.#notRunning("exec in", info);
+    this.#bound ??= await this.#backend().start(this.#ref, this.#boot);
+    return this.#bound;
+  }
+
+  async #account(wanted: string): Promise<Account> {
+    const { session, release } = await this.#leaseFiles();
+    const read = async (path: string) => {
+      const chunks: Buffer[] = [];
+      try {
+        for await (const chunk of session.read({ path, maxBytes: MAX_ACCOUNT_FILE_BYTES })) chunks.push(chunk);
+      } catch (error) {
+        if (errorCode(error) !== "not_found") throw error;
+      }
+      return Buffer.concat(chunks).toString();
+    };
+    try {
+      return findAccount(wanted, parseAccounts(await read("/etc/passwd"), await read("/etc/group")));
+    } finally {
+      await release();
+    }
+  }
+
+  async #leaseFiles(): Promise<SessionLease> {
+    const { route, release } = await this.#backend().leaseFiles(this.#ref);
+    const command = workerCommand(this.#ref.spec, Program.files, "files");
+    const session = new FileSession(new KeeperProcess(route, { id: randomId(), pacing: Pacing.paced, command }));
+    return {
+      session,
+      release() {
+        session.close();
+        return release();
+      },
+    };
+  }
+
+  #spent(verb: string): HoldfastError {
+    return new HoldfastError(
+      "spent",
+      `Cannot ${verb} box ${quoted(this.name)}: it is not running as this handle knew it, so the handle is spent. ` +
+        `Get a fresh one with runtime.get(${quoted(this.name)}).`,
+    );
+  }
+
+  #notRunning(verb: string, { status, problem }: BoxInfo): HoldfastError {
+    if (status === "unknown") return unknownError(this.name, problem);
+    const state = status === "created" ? "it is not running yet. Start it first" : "it is stopped, not running";
+    const wayOut = status === "created" ? "" : ". Its logs have the last output, and start runs it again";
+    return new HoldfastError("not_running", `Cannot ${verb} box ${quoted(this.name)}: ${state}${wayOut}.`);
+  }
+}
+
+/** An abort lets go of the process, which runs on. */
+async function opened(process: KeeperProcess, signal: AbortSignal | undefined): Promise<boolean> {
+  try {
+    return await abortable(process.opened, signal);
+  } catch (error) {
+    process.detach();
+    throw error;
+  }
+}

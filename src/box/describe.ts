@@ -1,0 +1,75 @@
+// Puts what was asked of a box and what was seen of it together, for its users.
+import { HoldfastError } from "../api/errors.ts";
+import type { BoxInfo } from "../api/types.ts";
+import { Phase } from "../keeper/protocol.ts";
+import { quoted } from "../support/text.ts";
+import type { Sighting } from "./lookout.ts";
+import type { BoxRecord, Intent } from "./store.ts";
+
+type Condition = Pick<BoxInfo, "status"> &
+  Partial<Pick<BoxInfo, "reason" | "exitCode" | "signal" | "timedOut" | "problem" | "pid" | "startedAt" | "finishedAt">>;
+
+function iso(ms: number | null): string | null {
+  return ms === null ? null : new Date(ms).toISOString();
+}
+
+function conditionOf(intent: Intent, seen: Sighting): Condition {
+  if (intent.bootFailure && seen.generation < intent.generation) {
+    return { status: "stopped", reason: "boot_failed", problem: intent.bootFailure };
+  }
+  switch (seen.kind) {
+    case "none":
+      // Only a box that has booted before is ever meant for a second generation.
+      return intent.generation > 1 ? { status: "stopped", reason: "lost" } : { status: "created" };
+    case "unknown":
+      return { status: "unknown", problem: seen.problem };
+    case "live": {
+      const status = seen.state.phase === Phase.prepared ? "created" : "running";
+      return { status, pid: seen.pid, startedAt: iso(seen.state.startedAt) };
+    }
+    case "ended": {
+      const { reason, exit, startedAt, finishedAt } = seen.ending;
+      return { status: "stopped", reason, ...exit, startedAt: iso(startedAt), finishedAt: iso(finishedAt) };
+    }
+  }
+}
+
+export function describe({ id, name, createdAt, spec, intent }: BoxRecord, seen: Sighting): BoxInfo {
+  const condition = conditionOf(intent, seen);
+  return {
+    id,
+    name,
+    status: condition.status,
+    reason: condition.reason ?? null,
+    exitCode: condition.exitCode ?? null,
+    signal: condition.signal ?? null,
+    timedOut: condition.timedOut ?? false,
+    problem: condition.problem ?? null,
+    pid: condition.pid ?? null,
+    generation: condition.status === "unknown" ? intent.generation : seen.generation,
+    image: spec.image.name,
+    driver: spec.driver,
+    cmd: [...spec.entrypoint, ...spec.cmd],
+    tty: spec.tty !== null,
+    user: spec.user.name,
+    cwd: spec.cwd,
+    mounts: spec.mounts.map((mount) => ({ ...mount })),
+    labels: { ...spec.labels },
+    detach: intent.detach,
+    autoRemove: spec.autoRemove,
+    createdAt,
+    startedAt: condition.startedAt ?? null,
+    finishedAt: condition.finishedAt ?? null,
+  };
+}
+
+export function removedError(name: string): HoldfastError {
+  return new HoldfastError("not_found", `Box ${quoted(name)} has been removed. Create a new one.`);
+}
+
+export function unknownError(name: string, problem: string | null): HoldfastError {
+  return new HoldfastError(
+    "unavailable",
+    `The state of box ${quoted(name)} is unknown. ${problem} Try again, or end it with \`kill\` or a forced remove.`,
+  );
+}

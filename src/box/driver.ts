@@ -1,0 +1,62 @@
+// The seam between the lifecycle and a way of isolating boxes. Only drivers know paths and process ids.
+import type { Duplex } from "node:stream";
+import type { ExitStatus, StopReason, StreamName } from "../api/types.ts";
+import type { Tail } from "../keeper/process.ts";
+import type { BoxSpec } from "./spec.ts";
+
+/** How one generation ended. Times are in ms. */
+export interface Ending {
+  reason: StopReason;
+  /** Null if it was lost. */
+  exit: ExitStatus | null;
+  startedAt: number | null;
+  finishedAt: number | null;
+}
+
+/** The last generation that booted. With no ending it was last known to be up, which only a dial can confirm. */
+export type Observation = { generation: number } & ({ ending: Ending } | { ending: null; pid: number | null });
+
+export interface BootRequest {
+  id: string;
+  spec: BoxSpec;
+  generation: number;
+  /** Otherwise the box ends with this process. */
+  detach: boolean;
+}
+
+export interface Capabilities {
+  /** Whether one box can run processes as several users. */
+  manyUsers: boolean;
+}
+
+/** A keeper that runs nothing and is no generation, for the files of a box that is not up. */
+export interface Helper {
+  stream: Duplex;
+  /** Resolves once it has gone, which it does when the stream closes. */
+  gone: Promise<void>;
+}
+
+/** Every call is idempotent, and one that names a generation does nothing to a later one. */
+export interface Driver {
+  capabilities(): Capabilities;
+  /** Throws if this driver could never boot such a box. */
+  check(spec: BoxSpec): void;
+  /**
+   * Boots a keeper, which runs nothing until told. Resolves to false if that generation has booted before, or if
+   * something else has the box for now.
+   */
+  boot(request: BootRequest): Promise<boolean>;
+  /** Null if something else has the box for now. */
+  bootHelper(id: string, spec: BoxSpec): Promise<Helper | null>;
+  /** A byte stream to the box's keeper, or null if it has none. */
+  dial(id: string): Promise<Duplex | null>;
+  /** Null if the box has never booted. Throws if it cannot be observed. */
+  observe(id: string): Promise<Observation | null>;
+  /** The main command's last output, once that generation has ended. */
+  lastOutput(id: string, generation: number): Promise<Record<StreamName, Tail> | undefined>;
+  /** Resolves when nothing is left running of that generation. It does not keep Node alive. */
+  watch(id: string, generation: number): Promise<void>;
+  kill(id: string, generation: number): Promise<void>;
+  /** Kills the box and deletes its files. */
+  destroy(id: string): Promise<void>;
+}

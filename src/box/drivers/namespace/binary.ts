@@ -1,0 +1,81 @@
+// Gets the keeper's program into the home: from the package if it is there, and from the compiler if not.
+import { execFile } from "node:child_process";
+import * as fs from "node:fs";
+import { dirname } from "node:path";
+import { HoldfastError } from "../../../api/errors.ts";
+import { PACKAGE_ROOT } from "../../../package-root.ts";
+import { explained } from "../../../support/failures.ts";
+import { printable, quoted, randomId } from "../../../support/text.ts";
+
+// A box can run this file, as /proc/self/exe. Being unreadable is what keeps it from getting a handle on it.
+const EXECUTE_ONLY = 0o100;
+const PREBUILT_FOLDER = `${PACKAGE_ROOT}/dist/keeper`;
+
+let knownName: string | undefined;
+const installing = new Map<string, Promise<void>>();
+
+/** It holds a hash of the sources, so a running keeper's file is never replaced by another release's. */
+function keeperName(): string {
+  knownName ??= `keeper-${process.arch}-${fs.readFileSync(`${PREBUILT_FOLDER}/revision`, "utf8").trim()}`;
+  return knownName;
+}
+
+function compile(output: string): Promise<void> {
+  return new Promise((resolve, reject) => {
+    execFile("/bin/sh", [`${PACKAGE_ROOT}/keeper/build`, output], (error, _stdout, stderr) => {
+      if (!error) return resolve();
+      const message =
+        "Holdfast's keeper has to be compiled once on this machine, and that failed. Install a C compiler " +
+        "(`sudo apt-get install gcc libc6-dev`, or `sudo dnf install gcc glibc-static`), or install Holdfast from " +
+        `its \`npm pack\` tarball. The compiler said: ${printable(stderr.trim().slice(-500))}`;
+      reject(new HoldfastError("boot_failed", message));
+    });
+  });
+}
+
+async function place(path: string, mode: number, make: (temporary: string) => Promise<void> | void): Promise<void> {
+  const temporary = `${dirname(path)}/.new-${randomId()}`;
+  try {
+    await make(temporary);
+    const fd = fs.openSync(temporary, "r");
+    fs.fchmodSync(fd, mode);
+    fs.fsyncSync(fd);
+    fs.closeSync(fd);
+    fs.renameSync(temporary, path);
+  } finally {
+    fs.rmSync(temporary, { force: true });
+  }
+}
+
+async function install(path: string): Promise<void> {
+  const prebuilt = `${PREBUILT_FOLDER}/${keeperName()}`;
+  try {
+    fs.mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+    await place(path, EXECUTE_ONLY, async (temporary) => {
+      if (fs.existsSync(prebuilt)) return fs.copyFileSync(prebuilt, temporary);
+      await compile(temporary);
+      // This only spares other homes the wait, so a package that cannot be written to is no failure.
+      await place(prebuilt, 0o755, (copy) => fs.copyFileSync(temporary, copy)).catch(() => {});
+    });
+  } catch (error) {
+    throw explained(`install the keeper as ${quoted(path)}`, error);
+  }
+}
+
+/** HOLDFAST_KEEPER names another build to use as it is, such as one with sanitizers. */
+export function keeperPath(home: string): string {
+  return process.env.HOLDFAST_KEEPER || `${home}/bin/${keeperName()}`;
+}
+
+export async function ensureKeeper(home: string): Promise<string> {
+  const path = keeperPath(home);
+  if (process.env.HOLDFAST_KEEPER || fs.existsSync(path)) return path;
+  if (!installing.has(path)) {
+    installing.set(
+      path,
+      install(path).finally(() => installing.delete(path)),
+    );
+  }
+  await installing.get(path);
+  return path;
+}

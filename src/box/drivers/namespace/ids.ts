@@ -1,0 +1,46 @@
+// How a box's user and group ids map to the host's.
+import { readSetting } from "../../../support/machine.ts";
+
+/** Root's boxes share this range. It lies above what useradd, systemd and container tools hand out. */
+export const SHIFTED_BASE = 0x70000000;
+export const SHIFTED_COUNT = 65536;
+
+/**
+ * - shifted: started by root, on a range of unprivileged ids.
+ * - single: the box's one user is the caller.
+ * - none: the caller is the machine's root and has no other ids to give, so a box could not be made safe.
+ */
+export type IdScheme = "shifted" | "single" | "none";
+
+/** The maps are those of the caller's own user namespace, as /proc shows them. */
+export function chooseIdScheme(uid: number, uidMap: string, gidMap: string): IdScheme {
+  if (uid !== 0) return "single";
+  const ranges = (map: string) => map.split("\n").map((line) => line.trim().split(/\s+/).map(Number));
+  const hasRange = (map: string) =>
+    ranges(map).some(([first = 0, , count = 0]) => first <= SHIFTED_BASE && first + count >= SHIFTED_BASE + SHIFTED_COUNT);
+  if (hasRange(uidMap) && hasRange(gidMap)) return "shifted";
+  return ranges(uidMap).some(([inside, outside]) => inside === 0 && outside !== 0) ? "single" : "none";
+}
+
+export function idScheme(): IdScheme {
+  const uid = process.geteuid?.() ?? 0;
+  if (uid !== 0) return "single";
+  return chooseIdScheme(uid, readSetting("/proc/self/uid_map") ?? "", readSetting("/proc/self/gid_map") ?? "");
+}
+
+/**
+ * The id map for a mount in a shifted box. The host folder's owner shows as the box's user, and the other way
+ * round; every other id in the range shows as itself.
+ */
+export function mountIdMap(owner: number, user: number): string {
+  const line = (onDisk: number, inBox: number, count: number) => `${onDisk} ${SHIFTED_BASE + inBox} ${count}\n`;
+  let map = line(owner, user, 1);
+  if (owner !== user && owner < SHIFTED_COUNT) map += line(user, owner, 1);
+  let next = 0;
+  for (const swapped of [Math.min(owner, user), Math.max(owner, user), SHIFTED_COUNT]) {
+    const end = Math.min(swapped, SHIFTED_COUNT);
+    if (end > next) map += line(next, next, end - next);
+    next = end + 1;
+  }
+  return map;
+}

@@ -1,0 +1,88 @@
+// Runs the keeper's program, and reads its one line of outcome.
+import { type ChildProcess, type StdioOptions, spawn } from "node:child_process";
+import type { Socket } from "node:net";
+import { ignore } from "../../../support/async.ts";
+
+const LAUNCHER_FD = 3;
+
+/** A step of the keeper's that the kernel refused. */
+export class StepFailed extends Error {
+  readonly step: string;
+  /** 0 if the keeper went without a word. */
+  readonly errno: number;
+
+  constructor(step: string, errno: number) {
+    super(`could not ${step}`);
+    this.step = step;
+    this.errno = Math.abs(errno);
+  }
+}
+
+export const RUN_STEP = "run the keeper";
+
+export interface Launched {
+  /** An owned box lives as long as this stays open. For a helper, it carries the protocol. */
+  socket: Socket;
+  /** Resolves when the outer half has gone. It does not keep Node alive. */
+  exited: Promise<void>;
+}
+
+function failureIn(report: string): StepFailed {
+  const [, errno = "0", step = "start: the keeper was killed"] = /^failed (\d+) (.*)/.exec(report) ?? [];
+  return new StepFailed(step, Number(errno));
+}
+
+// In a session of its own and with no environment, it holds nothing of the caller's.
+async function run(keeper: string, words: string[], stdio: StdioOptions): Promise<ChildProcess> {
+  let child: ChildProcess;
+  try {
+    child = spawn(keeper, words, { argv0: "holdfast-keeper", cwd: "/", env: {}, detached: true, stdio });
+    if (child.pid !== undefined) return child;
+  } catch (error) {
+    throw new StepFailed(RUN_STEP, (error as NodeJS.ErrnoException).errno ?? 0);
+  }
+  const error = await new Promise<NodeJS.ErrnoException>((resolve) => child.once("error", resolve));
+  throw new StepFailed(RUN_STEP, error.errno ?? 0);
+}
+
+function firstLine(socket: Socket): Promise<string> {
+  return new Promise((resolve) => {
+    let text = "";
+    const read = (chunk: Buffer) => {
+      text += chunk.toString();
+      if (!text.includes("\n")) return;
+      socket.off("data", read);
+      resolve(text);
+    };
+    socket.on("data", read).on("error", ignore);
+    socket.once("close", () => resolve(text));
+  });
+}
+
+/** Null if something else holds the box, or that generation has booted already. */
+export async function launch(keeper: string, plan: Buffer): Promise<Launched | null> {
+  const child = await run(keeper, ["boot"], ["ignore", "ignore", "ignore", "pipe"]);
+  const exited = new Promise<void>((resolve) => child.once("exit", () => resolve()));
+  const socket = child.stdio[LAUNCHER_FD] as Socket;
+  const outcome = firstLine(socket);
+  socket.write(plan);
+  const line = await outcome;
+  if (line.startsWith("ready ")) {
+    child.unref();
+    return { socket: socket.unref(), exited };
+  }
+  socket.destroy();
+  await exited; // until then it holds the box's lock
+  if (line === "busy\n" || line === "stale\n") return null;
+  throw failureIn(line);
+}
+
+/** Runs one of the keeper's short modes to its end. */
+export async function runTool(keeper: string, words: string[]): Promise<void> {
+  const child = await run(keeper, words, ["ignore", "ignore", "pipe"]);
+  let report = "";
+  child.stderr?.on("data", (chunk: Buffer) => {
+    report += chunk.toString();
+  });
+  if ((await new Promise((resolve) => child.once("close", resolve))) !== 0) throw failureIn(report);
+}

@@ -1,0 +1,103 @@
+// Reads the `state` file that a box's keeper writes. docs/storage.md has the format.
+import * as fs from "node:fs";
+import { HoldfastError } from "../../../api/errors.ts";
+import type { StreamName } from "../../../api/types.ts";
+import { exitStatus, stopReason, timeOf } from "../../../keeper/messages.ts";
+import type { Tail } from "../../../keeper/process.ts";
+import { RING_BYTES } from "../../../keeper/protocol.ts";
+import { explained, unless } from "../../../support/failures.ts";
+import { bootId } from "../../../support/machine.ts";
+import { quoted } from "../../../support/text.ts";
+import type { Observation } from "../../driver.ts";
+
+const STATE_VERSION = 1;
+const HEADER_BYTES = 512;
+// A read can cross the keeper's one write, but not twice running.
+const READ_TRIES = 3;
+
+type Span = [start: number, end: number];
+
+interface Header {
+  version: number;
+  generation: number;
+  bootId: string;
+  pid?: number;
+  end?: { reason: number; code: number; signal: number; timedOut: boolean; startedAt: number; finishedAt: number };
+  output?: [Span, Span];
+}
+
+function readAt(fd: number, position: number, count: number): Buffer {
+  const bytes = Buffer.allocUnsafe(count);
+  return bytes.subarray(0, fs.readSync(fd, bytes, 0, count, position));
+}
+
+function parseHeader(bytes: Buffer): Header | undefined {
+  try {
+    const header = JSON.parse(bytes.toString()) as Header;
+    return Number.isInteger(header.version) && Number.isInteger(header.generation) ? header : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function readHeader(fd: number, path: string): Header | undefined {
+  for (let tries = 0; tries < READ_TRIES; tries++) {
+    const bytes = readAt(fd, 0, HEADER_BYTES);
+    if (!bytes[0]) return undefined; // only reserved so far
+    const header = parseHeader(bytes);
+    if (header && header.version > STATE_VERSION) {
+      throw new HoldfastError("unsupported", `${quoted(path)} is from a newer Holdfast. Upgrade.`);
+    }
+    if (header) return header;
+  }
+  throw new HoldfastError(
+    "corrupt",
+    `${quoted(path)} is damaged. If the box is not running, delete that file: the box's own files are kept.`,
+  );
+}
+
+function withHeader<T>(folder: string, use: (header: Header, fd: number) => T): T | undefined {
+  const path = `${folder}/state`;
+  let fd: number | undefined;
+  try {
+    fd = unless(["ENOENT"], () => fs.openSync(path, "r"));
+    if (fd === undefined) return undefined;
+    const header = readHeader(fd, path);
+    return header && use(header, fd);
+  } catch (error) {
+    throw explained(`read ${quoted(path)}`, error);
+  } finally {
+    if (fd !== undefined) fs.closeSync(fd);
+  }
+}
+
+function toObservation({ generation, end, pid = 0, bootId: bootedIn }: Header): Observation {
+  if (end) {
+    const ending = {
+      reason: stopReason(end.reason) ?? "killed",
+      exit: exitStatus(end.code, end.signal, end.timedOut),
+      startedAt: timeOf(end.startedAt),
+      finishedAt: timeOf(end.finishedAt),
+    };
+    return { generation, ending };
+  }
+  if (bootedIn === bootId()) return { generation, ending: null, pid: pid || null };
+  return { generation, ending: { reason: "lost", exit: null, startedAt: null, finishedAt: null } };
+}
+
+export function readObservation(folder: string): Observation | null {
+  return withHeader(folder, toObservation) ?? null;
+}
+
+export function readLastOutput(folder: string, generation: number): Record<StreamName, Tail> | undefined {
+  return withHeader(folder, (header, fd) => {
+    if (header.generation !== generation || !header.output) return undefined;
+    let position = HEADER_BYTES;
+    const next = ([start, end]: Span): Tail => {
+      const bytes = readAt(fd, position, Math.max(0, Math.min(end - start, RING_BYTES)));
+      position += bytes.length;
+      return { start, bytes };
+    };
+    return { stdout: next(header.output[0]), stderr: next(header.output[1]) };
+  });
+}

@@ -1,0 +1,178 @@
+// Records as files, shared between processes with no lock that a killed one could leave behind.
+//
+// A record is a folder named for its box. It holds `REVISION.json`, and an empty `REVISION.head` that says which
+// revision counts. Renaming a whole folder into place claims a name, and renaming the head is a compare-and-swap:
+// only one writer finds the old head there.
+import * as fs from "node:fs";
+import { dirname } from "node:path";
+import { promisify } from "node:util";
+import { HoldfastError } from "../api/errors.ts";
+import { errorCode, errorMessage, explained, unless } from "../support/failures.ts";
+import { quoted, randomId } from "../support/text.ts";
+import type { BoxRecord, BoxStore, Page, Stored } from "./store.ts";
+
+const RECORD_VERSION = 1;
+const PAGE_RECORDS = 1000;
+const MAX_READ_TRIES = 100;
+const HEAD = ".head";
+
+async function sync(...paths: string[]): Promise<void> {
+  const fsync = promisify(fs.fsync);
+  for (const path of paths) {
+    const fd = unless(["ENOENT"], () => fs.openSync(path, "r"));
+    if (fd !== undefined) await fsync(fd).finally(() => fs.closeSync(fd));
+  }
+}
+
+// A box that is removed when it ends does not survive a crash of the machine either.
+function isDurable(record: BoxRecord): boolean {
+  return !record.spec.autoRemove;
+}
+
+function writeBody(path: string, record: BoxRecord): void {
+  fs.writeFileSync(path, `${JSON.stringify({ version: RECORD_VERSION, ...record })}\n`, { mode: 0o600, flag: "wx" });
+}
+
+function damaged(folder: string): HoldfastError {
+  return new HoldfastError(
+    "corrupt",
+    `The record in ${quoted(folder)} is damaged. Restore that folder from a backup, or delete it to free the name.`,
+  );
+}
+
+function parse(text: string, folder: string): BoxRecord {
+  let parsed: (BoxRecord & { version: unknown }) | undefined;
+  try {
+    parsed = JSON.parse(text);
+  } catch {
+    // The parser's message would quote the text, which may hold secrets.
+  }
+  if (typeof parsed?.version !== "number") throw damaged(folder);
+  const { version, ...record } = parsed;
+  if (version > RECORD_VERSION) {
+    throw new HoldfastError("unsupported", `The record in ${quoted(folder)} is from a newer Holdfast. Upgrade.`);
+  }
+  // The id becomes part of a path.
+  if (!/^[0-9a-f]{12}$/.test(record.id) || !record.spec?.user || !record.intent?.wanted) throw damaged(folder);
+  return record;
+}
+
+function removeFolder(folder: string): void {
+  for (const name of fs.readdirSync(folder)) unless(["ENOENT"], () => fs.unlinkSync(`${folder}/${name}`));
+  fs.rmdirSync(folder);
+}
+
+export class FileStore implements BoxStore {
+  readonly #root: string;
+
+  constructor(root: string) {
+    this.#root = root;
+  }
+
+  #folderOf({ scope, name }: Pick<BoxRecord, "scope" | "name">): string {
+    return `${this.#root}/${scope}/${name}`;
+  }
+
+  async create(record: BoxRecord): Promise<Stored | null> {
+    const [folder, revision] = [this.#folderOf(record), randomId()];
+    const draft = this.#folderOf({ scope: record.scope, name: `.new-${revision}` });
+    try {
+      fs.mkdirSync(draft, { recursive: true, mode: 0o700 });
+      writeBody(`${draft}/${revision}.json`, record);
+      fs.writeFileSync(`${draft}/${revision}${HEAD}`, "");
+      if (isDurable(record)) await sync(`${draft}/${revision}.json`);
+      if (!this.#claim(draft, folder)) {
+        removeFolder(draft);
+        return null;
+      }
+      if (isDurable(record)) await sync(folder, dirname(folder));
+      return { record, revision };
+    } catch (error) {
+      if (fs.existsSync(draft)) removeFolder(draft);
+      throw explained(`record the box in ${quoted(this.#root)}`, error);
+    }
+  }
+
+  #claim(draft: string, folder: string): boolean {
+    for (let tries = 0; tries < MAX_READ_TRIES; tries++) {
+      try {
+        fs.renameSync(draft, folder);
+        return true;
+      } catch (error) {
+        if (errorCode(error) !== "ENOTEMPTY" && errorCode(error) !== "EEXIST") throw error;
+      }
+      const names = unless(["ENOENT"], () => fs.readdirSync(folder)) ?? [];
+      if (names.some((name) => name.endsWith(HEAD))) return false;
+      // With no head, these are what a deletion has yet to clear. No other record has files of the same names.
+      for (const name of names) unless(["ENOENT"], () => fs.unlinkSync(`${folder}/${name}`));
+    }
+    return false;
+  }
+
+  async get(scope: string, name: string): Promise<Stored | null> {
+    const folder = this.#folderOf({ scope, name });
+    try {
+      for (let tries = 0; tries < MAX_READ_TRIES; tries++) {
+        const head = unless(["ENOENT"], () => fs.readdirSync(folder))?.find((entry) => entry.endsWith(HEAD));
+        if (!head) return null;
+        const revision = head.slice(0, -HEAD.length);
+        // It is gone if a writer has just replaced it.
+        const text = unless(["ENOENT"], () => fs.readFileSync(`${folder}/${revision}.json`, "utf8"));
+        if (text !== undefined) return { record: { ...parse(text, folder), scope, name }, revision };
+      }
+    } catch (error) {
+      throw explained(`read the record in ${quoted(folder)}`, error);
+    }
+    throw damaged(folder);
+  }
+
+  async page(scope: string, after: string | null): Promise<Page> {
+    let names: string[];
+    try {
+      names = unless(["ENOENT"], () => fs.readdirSync(`${this.#root}/${scope}`)) ?? [];
+    } catch (error) {
+      throw explained(`list the boxes in ${quoted(this.#root)}`, error);
+    }
+    const rest = names.filter((name) => !name.startsWith(".") && (after === null || name > after)).sort();
+    const items: Stored[] = [];
+    for (const name of rest.slice(0, PAGE_RECORDS)) {
+      // One bad record must not hide all the others.
+      const stored = await this.get(scope, name).catch((error) => process.emitWarning(errorMessage(error)));
+      if (stored) items.push(stored);
+    }
+    return { items, next: rest.length > PAGE_RECORDS ? (rest[PAGE_RECORDS - 1] ?? null) : null };
+  }
+
+  async swap(stored: Stored, record: BoxRecord): Promise<Stored | null> {
+    const [folder, revision] = [this.#folderOf(record), randomId()];
+    const body = `${folder}/${revision}.json`;
+    try {
+      writeBody(body, record);
+      if (isDurable(record)) await sync(body);
+      fs.renameSync(`${folder}/${stored.revision}${HEAD}`, `${folder}/${revision}${HEAD}`);
+    } catch (error) {
+      fs.rmSync(body, { force: true });
+      if (errorCode(error) !== "ENOENT") throw explained(`update the record in ${quoted(folder)}`, error);
+      unless(["ENOENT", "ENOTEMPTY"], () => fs.rmdirSync(folder)); // the draft may have held up a deletion
+      return null;
+    }
+    if (isDurable(record)) await sync(folder);
+    unless(["ENOENT"], () => fs.unlinkSync(`${folder}/${stored.revision}.json`));
+    return { record, revision };
+  }
+
+  async delete({ record, revision }: Stored): Promise<void> {
+    const folder = this.#folderOf(record);
+    try {
+      const names = fs.readdirSync(folder);
+      // Taking the head away is the deletion. From then on the name may be claimed again, so only known files go.
+      fs.unlinkSync(`${folder}/${revision}${HEAD}`);
+      for (const name of names) {
+        if (!name.endsWith(HEAD)) unless(["ENOENT"], () => fs.unlinkSync(`${folder}/${name}`));
+      }
+      unless(["ENOTEMPTY"], () => fs.rmdirSync(folder));
+    } catch (error) {
+      if (errorCode(error) !== "ENOENT") throw explained(`delete the record in ${quoted(folder)}`, error);
+    }
+  }
+}

@@ -1,0 +1,40 @@
+import { mkdirSync, realpathSync, statSync } from "node:fs";
+import { homedir } from "node:os";
+import { resolve } from "node:path";
+import { HoldfastError } from "../api/errors.ts";
+import { errorMessage, explained, unless } from "../support/failures.ts";
+import { quoted } from "../support/text.ts";
+
+export function defaultHome(): string {
+  const { HOLDFAST_HOME, XDG_DATA_HOME } = process.env;
+  if (HOLDFAST_HOME) return resolve(HOLDFAST_HOME);
+  return `${XDG_DATA_HOME?.startsWith("/") ? XDG_DATA_HOME : `${homedir()}/.local/share`}/holdfast`;
+}
+
+/** Makes the home if need be, and returns its real path. */
+export function openHome(path: string): string {
+  let home: string;
+  try {
+    home = unless(["ENOENT"], () => realpathSync.native(path)) ?? makeHome(path);
+  } catch (error) {
+    const cause = errorMessage(explained(`use ${quoted(path)} for Holdfast's state`, error));
+    throw new HoldfastError("io", `${cause} Set HOLDFAST_HOME to a folder that you can write to.`, { cause: error });
+  }
+  const stats = statSync(home);
+  if (!stats.isDirectory()) {
+    throw new HoldfastError("io", `${quoted(home)} is not a folder. Move it, or set HOLDFAST_HOME to a folder.`);
+  }
+  // Its owner could swap the keeper for any program. Root's folders, such as a sticky one under /tmp, are no such risk.
+  if (stats.uid !== 0 && stats.uid !== process.geteuid?.()) {
+    throw new HoldfastError(
+      "permission_denied",
+      `${quoted(home)} belongs to another user. Run Holdfast as that user, or set HOLDFAST_HOME to a folder of your own.`,
+    );
+  }
+  return home;
+}
+
+function makeHome(path: string): string {
+  mkdirSync(path, { recursive: true, mode: 0o700 });
+  return realpathSync.native(path);
+}

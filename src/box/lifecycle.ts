@@ -1,0 +1,259 @@
+// The life of a box, written once over a store and a driver: record the intent, then act.
+import { HoldfastError } from "../api/errors.ts";
+import type { BoxInfo } from "../api/types.ts";
+import { killedStatus } from "../keeper/messages.ts";
+import type { Remains, Route } from "../keeper/process.ts";
+import { MAIN_PROCESS_ID, Phase } from "../keeper/protocol.ts";
+import { abortable, ignore, mapLimited, sleep, stayingAlive, within } from "../support/async.ts";
+import { errorCode } from "../support/failures.ts";
+import { quoted, randomId } from "../support/text.ts";
+import type { Backend, BootOptions, BoxRef, FilesLease, Found } from "./backend.ts";
+import { Booter } from "./booter.ts";
+import { mainCommand } from "./commands.ts";
+import { describe, removedError, unknownError } from "./describe.ts";
+import type { Driver } from "./driver.ts";
+import { endOf, Lookout, nullIfLost, type Sighting, unrecordedEnd } from "./lookout.ts";
+import { BOXES_AT_ONCE, defaultName, Registry } from "./registry.ts";
+import { resolveSpec } from "./resolve.ts";
+import type { CreateRequest } from "./spec.ts";
+import type { BoxRecord, BoxStore, Intent } from "./store.ts";
+
+// Past its grace period a keeper kills the box itself. This is for one that cannot.
+const STOP_OVERRUN_MS = 5000;
+// Whoever closes a runtime is usually about to exit.
+const CLOSE_GRACE_MS = 2000;
+// A box that has not booted has nothing to watch.
+const UNSTARTED_POLL_MS = 50;
+
+export function closedError(): HoldfastError {
+  return new HoldfastError("closed", "This runtime has been closed. Open a new one.");
+}
+
+export class Lifecycle implements Backend {
+  readonly #driver: Driver;
+  readonly #lookout: Lookout;
+  readonly #registry: Registry;
+  readonly #booter: Booter;
+  /** The boxes that end with this process. Generation 0 is a throwaway box that has not booted. */
+  readonly #owned = new Map<string, { box: BoxRef; generation: number }>();
+  readonly #underWay = new Set<Promise<unknown>>();
+
+  constructor(scope: string, store: BoxStore, driver: Driver) {
+    this.#driver = driver;
+    this.#lookout = new Lookout(driver);
+    this.#registry = new Registry(scope, store, driver, this.#lookout);
+    this.#booter = new Booter(this.#registry, driver, (...boot) => this.#onBoot(...boot));
+  }
+
+  async create(request: CreateRequest): Promise<BoxRef> {
+    const spec = resolveSpec(request);
+    this.#driver.check(spec);
+    const id = randomId();
+    const record: BoxRecord = {
+      id,
+      scope: this.#registry.scope,
+      name: request.name ?? defaultName(id),
+      createdAt: new Date().toISOString(),
+      spec,
+      intent: { wanted: "created", generation: 0, detach: spec.detach },
+    };
+    await this.#registry.add(record);
+    if (spec.autoRemove && !spec.detach) this.#owned.set(id, { box: record, generation: 0 });
+    return record;
+  }
+
+  find(nameOrId: string): Promise<Found | null> {
+    return this.#registry.find(nameOrId);
+  }
+
+  list(labels: Record<string, string>): Promise<BoxInfo[]> {
+    return this.#registry.list(labels);
+  }
+
+  async inspect(box: BoxRef): Promise<BoxInfo> {
+    const farewell = this.#registry.farewell(box.id);
+    if (farewell) return farewell;
+    const { record } = await this.#registry.load(box);
+    const seen = await this.#registry.look(record);
+    return this.#registry.farewell(box.id) ?? describe(record, seen);
+  }
+
+  prepare(box: BoxRef, { detach = box.spec.detach }: BootOptions): Promise<number> {
+    return this.#track(this.#booter.bringUp(box, detach));
+  }
+
+  async start(box: BoxRef, options: BootOptions): Promise<number> {
+    return this.#runMain(box, await this.prepare(box, options));
+  }
+
+  async #runMain(box: BoxRef, generation: number): Promise<number> {
+    const connection = await this.#lookout.connect(box.id, generation);
+    if ((await connection?.start(mainCommand(box.spec)).catch(nullIfLost))?.startedAt) return generation;
+    // It may have run to its end already, on someone else's word.
+    const seen = await this.#lookout.look(box.id);
+    if (seen.generation !== generation || (seen.kind === "ended" && seen.ending.startedAt)) return generation;
+    throw new HoldfastError("not_running", `Box ${quoted(box.name)} ended before its command ran. Start it again.`);
+  }
+
+  // The next generation is recorded first, so that nobody sweeps an autoRemove box away between the two.
+  async restart(box: BoxRef, graceMs: number, options: BootOptions): Promise<number> {
+    let next = { generation: 0, detach: false };
+    const seen = await this.#intend(box, (intent, { kind, generation }) => {
+      // One that is up keeps its hold on life, unless the caller asks for more.
+      const detach = options.detach ?? (box.spec.detach || (kind === "live" && intent.detach));
+      next = { generation: Math.max(intent.generation, generation + 1), detach };
+      return { wanted: "up", ...next };
+    });
+    await this.#halt(box, seen, graceMs);
+    return this.#runMain(box, await this.#track(this.#booter.bringUp(box, next.detach, next.generation)));
+  }
+
+  async stop(box: BoxRef, graceMs: number): Promise<number | null> {
+    if (this.#registry.farewell(box.id)) return null;
+    const seen = await this.#intend(box, (intent, { kind, generation }) => {
+      const over = kind !== "live" && kind !== "unknown" && generation >= intent.generation;
+      return intent.wanted === "up" && !over ? { ...intent, wanted: "stopped", graceMs } : null;
+    });
+    const stopped = await this.#halt(box, seen, graceMs);
+    if (box.spec.autoRemove) await this.#registry.sweep(box, await this.#lookout.look(box.id));
+    return stopped ? seen.generation : null;
+  }
+
+  /** Records what `decide` asks for, if anything, and returns the sighting that it went by. */
+  async #intend(box: BoxRef, decide: (intent: Intent, seen: Sighting) => Intent | null): Promise<Sighting> {
+    for (;;) {
+      const stored = await this.#registry.load(box);
+      const seen = await this.#registry.look(stored.record);
+      if (seen.kind === "unknown" && !seen.silent) throw unknownError(box.name, seen.problem);
+      const intent = decide(stored.record.intent, seen);
+      if (!intent || (await this.#registry.intend(stored, intent))) return seen;
+    }
+  }
+
+  /** Returns whether it was this that ended the box. */
+  async #halt({ id }: BoxRef, seen: Sighting, graceMs: number): Promise<boolean> {
+    if (seen.kind === "none" || seen.kind === "ended") return false;
+    if (seen.kind === "live") {
+      const connection = await this.#lookout.connect(id, seen.generation);
+      const stopping = async () => {
+        const asked = await connection?.stop(graceMs).catch(nullIfLost);
+        await connection?.ended();
+        return asked?.reason === "stopped";
+      };
+      const stopped = await within(graceMs + STOP_OVERRUN_MS, stopping());
+      if (stopped !== undefined) {
+        await this.#registry.hasLeft(id, seen.generation);
+        return stopped;
+      }
+    }
+    await this.#driver.kill(id, seen.generation);
+    return true;
+  }
+
+  async kill(box: BoxRef): Promise<void> {
+    const { record } = await this.#registry.load(box);
+    await this.#driver.kill(box.id, record.intent.generation);
+    await this.#registry.sweep(box, await this.#lookout.look(box.id));
+  }
+
+  async wait(box: BoxRef, signal: AbortSignal | undefined): Promise<BoxInfo> {
+    for (;;) {
+      signal?.throwIfAborted();
+      const stored = await this.#registry.read(box);
+      if (!stored || stored.record.intent.wanted === "removed") {
+        if (stored) await this.#registry.erase(stored);
+        const farewell = this.#registry.farewell(box.id);
+        if (farewell) return farewell;
+        throw removedError(box.name);
+      }
+      const seen = await stayingAlive(abortable(this.#untilEnded(stored.record), signal));
+      const info = describe(stored.record, seen);
+      if (info.status === "stopped") {
+        if (!(await this.#registry.sweep(box, seen))) await this.#registry.hasLeft(box.id, seen.generation);
+        return info;
+      }
+      if (seen.kind === "unknown" && !seen.silent) throw unknownError(box.name, seen.problem);
+      if (!this.#registry.farewell(box.id)) await sleep(UNSTARTED_POLL_MS);
+    }
+  }
+
+  /** Waits only for a box that is up. */
+  async #untilEnded(record: BoxRecord): Promise<Sighting> {
+    const seen = await this.#registry.look(record);
+    if (seen.kind !== "live") return seen;
+    const last = await seen.connection.ended();
+    if (last) return endOf(last);
+    const after = await this.#lookout.look(record.id);
+    // If it has been removed or has booted again, the record of the kill is gone.
+    return after.kind === "unknown" || after.generation === seen.generation ? after : unrecordedEnd(seen.generation);
+  }
+
+  async remove(box: BoxRef, force: boolean): Promise<void> {
+    for (let stored = await this.#registry.read(box); stored; stored = await this.#registry.read(box)) {
+      if (!force && stored.record.intent.wanted !== "removed") {
+        const seen = await this.#registry.look(stored.record);
+        if (seen.kind === "unknown") throw unknownError(box.name, seen.problem);
+        if (seen.kind === "live" && seen.state.phase !== Phase.prepared) {
+          throw new HoldfastError("running", `Box ${quoted(box.name)} is running. Stop it first, or force the removal.`);
+        }
+      }
+      if (await this.#registry.erase(stored)) break;
+    }
+    this.#owned.delete(box.id);
+  }
+
+  route({ id }: BoxRef, generation: number): Route {
+    const remains = async (processId: string): Promise<Remains> => {
+      const observed = processId === MAIN_PROCESS_ID ? await this.#driver.observe(id) : null;
+      if (observed?.generation !== generation) return { exit: killedStatus() };
+      return { exit: observed.ending?.exit ?? killedStatus(), output: await this.#driver.lastOutput(id, generation) };
+    };
+    // A Unix socket is lost only when one of its ends dies, so the keeper need not wait for this client.
+    return { holdMs: 0, connect: () => this.#lookout.connect(id, generation), remains };
+  }
+
+  async leaseFiles(box: BoxRef): Promise<FilesLease> {
+    const reached = await this.#booter.reachFiles(box);
+    return typeof reached === "number" ? { route: this.route(box, reached), release: async () => {} } : reached;
+  }
+
+  #onBoot(box: BoxRef, generation: number, detach: boolean): void {
+    const ownership = { box, generation };
+    if (detach) this.#owned.delete(box.id);
+    else this.#owned.set(box.id, ownership);
+    const tidy = async () => {
+      // If this fails, the next client to list or get the box sweeps it.
+      if (box.spec.autoRemove) await this.#registry.sweep(box, await this.#lookout.look(box.id)).catch(ignore);
+      if (this.#owned.get(box.id) === ownership) this.#owned.delete(box.id);
+    };
+    this.#driver.watch(box.id, generation).then(tidy).catch(ignore);
+  }
+
+  #track<T>(work: Promise<T>): Promise<T> {
+    this.#underWay.add(work);
+    return work.finally(() => this.#underWay.delete(work));
+  }
+
+  async release(box: BoxRef): Promise<void> {
+    const generation = this.#owned.get(box.id)?.generation;
+    const intent = generation === undefined ? undefined : (await this.#registry.read(box))?.record.intent;
+    // Someone else may have started it since.
+    if (!intent || (intent.generation !== generation && !intent.bootFailure)) return;
+    try {
+      if (generation === 0 || intent.wanted === "removed") await this.remove(box, true);
+      else await this.stop(box, CLOSE_GRACE_MS);
+    } catch (error) {
+      if (errorCode(error) !== "not_found") throw error;
+    }
+  }
+
+  async close(): Promise<void> {
+    await Promise.allSettled(this.#underWay);
+    const failures: unknown[] = [];
+    await mapLimited([...this.#owned.values()], 8 * BOXES_AT_ONCE, ({ box }) =>
+      this.release(box).catch((error) => failures.push(error)),
+    );
+    this.#lookout.close(closedError());
+    if (failures.length > 0) throw failures[0];
+  }
+}

@@ -1,0 +1,138 @@
+// Finds out how boxes are doing, and keeps the connections to their keepers.
+import { KeeperConnection, LinkLost } from "../keeper/connection.ts";
+import { type KeeperState, killedStatus } from "../keeper/messages.ts";
+import { Phase } from "../keeper/protocol.ts";
+import { sleep, within } from "../support/async.ts";
+import { errorMessage } from "../support/failures.ts";
+import type { Driver, Ending } from "./driver.ts";
+
+// A keeper answers in microseconds. Only a stopped one, or a badly starved machine, takes this long.
+const ANSWER_PATIENCE_MS = 5000;
+// Reconnecting takes about 0.2 ms, so keeping more would only use up descriptors.
+const MAX_IDLE_CONNECTIONS = 256;
+// Each look again is for a change that came in the middle of the last one.
+const MAX_LOOKS = 50;
+
+export type Sighting =
+  | { kind: "none"; generation: 0 }
+  | { kind: "live"; generation: number; pid: number | null; connection: KeeperConnection; state: KeeperState }
+  | { kind: "ended"; generation: number; ending: Ending }
+  /** `silent`: its keeper is there, and may yet answer. */
+  | { kind: "unknown"; generation: number; problem: string; silent: boolean };
+
+export const NEVER_BOOTED: Sighting = { kind: "none", generation: 0 };
+
+export function endOf({ generation, reason, exit, startedAt, finishedAt }: KeeperState): Sighting {
+  return { kind: "ended", generation, ending: { reason: reason ?? "killed", exit, startedAt, finishedAt } };
+}
+
+/** For a box that went with no record of how, which only a kill does. */
+export function unrecordedEnd(generation: number): Sighting {
+  const ending: Ending = { reason: "killed", exit: killedStatus(), startedAt: null, finishedAt: null };
+  return { kind: "ended", generation, ending };
+}
+
+export class Lookout {
+  readonly #driver: Driver;
+  /** Least recently used first. */
+  readonly #connections = new Map<string, KeeperConnection>();
+  readonly #dialling = new Map<string, Promise<KeeperConnection | null>>();
+  #closedWith: Error | undefined;
+
+  constructor(driver: Driver) {
+    this.#driver = driver;
+  }
+
+  async look(id: string): Promise<Sighting> {
+    try {
+      for (let looks = 0; looks < MAX_LOOKS; looks++) {
+        const sighting = await this.#lookOnce(id);
+        if (sighting) return sighting;
+        if (looks > 1) await sleep(looks);
+      }
+      return { kind: "unknown", generation: 0, problem: "Its keeper keeps hanging up.", silent: true };
+    } catch (error) {
+      if (this.#closedWith) throw this.#closedWith;
+      return { kind: "unknown", generation: 0, problem: errorMessage(error), silent: false };
+    }
+  }
+
+  async #lookOnce(id: string): Promise<Sighting | undefined> {
+    const observed = await this.#driver.observe(id);
+    if (!observed) return NEVER_BOOTED;
+    const { generation } = observed;
+    if (observed.ending) return { kind: "ended", generation, ending: observed.ending };
+
+    const connection = await this.#link(id);
+    if (!connection) {
+      const again = await this.#driver.observe(id);
+      return again?.generation === generation && !again.ending ? unrecordedEnd(generation) : undefined;
+    }
+    const state = await within(ANSWER_PATIENCE_MS, settledState(connection));
+    if (state === undefined) return { kind: "unknown", generation, problem: "Its keeper does not answer.", silent: true };
+    if (state?.generation !== generation) return undefined;
+    return state.phase === Phase.ended ? endOf(state) : { kind: "live", generation, pid: observed.pid, connection, state };
+  }
+
+  /** Null once that generation's keeper has gone. */
+  async connect(id: string, generation: number): Promise<KeeperConnection | null> {
+    for (let looks = 0; looks < MAX_LOOKS; looks++) {
+      const connection = await this.#link(id);
+      if (!connection) return null;
+      const state = connection.state ?? (await connection.status().catch(nullIfLost));
+      if (state && state.generation >= generation) return state.generation === generation ? connection : null;
+      connection.close(); // an earlier keeper's, whose hang-up has not been noticed yet
+    }
+    throw new LinkLost();
+  }
+
+  close(reason: Error): void {
+    this.#closedWith = reason;
+    for (const connection of this.#connections.values()) connection.close(reason);
+  }
+
+  async #link(id: string): Promise<KeeperConnection | null> {
+    if (this.#closedWith) throw this.#closedWith;
+    const known = this.#connections.get(id);
+    if (known?.isOpen) return this.#keep(id, known);
+    let dialling = this.#dialling.get(id);
+    if (!dialling) {
+      dialling = this.#dial(id).finally(() => this.#dialling.delete(id));
+      this.#dialling.set(id, dialling);
+    }
+    return dialling;
+  }
+
+  async #dial(id: string): Promise<KeeperConnection | null> {
+    const stream = await this.#driver.dial(id);
+    if (!stream) return null;
+    const connection = new KeeperConnection(stream);
+    if (this.#closedWith) connection.close(this.#closedWith);
+    void connection.closed.then(() => {
+      if (this.#connections.get(id) === connection) this.#connections.delete(id);
+    });
+    for (const [otherId, other] of this.#connections) {
+      if (this.#connections.size < MAX_IDLE_CONNECTIONS) break;
+      if (other.isIdle && this.#connections.delete(otherId)) other.close();
+    }
+    return this.#keep(id, connection);
+  }
+
+  #keep(id: string, connection: KeeperConnection): KeeperConnection {
+    this.#connections.delete(id);
+    this.#connections.set(id, connection);
+    return connection;
+  }
+}
+
+export function nullIfLost(error: unknown): null {
+  if (error instanceof LinkLost) return null;
+  throw error;
+}
+
+/** A box whose main command has exited is moments from its end, and must not be taken for running. */
+async function settledState(connection: KeeperConnection): Promise<KeeperState | null> {
+  const state = await connection.status().catch(nullIfLost);
+  if (state?.phase !== Phase.stopping || state.reason === "stopped") return state;
+  return (await connection.ended()) ?? null;
+}

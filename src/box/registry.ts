@@ -1,0 +1,168 @@
+// The boxes of one scope: their records, what is seen of them, and their removal.
+import { HoldfastError } from "../api/errors.ts";
+import type { BoxInfo } from "../api/types.ts";
+import { ignore, mapLimited, within } from "../support/async.ts";
+import { errorCode, errorMessage, invalid } from "../support/failures.ts";
+import { quoted } from "../support/text.ts";
+import type { BoxRef, Found } from "./backend.ts";
+import { describe, removedError } from "./describe.ts";
+import type { Driver } from "./driver.ts";
+import { type Lookout, NEVER_BOOTED, type Sighting } from "./lookout.ts";
+import { isBoxName } from "./spec.ts";
+import type { BoxRecord, BoxStore, Intent, Stored } from "./store.ts";
+
+// An ended keeper goes within milliseconds, unless a reader that has stalled keeps it.
+const LEAVING_PATIENCE_MS = 500;
+const MAX_FAREWELLS = 1024;
+export const BOXES_AT_ONCE = 32;
+
+export function defaultName(id: string): string {
+  return `box-${id}`;
+}
+
+export class Registry {
+  readonly scope: string;
+  readonly #store: BoxStore;
+  readonly #driver: Driver;
+  readonly #lookout: Lookout;
+  readonly #erasing = new Map<string, Promise<void>>();
+  readonly #farewells = new Map<string, BoxInfo>();
+
+  constructor(scope: string, store: BoxStore, driver: Driver, lookout: Lookout) {
+    this.scope = scope;
+    this.#store = store;
+    this.#driver = driver;
+    this.#lookout = lookout;
+  }
+
+  async add(record: BoxRecord): Promise<void> {
+    if (await this.#store.create(record)) return;
+    // The name may be held by a box that only waits to be swept away.
+    const holder = await this.#store.get(this.scope, record.name);
+    if (!(holder && (await this.#settle(holder))) && (await this.#store.create(record))) return;
+    throw new HoldfastError(
+      "already_exists",
+      `A box named ${quoted(record.name)} already exists. Use it, remove it, or choose another name.`,
+    );
+  }
+
+  /** Null once it is gone. Another box may have its name by then. */
+  async read(box: BoxRef): Promise<Stored | null> {
+    const stored = await this.#store.get(this.scope, box.name);
+    return stored?.record.id === box.id ? stored : null;
+  }
+
+  async load(box: BoxRef): Promise<Stored> {
+    const stored = await this.read(box);
+    if (!stored || stored.record.intent.wanted === "removed") throw removedError(box.name);
+    return stored;
+  }
+
+  async look({ id, intent }: BoxRecord): Promise<Sighting> {
+    return intent.generation === 0 ? NEVER_BOOTED : this.#lookout.look(id);
+  }
+
+  /** Null if someone else changed the record first. */
+  async intend(stored: Stored, intent: Intent): Promise<Stored | null> {
+    try {
+      return await this.#store.swap(stored, { ...stored.record, intent });
+    } catch (error) {
+      // Stopping and removing are how people get space back, so they must work without any.
+      const full = ["ENOSPC", "EDQUOT"].includes(errorCode((error as Error).cause) ?? "");
+      if (full && intent.wanted !== "up") return stored;
+      throw error;
+    }
+  }
+
+  async find(nameOrId: string): Promise<Found | null> {
+    if (!isBoxName(nameOrId)) return null;
+    let stored = await this.#store.get(this.scope, nameOrId);
+    if (!stored && /^[0-9a-f]{4,12}$/.test(nameOrId)) stored = await this.#findById(nameOrId);
+    const info = stored && (await this.#settle(stored));
+    return stored && info && { ref: stored.record, info };
+  }
+
+  async #findById(prefix: string): Promise<Stored | null> {
+    const unnamed = await this.#store.get(this.scope, defaultName(prefix));
+    if (unnamed?.record.id === prefix) return unnamed;
+    const matches = (await this.#all()).filter(({ record }) => record.id.startsWith(prefix));
+    if (matches.length > 1) throw invalid(`${matches.length} boxes have an id that starts ${prefix}. Give more of it.`);
+    return matches[0] ?? null;
+  }
+
+  async #all(): Promise<Stored[]> {
+    const all: Stored[] = [];
+    let after: string | null = null;
+    do {
+      const page = await this.#store.page(this.scope, after);
+      all.push(...page.items);
+      after = page.next;
+    } while (after !== null);
+    return all;
+  }
+
+  /** Oldest first. */
+  async list(labels: Record<string, string>): Promise<BoxInfo[]> {
+    const wanted = Object.entries(labels);
+    const matching = (await this.#all()).filter(({ record }) =>
+      wanted.every(([key, value]) => record.spec.labels[key] === value),
+    );
+    const infos = await mapLimited(matching, BOXES_AT_ONCE, (stored) =>
+      this.#settle(stored).catch((error) => process.emitWarning(errorMessage(error))),
+    );
+    return infos.filter((info) => !!info).sort((a, b) => Date.parse(a.createdAt) - Date.parse(b.createdAt));
+  }
+
+  /** Finishes whatever a client that died left half done. Null if that was the box's removal. */
+  async #settle(stored: Stored): Promise<BoxInfo | null> {
+    const { record } = stored;
+    const { wanted, generation, graceMs = 0 } = record.intent;
+    if (wanted === "removed") {
+      await this.erase(stored);
+      return null;
+    }
+    const seen = await this.look(record);
+    if (seen.kind === "live" && wanted === "stopped" && seen.generation === generation && !seen.state.reason) {
+      await seen.connection.stop(graceMs).catch(ignore);
+    }
+    return (await this.sweep(record, seen)) ? null : describe(record, seen);
+  }
+
+  /** Whether nothing runs of that generation any more, after a short wait for that. */
+  async hasLeft(id: string, generation: number): Promise<boolean> {
+    const left = this.#driver.watch(id, generation).then(() => true);
+    return (await within(LEAVING_PATIENCE_MS, left)) ?? false;
+  }
+
+  /** Removes an autoRemove box that has ended, unless a reader still needs it or it is to start again. */
+  async sweep(box: BoxRef, seen: Sighting): Promise<boolean> {
+    if (!box.spec.autoRemove || seen.kind !== "ended" || !(await this.hasLeft(box.id, seen.generation))) return false;
+    for (;;) {
+      const stored = await this.read(box);
+      if (!stored) return true;
+      if (stored.record.intent.generation > seen.generation && !stored.record.intent.bootFailure) return false;
+      this.#farewells.set(box.id, describe(stored.record, seen));
+      if (this.#farewells.size > MAX_FAREWELLS) this.#farewells.delete(this.#farewells.keys().next().value ?? "");
+      if (await this.erase(stored)) return true;
+    }
+  }
+
+  /** How a box ended, if it was swept away from here. Its handles may not have asked yet. */
+  farewell(id: string): BoxInfo | undefined {
+    return this.#farewells.get(id);
+  }
+
+  /** False if someone else changed the record first. */
+  async erase(stored: Stored): Promise<boolean> {
+    const { id, intent } = stored.record;
+    const doomed = intent.wanted === "removed" ? stored : await this.intend(stored, { ...intent, wanted: "removed" });
+    if (!doomed) return false;
+    let erasing = this.#erasing.get(id);
+    if (!erasing) {
+      erasing = this.#driver.destroy(id).then(() => this.#store.delete(doomed));
+      this.#erasing.set(id, erasing);
+    }
+    await erasing.finally(() => this.#erasing.delete(id));
+    return true;
+  }
+}

@@ -1,0 +1,51 @@
+// Fills a request's defaults from this machine and this process.
+import { realpathSync } from "node:fs";
+import { HoldfastError } from "../api/errors.ts";
+import type { Mount } from "../api/types.ts";
+import { systemUser } from "../image/system/identity.ts";
+import { resolveSystemImage } from "../image/system/system.ts";
+import { errorCode, explained, invalid } from "../support/failures.ts";
+import { quoted } from "../support/text.ts";
+import type { BoxSpec, CreateRequest } from "./spec.ts";
+
+// Under what one frame carries, and over what Linux lets one program start with by default.
+const MAX_SPEC_BYTES = 3 * 1024 * 1024;
+
+function withRealSource(mount: Required<Mount>): Required<Mount> {
+  try {
+    return { ...mount, source: realpathSync.native(mount.source) };
+  } catch (error) {
+    if (errorCode(error) !== "ENOENT") throw explained(`mount ${quoted(mount.source)}`, error);
+    throw new HoldfastError("not_found", `Cannot mount ${quoted(mount.source)}: it does not exist. Make it first.`);
+  }
+}
+
+export function resolveSpec(request: CreateRequest): BoxSpec {
+  const { entrypoint = [], cmd = [] } = request;
+  if ([...entrypoint, ...cmd][0] === "") throw invalid("The command is empty. Give at least a program's name.");
+  const image = resolveSystemImage();
+  const user = systemUser(image.caller, request.user);
+  const spec: BoxSpec = {
+    image,
+    driver: request.driver ?? "namespace",
+    entrypoint,
+    cmd,
+    tty: request.tty ?? null,
+    stdin: request.stdin ?? null,
+    env: request.env ?? {},
+    user,
+    cwd: request.cwd ?? user.home,
+    mounts: (request.mounts ?? []).map(withRealSource),
+    labels: request.labels ?? {},
+    timeoutMs: request.timeoutMs ?? null,
+    detach: request.detach ?? false,
+    autoRemove: request.autoRemove ?? false,
+  };
+  if (Buffer.byteLength(JSON.stringify(spec)) > MAX_SPEC_BYTES) {
+    throw new HoldfastError(
+      "limit_exceeded",
+      "The command and environment are over 3 MiB. Pass large data in a file or on stdin.",
+    );
+  }
+  return spec;
+}

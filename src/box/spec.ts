@@ -1,0 +1,126 @@
+// What a box is: its options, checked and with every default filled in, in the form that its record keeps.
+import { posix } from "node:path";
+import { HoldfastError } from "../api/errors.ts";
+import type { Mount, TerminalSize } from "../api/types.ts";
+import type { Account } from "../image/accounts.ts";
+import type { SystemImage } from "../image/system/system.ts";
+import { invalid } from "../support/failures.ts";
+import { quoted } from "../support/text.ts";
+import * as check from "./check.ts";
+
+const MAX_MOUNTS = 256;
+const MAX_LABELS = 256;
+const MAX_LABEL_CHARACTERS = 4096;
+
+export interface BoxSpec {
+  image: SystemImage;
+  driver: string;
+  /** With both empty, the box is not a job. */
+  entrypoint: string[];
+  cmd: string[];
+  tty: TerminalSize | null;
+  /** Null: open with a terminal, or if a client attached before the start. */
+  stdin: boolean | null;
+  env: Record<string, string>;
+  user: Account;
+  cwd: string;
+  /** Sources are real paths. */
+  mounts: Required<Mount>[];
+  labels: Record<string, string>;
+  timeoutMs: number | null;
+  detach: boolean;
+  autoRemove: boolean;
+}
+
+export function isJob(spec: BoxSpec): boolean {
+  return spec.entrypoint.length + spec.cmd.length > 0;
+}
+
+export function isBoxName(name: string): boolean {
+  return /^[a-zA-Z0-9][\w.-]{0,127}$/.test(name);
+}
+
+function name(value: unknown, option: string): string {
+  const wanted = check.text(value, option);
+  if (isBoxName(wanted)) return wanted;
+  throw invalid(
+    `${quoted(wanted)} cannot name a box. Use up to 128 letters, digits, "_", "." and "-", and start with a letter ` +
+      "or a digit.",
+  );
+}
+
+function only(known: string): check.Check<string> {
+  return (value, option) => {
+    if (check.text(value, option) === known) return known;
+    throw new HoldfastError("unsupported", `There is no ${option} ${quoted(String(value))}. This release has "${known}".`);
+  };
+}
+
+function boxPath(value: unknown, option: string): string {
+  const path = check.text(value, option);
+  if (path.startsWith("/")) return posix.resolve(path);
+  throw invalid(`${option} must be an absolute path in the box, and ${quoted(path)} is not. Start it with "/".`);
+}
+
+function mode(value: unknown, option: string): "rw" | "ro" {
+  if (value === "rw" || value === "ro") return value;
+  if (value === "review") check.notYet(value, "review");
+  throw invalid(`A mount's ${option} must be "rw" or "ro".`);
+}
+
+function mount(value: unknown): Required<Mount> {
+  const shape = { source: check.text, target: boxPath, mode, volume: check.notYet };
+  const { source, target, mode: access = "rw" } = check.checkOptions(value, shape);
+  if (!source || !target) throw invalid("A mount needs a source on the host and a target in the box.");
+  if (/^\/($|proc(\/|$)|dev$|dev\/pts(\/|$))/.test(target)) {
+    throw invalid(`Nothing can be mounted on ${quoted(target)}, which the box needs. Choose another target.`);
+  }
+  return { source, target, mode: access };
+}
+
+function mounts(value: unknown, option: string): Required<Mount>[] {
+  if (!Array.isArray(value)) throw invalid(`${option} must be an array of { source, target, mode }.`);
+  if (value.length > MAX_MOUNTS) {
+    throw new HoldfastError("limit_exceeded", `A box takes ${MAX_MOUNTS} mounts. Mount a folder that holds them.`);
+  }
+  const checked = value.map(mount);
+  const twice = checked.find(({ target }, index) => checked.findIndex((other) => other.target === target) < index);
+  if (twice) throw invalid(`Two mounts have the target ${quoted(twice.target)}. Leave one out.`);
+  return checked;
+}
+
+function labels(value: unknown, option: string): Record<string, string> {
+  const checked = check.pairs(value, option);
+  const entries = Object.entries(checked);
+  if (entries.length > MAX_LABELS || entries.some(([key, item]) => key.length + item.length > MAX_LABEL_CHARACTERS)) {
+    throw new HoldfastError(
+      "limit_exceeded",
+      `A box takes ${MAX_LABELS} labels of ${MAX_LABEL_CHARACTERS} characters each. Keep larger data in a file.`,
+    );
+  }
+  return checked;
+}
+
+export const CREATE_OPTIONS = {
+  name,
+  image: only("system"),
+  driver: only("namespace"),
+  cmd: check.words,
+  entrypoint: check.words,
+  tty: check.terminal,
+  stdin: check.flag,
+  env: check.pairs,
+  user: check.user,
+  cwd: boxPath,
+  mounts,
+  labels,
+  timeoutMs: check.timeoutMs,
+  detach: check.flag,
+  autoRemove: check.flag,
+  policy: check.notYet,
+  secrets: check.notYet,
+  limits: check.notYet,
+  ports: check.notYet,
+};
+
+export type CreateRequest = check.Checked<typeof CREATE_OPTIONS>;

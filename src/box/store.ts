@@ -1,0 +1,50 @@
+// The seam between the lifecycle and wherever records are kept.
+import type { BoxSpec } from "./spec.ts";
+
+/** What was last asked of a box. It is recorded before it is acted on, so anyone may finish it. */
+export interface Intent {
+  wanted: "created" | "up" | "stopped" | "removed";
+  /** The boot that `wanted` is about; 0 before the first. */
+  generation: number;
+  /** Whether that boot outlives whoever starts it. */
+  detach: boolean;
+  /** For "stopped". */
+  graceMs?: number;
+  /** Why that boot failed. */
+  bootFailure?: string;
+}
+
+export interface BoxRecord {
+  id: string;
+  /** Names are unique within a scope. */
+  scope: string;
+  name: string;
+  /** In ISO 8601. */
+  createdAt: string;
+  spec: BoxSpec;
+  intent: Intent;
+}
+
+export interface Stored {
+  record: BoxRecord;
+  /** Changes with every write. */
+  revision: string;
+}
+
+export interface Page {
+  items: Stored[];
+  /** What to pass as `after` for more, or null at the end. */
+  next: string | null;
+}
+
+export interface BoxStore {
+  /** Null if the name is taken. */
+  create(record: BoxRecord): Promise<Stored | null>;
+  get(scope: string, name: string): Promise<Stored | null>;
+  /** In order of name. */
+  page(scope: string, after: string | null): Promise<Page>;
+  /** Replaces the record only if it is still at that revision. Null if it is not. */
+  swap(stored: Stored, record: BoxRecord): Promise<Stored | null>;
+  /** Does nothing unless the record is still at that revision. */
+  delete(stored: Stored): Promise<void>;
+}

@@ -1,0 +1,151 @@
+// Finds what a box must see of the host for the programs on a PATH to work, and no more.
+import * as fs from "node:fs";
+import { posix } from "node:path";
+import { isWithin } from "../../support/paths.ts";
+
+// Each costs a box about 50 µs to start.
+export const MAX_TOOL_MOUNTS = 256;
+const MAX_LINK_HOPS = 40;
+
+// Their shims and launchers reach all over their own folder, which holds no credentials.
+const MANAGER = /^.*?\/(\.(pyenv|rbenv|nodenv|goenv|jenv|volta|asdf|rustup|sdkman|linuxbrew)|share\/(mise|pnpm))(?=\/|$)/;
+const NODE_MODULES = /^.*?\/node_modules(?=\/|$)/;
+const OPT_PACKAGE = /^\/opt\/(?!s?bin(\/|$))[^/]+/;
+const VERSION_NAME = /(^|[-_@])v?\d+\.\d+|^v\d+$/;
+const PREFIX_PARTS = ["lib", "lib64", "libexec", "include", "share"];
+// The box has its own of these.
+const NEVER = /^\/(proc|sys|dev|etc|boot)(\/|$)|^\/(tmp|var|var\/tmp|var\/lib|run|opt|home|mnt|media|srv)?$/;
+
+export interface Tools {
+  /** Real paths of files and folders to show read-only, each in its own place. */
+  mounts: { path: string; isFolder: boolean }[];
+  /** The symbolic links on the way to them, which lie outside every mount. */
+  links: [path: string, target: string][];
+  /** Changes to these are what make this stale. */
+  witnesses: string[];
+}
+
+function attempt<T>(call: () => T): T | undefined {
+  try {
+    return call();
+  } catch {
+    return undefined; // a PATH may name anything, and a shell passes over what it cannot use
+  }
+}
+
+function isProgram(path: string): boolean {
+  const stats = attempt(() => fs.statSync(path));
+  return stats !== undefined && stats.isFile() && (stats.mode & 0o111) !== 0;
+}
+
+/** The real path, and every link that leads to it. */
+function trace(path: string): { real: string; hops: [string, string][] } {
+  const hops: [string, string][] = [];
+  const names = path.split("/");
+  let real = "/";
+  for (let name = names.shift(); name !== undefined && hops.length < MAX_LINK_HOPS; name = names.shift()) {
+    const next = posix.join(real, name);
+    const target = attempt(() => fs.lstatSync(next).isSymbolicLink() && fs.readlinkSync(next));
+    if (target) {
+      hops.push([next, target]);
+      names.unshift(...target.split("/"));
+      if (target.startsWith("/")) real = "/";
+    } else {
+      real = next;
+    }
+  }
+  return { real, hops };
+}
+
+class Search {
+  readonly shown = new Set<string>();
+  readonly links = new Map<string, string>();
+  readonly #system: readonly string[];
+  readonly #home: string;
+
+  constructor(system: readonly string[], home: string) {
+    this.#system = system;
+    this.#home = trace(home).real;
+  }
+
+  isSystem(path: string): boolean {
+    return this.#system.some((folder) => isWithin(path, folder));
+  }
+
+  /** A folder that holds things of every kind: the home, what is above it, and its general-purpose folders. */
+  #isShared(path: string): boolean {
+    const general = [".local", ".local/share", ".config", ".cache"].map((name) => posix.join(this.#home, name));
+    return NEVER.test(path) || isWithin(this.#home, path) || general.includes(path);
+  }
+
+  follow(path: string): string {
+    const { real, hops } = trace(path);
+    for (const [link, target] of hops) this.links.set(link, target);
+    return real;
+  }
+
+  #show(path: string): boolean {
+    if (!fs.existsSync(path) || this.#isShared(trace(path).real)) return false;
+    const real = this.follow(path);
+    if (!this.isSystem(real)) this.shown.add(real);
+    return true;
+  }
+
+  /** Shows the installation that a folder of programs belongs to. Returns false if it seems to belong to none. */
+  #showInstallation(folder: string): boolean {
+    const known = (MANAGER.exec(folder) ?? OPT_PACKAGE.exec(folder) ?? NODE_MODULES.exec(folder))?.[0];
+    if (known) return this.#show(known);
+    if (!/\/s?bin$/.test(folder)) return VERSION_NAME.test(posix.basename(folder)) && this.#show(folder);
+
+    const prefix = posix.dirname(folder);
+    const isWhole = ["pyvenv.cfg", "conda-meta", "pkg/tool"].some((mark) => fs.existsSync(`${prefix}/${mark}`));
+    if ((isWhole || VERSION_NAME.test(posix.basename(prefix))) && this.#show(prefix)) return true;
+    // ~/lib and ~/share are a person's own, and have nothing to do with ~/bin.
+    for (const part of isWithin(this.#home, prefix) ? [] : PREFIX_PARTS) {
+      // A link here could lead anywhere, and a box may have made it.
+      if (trace(`${prefix}/${part}`).hops.length === 0) this.#show(`${prefix}/${part}`);
+    }
+    return this.#show(folder);
+  }
+
+  addPathEntry(entry: string): void {
+    const children = attempt(() => fs.readdirSync(entry, { withFileTypes: true })) ?? [];
+    if (!children.some(({ name }) => isProgram(`${entry}/${name}`))) return;
+    const folder = this.follow(entry);
+    if (!this.isSystem(folder) && !this.#showInstallation(folder) && !this.#show(folder)) return;
+
+    for (const child of children) {
+      const path = `${folder}/${child.name}`;
+      if (child.name === "rustup") this.#show(posix.join(this.#home, ".rustup"));
+      if (!child.isSymbolicLink() || !isProgram(path)) continue;
+      const program = this.follow(path);
+      if (!this.isSystem(program) && !this.#showInstallation(posix.dirname(program))) this.#show(program);
+      // A virtual environment's interpreter is a link out of it.
+      const interpreter = `${posix.dirname(program)}/python`;
+      if (!this.isSystem(program) && fs.existsSync(`${posix.dirname(program)}/../pyvenv.cfg`)) {
+        if (isProgram(interpreter)) this.#showInstallation(posix.dirname(this.follow(interpreter)));
+      }
+    }
+  }
+}
+
+/** `system` lists the folders that the box sees anyway. */
+export function findTools(entries: readonly string[], system: readonly string[], home: string): Tools {
+  const search = new Search(system, home);
+  for (const entry of new Set(entries)) search.addPathEntry(entry);
+
+  const shown = [...search.shown];
+  const outermost = shown.filter((path) => !shown.some((other) => other !== path && isWithin(path, other)));
+  if (outermost.length > MAX_TOOL_MOUNTS) {
+    process.emitWarning(`PATH leads to over ${MAX_TOOL_MOUNTS} places. Boxes see only the first ${MAX_TOOL_MOUNTS}.`);
+  }
+  const paths = outermost.slice(0, MAX_TOOL_MOUNTS);
+  const links = [...search.links].filter(
+    ([link]) => !search.isSystem(link) && !/^\/(proc|sys|dev|etc)\//.test(link) && !paths.some((p) => isWithin(link, p)),
+  );
+  return {
+    mounts: paths.map((path) => ({ path, isFolder: fs.statSync(path).isDirectory() })),
+    links,
+    witnesses: [...new Set([...entries, ...links.map(([link]) => link)])],
+  };
+}
