@@ -7,7 +7,9 @@ import type { Sighting } from "./lookout.ts";
 import type { BoxRecord, Intent } from "./store.ts";
 
 type Condition = Pick<BoxInfo, "status"> &
-  Partial<Pick<BoxInfo, "reason" | "exitCode" | "signal" | "timedOut" | "problem" | "pid" | "startedAt" | "finishedAt">>;
+  Partial<
+    Pick<BoxInfo, "reason" | "exitCode" | "signal" | "timedOut" | "problem" | "pid" | "startedAt" | "finishedAt">
+  >;
 
 function iso(ms: number | null): string | null {
   return ms === null ? null : new Date(ms).toISOString();

@@ -194,7 +194,10 @@ export class Lifecycle implements Backend {
         const seen = await this.#registry.look(stored.record);
         if (seen.kind === "unknown") throw unknownError(box.name, seen.problem);
         if (seen.kind === "live" && seen.state.phase !== Phase.prepared) {
-          throw new HoldfastError("running", `Box ${quoted(box.name)} is running. Stop it first, or force the removal.`);
+          throw new HoldfastError(
+            "running",
+            `Box ${quoted(box.name)} is running. Stop it first, or force the removal.`,
+          );
         }
       }
       if (await this.#registry.erase(stored)) break;

@@ -69,9 +69,12 @@ export class Lookout {
       return again?.generation === generation && !again.ending ? unrecordedEnd(generation) : undefined;
     }
     const state = await within(ANSWER_PATIENCE_MS, settledState(connection));
-    if (state === undefined) return { kind: "unknown", generation, problem: "Its keeper does not answer.", silent: true };
+    if (state === undefined)
+      return { kind: "unknown", generation, problem: "Its keeper does not answer.", silent: true };
     if (state?.generation !== generation) return undefined;
-    return state.phase === Phase.ended ? endOf(state) : { kind: "live", generation, pid: observed.pid, connection, state };
+    return state.phase === Phase.ended
+      ? endOf(state)
+      : { kind: "live", generation, pid: observed.pid, connection, state };
   }
 
   /** Null once that generation's keeper has gone. */

@@ -52,7 +52,10 @@ function name(value: unknown, option: string): string {
 function only(known: string): check.Check<string> {
   return (value, option) => {
     if (check.text(value, option) === known) return known;
-    throw new HoldfastError("unsupported", `There is no ${option} ${quoted(String(value))}. This release has "${known}".`);
+    throw new HoldfastError(
+      "unsupported",
+      `There is no ${option} ${quoted(String(value))}. This release has "${known}".`,
+    );
   };
 }
 

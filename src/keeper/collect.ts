@@ -55,7 +55,9 @@ export class HeadAndTail {
     // Neither cut leaves half a character behind.
     let tailStart = 0;
     while (tailStart < 3 && isContinuation(tail[tailStart])) tailStart++;
-    return new TextDecoder("utf-8", { ignoreBOM: true }).decode(head, { stream: true }) + tail.toString("utf8", tailStart);
+    return (
+      new TextDecoder("utf-8", { ignoreBOM: true }).decode(head, { stream: true }) + tail.toString("utf8", tailStart)
+    );
   }
 }
 

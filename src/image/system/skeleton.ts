@@ -6,8 +6,6 @@ import { systemAccounts } from "./identity.ts";
 import { HOSTNAME } from "./system.ts";
 import type { Tools } from "./tools.ts";
 
-
-
 const SYSTEM_PATHS = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"];
 const EMPTY_FOLDERS = ["/dev", "/proc", "/sys", "/run", "/home", "/mnt", "/opt", "/srv", "/var/cache", "/var/log"];
 

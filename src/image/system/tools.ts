@@ -8,7 +8,8 @@ export const MAX_TOOL_MOUNTS = 256;
 const MAX_LINK_HOPS = 40;
 
 // Their shims and launchers reach all over their own folder, which holds no credentials.
-const MANAGER = /^.*?\/(\.(pyenv|rbenv|nodenv|goenv|jenv|volta|asdf|rustup|sdkman|linuxbrew)|share\/(mise|pnpm))(?=\/|$)/;
+const MANAGER =
+  /^.*?\/(\.(pyenv|rbenv|nodenv|goenv|jenv|volta|asdf|rustup|sdkman|linuxbrew)|share\/(mise|pnpm))(?=\/|$)/;
 const NODE_MODULES = /^.*?\/node_modules(?=\/|$)/;
 const OPT_PACKAGE = /^\/opt\/(?!s?bin(\/|$))[^/]+/;
 const VERSION_NAME = /(^|[-_@])v?\d+\.\d+|^v\d+$/;
@@ -141,7 +142,8 @@ export function findTools(entries: readonly string[], system: readonly string[],
   }
   const paths = outermost.slice(0, MAX_TOOL_MOUNTS);
   const links = [...search.links].filter(
-    ([link]) => !search.isSystem(link) && !/^\/(proc|sys|dev|etc)\//.test(link) && !paths.some((p) => isWithin(link, p)),
+    ([link]) =>
+      !search.isSystem(link) && !/^\/(proc|sys|dev|etc)\//.test(link) && !paths.some((p) => isWithin(link, p)),
   );
   return {
     mounts: paths.map((path) => ({ path, isFolder: fs.statSync(path).isDirectory() })),

@@ -75,7 +75,8 @@ export function obstacles(facts: Facts): Obstacle[] {
   return found;
 }
 
-const PRIVILEGED_STEP = /^(create namespaces|map user ids|make mounts private|set the |mount \/(proc|dev)|copy the mount)/;
+const PRIVILEGED_STEP =
+  /^(create namespaces|map user ids|make mounts private|set the |mount \/(proc|dev)|copy the mount)/;
 
 /** The likeliest causes of a failed step. `error` is a name such as "EPERM". */
 export function causesOf(step: string, error: string, facts: Facts): Obstacle[] {

@@ -23,7 +23,9 @@ export interface Facts {
 function isNoexec(path: string): boolean {
   const mounts = (readSetting("/proc/self/mountinfo") ?? "").split("\n").map((line) => {
     const [, , , , point = "", options = ""] = line.split(" ");
-    const unescaped = point.replace(/\\([0-7]{3})/g, (_, octal: string) => String.fromCharCode(Number.parseInt(octal, 8)));
+    const unescaped = point.replace(/\\([0-7]{3})/g, (_, octal: string) =>
+      String.fromCharCode(Number.parseInt(octal, 8)),
+    );
     return { point: unescaped, options: options.split(",") };
   });
   // The sort is stable, so of two mounts on one point the later one counts.

@@ -17,7 +17,9 @@ export function chooseIdScheme(uid: number, uidMap: string, gidMap: string): IdS
   if (uid !== 0) return "single";
   const ranges = (map: string) => map.split("\n").map((line) => line.trim().split(/\s+/).map(Number));
   const hasRange = (map: string) =>
-    ranges(map).some(([first = 0, , count = 0]) => first <= SHIFTED_BASE && first + count >= SHIFTED_BASE + SHIFTED_COUNT);
+    ranges(map).some(
+      ([first = 0, , count = 0]) => first <= SHIFTED_BASE && first + count >= SHIFTED_BASE + SHIFTED_COUNT,
+    );
   if (hasRange(uidMap) && hasRange(gidMap)) return "shifted";
   return ranges(uidMap).some(([inside, outside]) => inside === 0 && outside !== 0) ? "single" : "none";
 }

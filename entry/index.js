@@ -1,0 +1,3 @@
+import load from "./load.cjs";
+
+export const { HoldfastError, Runtime } = load("library");

@@ -1,0 +1,85 @@
+// Starts a real box, and reports what held in it, or what stood in the way.
+import { describeErrno, errorMessage } from "../support/failures.ts";
+import { causesOf, obstacles } from "./drivers/namespace/advice.ts";
+import { type Facts, gatherFacts } from "./drivers/namespace/facts.ts";
+import { SHIFTED_BASE, SHIFTED_COUNT } from "./drivers/namespace/ids.ts";
+import { StepFailed } from "./drivers/namespace/launch.ts";
+import { defaultHome, openHome } from "./home.ts";
+import { Runtime } from "./runtime.ts";
+
+export interface Finding {
+  status: "ok" | "note" | "fail";
+  subject: string;
+  detail: string;
+  fix?: string;
+}
+
+const SELF_PORTRAIT = ["cat", "/proc/self/status", "/proc/self/limits", "/proc/self/mounts", "/proc/net/route"];
+
+function failedStep(error: unknown): StepFailed | undefined {
+  return error instanceof StepFailed ? error : error instanceof Error ? failedStep(error.cause) : undefined;
+}
+
+function machine(facts: Facts): Finding[] {
+  const blocked = obstacles(facts).map(({ subject }) => subject as string);
+  const ids =
+    facts.ids === "shifted"
+      ? `A box has ${SHIFTED_COUNT} ids, from ${SHIFTED_BASE} on the host. Its root is not the host's.`
+      : "A box has one user, which is you. It has no sudo and no second user.";
+  const findings: Finding[] = [
+    { status: "ok", subject: "kernel", detail: `Linux ${facts.kernel} on ${process.arch}` },
+    { status: "ok", subject: "home", detail: facts.home },
+    { status: "ok", subject: "user ids", detail: ids },
+  ];
+  return findings.filter(({ subject }) => !blocked.includes(subject));
+}
+
+function protections(portrait: string): Finding[] {
+  const cap = /^Max processes +(\d+)/m.exec(portrait)?.[1];
+  const held = (subject: string, holds: boolean, detail: string): Finding =>
+    holds ? { status: "ok", subject, detail } : { status: "fail", subject, detail: "It did not hold in a trial box." };
+  return [
+    {
+      status: "ok",
+      subject: "user namespaces",
+      detail: "A trial box started, with its own mounts, processes and network.",
+    },
+    held("seccomp", /^Seccomp:\s+2$/m.test(portrait), "No new namespaces, mounts, modules, bpf, keyctl or io_uring."),
+    held("network", /\nIface\s[^\n]*\n*$/.test(portrait), "A box has its own localhost, and no route out."),
+    held("processes", cap !== undefined, `At most ${cap} for each user of a box.`),
+    /^\S+ \/ overlay /m.test(portrait)
+      ? { status: "ok", subject: "overlay", detail: "A box stores only the files that it changes." }
+      : {
+          status: "note",
+          subject: "overlay",
+          detail: "The home's filesystem takes no overlay, so each box gets a copy of /etc and starts more slowly.",
+          fix: "Point HOLDFAST_HOME at a local filesystem such as ext4, XFS or Btrfs.",
+        },
+    { status: "note", subject: "limits", detail: "Memory, CPU and disk use are not limited." },
+  ];
+}
+
+function failures(error: unknown, facts: Facts): Finding[] {
+  const failed = failedStep(error);
+  const causes = failed ? causesOf(failed.step, describeErrno(failed.errno).name, facts) : [];
+  if (causes.length === 0) return [{ status: "fail", subject: "trial box", detail: errorMessage(error) }];
+  return causes.map(({ subject, problem, fix }) => ({ status: "fail", subject, detail: problem, fix }));
+}
+
+export async function diagnose(): Promise<Finding[]> {
+  let runtime: Runtime;
+  try {
+    runtime = await Runtime.open();
+  } catch (error) {
+    return [{ status: "fail", subject: "runtime", detail: errorMessage(error) }];
+  }
+  const facts = gatherFacts(openHome(defaultHome()));
+  try {
+    const { stdout } = await runtime.run(SELF_PORTRAIT, { check: true });
+    return [...machine(facts), ...protections(stdout)];
+  } catch (error) {
+    return [...machine(facts), ...failures(error, facts)];
+  } finally {
+    await runtime.close();
+  }
+}

@@ -1,0 +1,64 @@
+// The flags that describe a command or a box, and the options that they stand for.
+import { posix } from "node:path";
+import type { CreateOptions, ExecOptions } from "../api/types.ts";
+import { invalid } from "../support/failures.ts";
+import type { Values } from "./command.ts";
+import { readEnvFile } from "./env-file.ts";
+import { parseDuration, parseMount, splitPair } from "./values.ts";
+
+export const COMMAND_FLAGS = {
+  interactive: { short: "i", help: "Keep stdin open, and pass yours to it" },
+  tty: { short: "t", help: "Give the command a terminal" },
+  env: { short: "e", value: "NAME[=VALUE]", repeats: true, help: "Set a variable, or pass your own along" },
+  "env-file": { value: "FILE", repeats: true, help: "Set variables from a file of NAME=VALUE lines" },
+  workdir: { short: "w", value: "FOLDER", help: "Start in this folder of the box" },
+  user: { short: "u", value: "USER[:GROUP]", help: "Run as this user, by name or number" },
+  timeout: { value: "DURATION", help: "Kill the command after this long, such as 30s or 5m" },
+} as const;
+
+export const BOX_FLAGS = {
+  ...COMMAND_FLAGS,
+  name: { value: "NAME", help: "Name the box" },
+  here: { help: "Mount the current folder at its own path, and start there" },
+  volume: { short: "v", value: "HOST:BOX[:ro]", repeats: true, help: "Mount a file or folder of the host" },
+  label: { short: "l", value: "KEY=VALUE", repeats: true, help: "Label the box" },
+  rm: { help: "Remove the box when it ends" },
+} as const;
+
+function environment(flags: Values<typeof COMMAND_FLAGS>): Record<string, string> {
+  const assignments = [...flags["env-file"].flatMap(readEnvFile), ...flags.env.map(splitPair)];
+  return Object.fromEntries(
+    assignments.flatMap(([name, given]) => {
+      const value = given ?? (Object.hasOwn(process.env, name) ? process.env[name] : undefined);
+      return value === undefined ? [] : [[name, value]];
+    }),
+  );
+}
+
+export function commandOptions(flags: Values<typeof COMMAND_FLAGS>): Omit<ExecOptions, "signal"> {
+  const timeoutMs = flags.timeout === undefined ? undefined : parseDuration(flags.timeout, "--timeout");
+  if (timeoutMs === 0) throw invalid("--timeout must be longer than zero. Leave it out for no timeout.");
+  // Programs should speak to the terminal that is really there.
+  const terminal = Object.entries(flags.tty ? process.env : {}).filter(([name]) => /^(COLOR)?TERM$/.test(name));
+  return {
+    env: { ...(Object.fromEntries(terminal) as Record<string, string>), ...environment(flags) },
+    cwd: flags.workdir,
+    user: flags.user,
+    tty: flags.tty,
+    stdin: flags.interactive,
+    timeoutMs,
+  };
+}
+
+export function boxOptions(flags: Values<typeof BOX_FLAGS>, cmd: string[]): CreateOptions {
+  const here = flags.here ? process.cwd() : undefined;
+  return {
+    ...commandOptions(flags),
+    name: flags.name,
+    cmd,
+    cwd: here ? posix.resolve(here, flags.workdir ?? ".") : flags.workdir,
+    mounts: [...(here ? [{ source: here, target: here }] : []), ...flags.volume.map(parseMount)],
+    labels: Object.fromEntries(flags.label.map(splitPair).map(([key, value]) => [key, value ?? ""])),
+    autoRemove: flags.rm,
+  };
+}

@@ -1,0 +1,67 @@
+// Finding the boxes that a command is about.
+import { HoldfastError } from "../api/errors.ts";
+import type { BoxInfo } from "../api/types.ts";
+import type { Box } from "../box/box.ts";
+import { Runtime } from "../box/runtime.ts";
+import { mapLimited } from "../support/async.ts";
+import { quoted } from "../support/text.ts";
+import { OWN_FAILURE, printLine, reportFailure } from "./report.ts";
+import { splitPair } from "./values.ts";
+
+const BOXES_AT_ONCE = 32;
+
+export const LABEL_FILTER = {
+  label: { short: "l", value: "KEY[=VALUE]", repeats: true, help: "Only the boxes that have this label" },
+} as const;
+
+export async function withRuntime<T>(work: (runtime: Runtime) => Promise<T>): Promise<T> {
+  const runtime = await Runtime.open();
+  try {
+    return await work(runtime);
+  } finally {
+    await runtime.close();
+  }
+}
+
+/** Whatever such a handle boots outlives this process, which is about to end. */
+export async function findBox(runtime: Runtime, nameOrId: string): Promise<Box> {
+  const box = await runtime.get(nameOrId, { detach: true });
+  if (box) return box;
+  throw new HoldfastError("not_found", `There is no box ${quoted(nameOrId)}. \`holdfast ls\` lists those there are.`);
+}
+
+export function withBox<T>(nameOrId: string | undefined, work: (box: Box) => Promise<T>): Promise<T> {
+  return withRuntime(async (runtime) => work(await findBox(runtime, nameOrId ?? "")));
+}
+
+export async function listLabelled(runtime: Runtime, labels: string[]): Promise<BoxInfo[]> {
+  const wanted = labels.map(splitPair);
+  const exact = Object.fromEntries(wanted.filter(([, value]) => value !== undefined)) as Record<string, string>;
+  return (await runtime.list({ labels: exact })).filter((box) =>
+    wanted.every(([key, value]) => Object.hasOwn(box.labels, key) && (value ?? box.labels[key]) === box.labels[key]),
+  );
+}
+
+/** Acts on each name, whatever becomes of the others, and prints what `act` returns in their order. */
+export async function forEachName(names: string[], act: (name: string) => Promise<string | null>): Promise<number> {
+  let status = 0;
+  const lines = await mapLimited(names, BOXES_AT_ONCE, (name) =>
+    act(name).catch((error) => {
+      reportFailure(error);
+      status = OWN_FAILURE;
+      return null;
+    }),
+  );
+  for (const line of lines) if (line !== null) printLine(line);
+  return status;
+}
+
+/** For commands that do one thing to each box named, and print its name. */
+export function forEachBox(names: string[], act: (box: Box) => Promise<void>): Promise<number> {
+  return withRuntime((runtime) =>
+    forEachName(names, async (name) => {
+      await act(await findBox(runtime, name));
+      return name;
+    }),
+  );
+}

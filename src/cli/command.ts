@@ -1,0 +1,117 @@
+// How a command declares its flags, and how they are read and explained.
+import { parseArgs } from "node:util";
+import { invalid } from "../support/failures.ts";
+import { quoted } from "../support/text.ts";
+import { standard } from "./report.ts";
+
+export interface Flag {
+  help: string;
+  short?: string;
+  /** What its value is called in the help. A flag without one is a switch. */
+  value?: string;
+  repeats?: true;
+}
+
+export type Flags = Record<string, Flag>;
+
+export type Values<F extends Flags> = {
+  [K in keyof F]: F[K] extends { repeats: true }
+    ? string[]
+    : F[K] extends { value: string }
+      ? string | undefined
+      : boolean;
+};
+
+export interface Invocation<F extends Flags> {
+  flags: Values<F>;
+  operands: string[];
+  /** The words to run in a box. */
+  words: string[];
+}
+
+export interface Definition<F extends Flags> {
+  summary: string;
+  /** What follows the flags in the usage line. */
+  usage: string;
+  flags: F;
+  operands: [least: number, most: number];
+  /** Whether a command line for the box follows the operands. Its own flags are then left alone. */
+  takesWords?: true;
+  /** Resolves to the exit status. */
+  run(invocation: Invocation<F>): Promise<number>;
+}
+
+export interface Command {
+  summary: string;
+  help(name: string): string;
+  run(name: string, args: string[]): Promise<number>;
+}
+
+export const ANY_NUMBER = Number.POSITIVE_INFINITY;
+
+const HELP: Flag = { short: "h", help: "Show this help" };
+
+export function columns(rows: [string, string][]): string {
+  const width = Math.max(...rows.map(([left]) => left.length));
+  return rows.map(([left, right]) => `  ${left.padEnd(width)}  ${right}\n`).join("");
+}
+
+export function defineCommand<const F extends Flags>(definition: Definition<F>): Command {
+  const flags: Flags = { ...definition.flags, help: HELP };
+  const usage = (name: string) => `Usage: holdfast ${name} [FLAGS] ${definition.usage}`.trimEnd();
+  const help = (name: string) => {
+    const rows = Object.entries(flags).map(([long, { short, value, help }]): [string, string] => [
+      `${short ? `-${short}, ` : "    "}--${long}${value ? ` ${value}` : ""}`,
+      help,
+    ]);
+    return `${definition.summary}.\n\n${usage(name)}\n\n${columns(rows)}`;
+  };
+  return {
+    summary: definition.summary,
+    help,
+    async run(name, args) {
+      const [least, most] = definition.operands;
+      const invocation = parse(name, args, flags, definition.takesWords ? most : ANY_NUMBER);
+      if (invocation.flags.help) {
+        standard("stdout").write(help(name));
+        return 0;
+      }
+      const { length } = invocation.operands;
+      if (length < least || length > most) {
+        throw invalid(`Too ${length < least ? "few" : "many"} arguments. ${usage(name)}`);
+      }
+      return definition.run(invocation as Invocation<F>);
+    },
+  };
+}
+
+function parse(command: string, args: string[], flags: Flags, wordsAfter: number): Invocation<Flags> {
+  const values: Record<string, boolean | string | string[] | undefined> = {};
+  const options: Record<string, { type: "string" | "boolean"; short?: string }> = {};
+  for (const [name, { value, short, repeats }] of Object.entries(flags)) {
+    options[name] = { type: value ? "string" : "boolean", ...(short && { short }) };
+    values[name] = repeats ? [] : value ? undefined : false;
+  }
+  const operands: string[] = [];
+  const invocation = (words: string[]) => ({ flags: values as Values<Flags>, operands, words });
+
+  for (const token of parseArgs({ args, options, strict: false, tokens: true }).tokens) {
+    if (token.kind === "option") {
+      const flag = Object.hasOwn(flags, token.name) ? flags[token.name] : undefined;
+      const wrong = (what: string) => invalid(`${what}. See \`holdfast ${command} --help\`.`);
+      if (!flag) throw wrong(`There is no flag ${quoted(token.rawName)}`);
+      if (flag.value && (token.value === undefined || token.value === "--")) {
+        throw wrong(`${token.rawName} needs a value: ${flag.value}`);
+      }
+      if (!flag.value && token.value !== undefined) throw wrong(`${token.rawName} takes no value`);
+      const before = values[token.name];
+      if (Array.isArray(before)) before.push(token.value ?? "");
+      else values[token.name] = token.value ?? true;
+    } else if (operands.length >= wordsAfter) {
+      return invocation(args.slice(token.kind === "positional" ? token.index : token.index + 1));
+    } else if (token.kind === "positional") {
+      operands.push(token.value);
+    }
+  }
+  return invocation([]);
+}

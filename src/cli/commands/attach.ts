@@ -1,0 +1,20 @@
+import { withBox } from "../boxes.ts";
+import { defineCommand } from "../command.ts";
+import { DETACH_FLAG, parseDetachKeys } from "../foreground/detach-keys.ts";
+import { Foreground } from "../foreground/foreground.ts";
+
+export default defineCommand({
+  summary: "Join a box's main command, or an exec by its id",
+  usage: "BOX [PROCESS]",
+  flags: { "no-stdin": { help: "Only watch" }, ...DETACH_FLAG },
+  operands: [1, 2],
+  async run({ flags, operands: [name, processId] }) {
+    const options = { interactive: !flags["no-stdin"], keys: parseDetachKeys(flags["detach-keys"]) };
+    return withBox(name, async (box) => {
+      const process = await box.attach(processId);
+      const wayBack = ["holdfast attach", box.name, processId ?? []].flat().join(" ");
+      return (await new Foreground().attend(process, { ...options, joinsLate: true, outlivesHangUp: true, wayBack }))
+        .status;
+    });
+  },
+});

@@ -1,0 +1,17 @@
+import { BOX_FLAGS, boxOptions } from "../box-flags.ts";
+import { withRuntime } from "../boxes.ts";
+import { defineCommand } from "../command.ts";
+import { printLine } from "../report.ts";
+
+export default defineCommand({
+  summary: "Make a box without starting it, and print its id",
+  usage: "[-- COMMAND…]",
+  flags: BOX_FLAGS,
+  operands: [0, 0],
+  takesWords: true,
+  async run({ flags, words }) {
+    const options = { ...boxOptions(flags, words), detach: true };
+    printLine(await withRuntime(async (runtime) => (await runtime.create(options)).id));
+    return 0;
+  },
+});

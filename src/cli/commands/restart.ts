@@ -1,0 +1,14 @@
+import { forEachBox } from "../boxes.ts";
+import { ANY_NUMBER, defineCommand } from "../command.ts";
+import { GRACE_FLAGS, stopOptions } from "../grace.ts";
+
+export default defineCommand({
+  summary: "Stop boxes, and start them again",
+  usage: "BOX…",
+  flags: GRACE_FLAGS,
+  operands: [1, ANY_NUMBER],
+  run({ flags, operands }) {
+    const options = stopOptions(flags);
+    return forEachBox(operands, (box) => box.restart(options));
+  },
+});

@@ -1,0 +1,74 @@
+// Reads --env-file. An error gives a line's number and never its text, which may be a secret.
+import { closeSync, openSync, readSync } from "node:fs";
+import { HoldfastError } from "../api/errors.ts";
+import { explained, invalid } from "../support/failures.ts";
+import { quoted } from "../support/text.ts";
+
+const MAX_FILE_BYTES = 1024 * 1024;
+
+/** A name with no value is taken from the caller's environment. */
+export type Assignment = [name: string, value: string | undefined];
+
+function decode(bytes: Buffer): string {
+  const encoding = { fffe: "utf-16le", feff: "utf-16be" }[bytes.toString("hex", 0, 2)] ?? "utf-8";
+  try {
+    return new TextDecoder(encoding, { fatal: true }).decode(bytes);
+  } catch {
+    throw invalid("It is not UTF-8 or UTF-16 text. Save it as UTF-8.");
+  }
+}
+
+export function parseEnvFile(bytes: Buffer): Assignment[] {
+  const lines = decode(bytes).split(/\r*\n|\r/);
+  const assignments: Assignment[] = [];
+  for (let index = 0; index < lines.length; index++) {
+    const line = (lines[index] ?? "").trimStart();
+    if (line === "" || line.startsWith("#")) continue;
+    const where = `Line ${index + 1}`;
+    const [, name, rest] = /^(?:export\s+)?([\p{L}\p{N}_.-]+)\s*(?:=\s*(.*))?$/su.exec(line) ?? [];
+    if (!name || line.includes("\0")) throw invalid(`${where} is not NAME=VALUE. Mend it, or start it with "#".`);
+    const quote = rest?.[0];
+    if (rest === undefined || (quote !== '"' && quote !== "'")) {
+      assignments.push([name, rest?.trimEnd()]);
+      continue;
+    }
+    // A quoted value is taken as it is, and may run over several lines.
+    const closing = new RegExp(`^(.*?)${quote}(?:\\s+#[^${quote}]*|\\s*)$`, "s");
+    const parts: string[] = [];
+    for (let part: string | undefined = rest.slice(1); ; part = lines[++index]) {
+      if (part === undefined)
+        throw invalid(`${where} opens a quote that is never closed. End the value with ${quote}.`);
+      const last = closing.exec(part)?.[1];
+      parts.push(last ?? part);
+      if (last !== undefined) break;
+    }
+    assignments.push([name, parts.join("\n")]);
+  }
+  return assignments;
+}
+
+/** The file may be a pipe, so its size is known only by reading. */
+function readBounded(path: string): Buffer {
+  const bytes = Buffer.allocUnsafe(MAX_FILE_BYTES + 1);
+  const fd = openSync(path, "r");
+  try {
+    for (let length = 0; length < bytes.length; ) {
+      const count = readSync(fd, bytes, length, bytes.length - length, null);
+      if (count === 0) return bytes.subarray(0, length);
+      length += count;
+    }
+    throw new HoldfastError("limit_exceeded", "It is over 1 MiB. Mount large data as a file instead.");
+  } finally {
+    closeSync(fd);
+  }
+}
+
+export function readEnvFile(path: string): Assignment[] {
+  const action = `read the env file ${quoted(path)}`;
+  try {
+    return parseEnvFile(readBounded(path));
+  } catch (error) {
+    if (error instanceof HoldfastError) throw new HoldfastError(error.code, `Cannot ${action}. ${error.message}`);
+    throw explained(action, error);
+  }
+}

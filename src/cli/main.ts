@@ -1,0 +1,65 @@
+import { readFileSync } from "node:fs";
+import { PACKAGE_ROOT } from "../package-root.ts";
+import { invalid } from "../support/failures.ts";
+import { quoted } from "../support/text.ts";
+import { type Command, columns } from "./command.ts";
+import { flush, OWN_FAILURE, printLine, reportFailure, standard } from "./report.ts";
+
+const COMMANDS = new Map<string, () => Promise<{ default: Command }>>([
+  ["run", () => import("./commands/run.ts")],
+  ["create", () => import("./commands/create.ts")],
+  ["start", () => import("./commands/start.ts")],
+  ["exec", () => import("./commands/exec.ts")],
+  ["attach", () => import("./commands/attach.ts")],
+  ["logs", () => import("./commands/logs.ts")],
+  ["cp", () => import("./commands/cp.ts")],
+  ["ls", () => import("./commands/ls.ts")],
+  ["inspect", () => import("./commands/inspect.ts")],
+  ["wait", () => import("./commands/wait.ts")],
+  ["stop", () => import("./commands/stop.ts")],
+  ["kill", () => import("./commands/kill.ts")],
+  ["restart", () => import("./commands/restart.ts")],
+  ["rm", () => import("./commands/rm.ts")],
+  ["doctor", () => import("./commands/doctor.ts")],
+]);
+const ALIASES = new Map([["ps", "ls"]]);
+
+async function load(name: string): Promise<Command> {
+  const loader = COMMANDS.get(ALIASES.get(name) ?? name);
+  if (!loader)
+    throw invalid(`There is no command ${quoted(name)}. The commands are ${[...COMMANDS.keys()].join(", ")}.`);
+  return (await loader()).default;
+}
+
+async function overview(): Promise<string> {
+  const rows = await Promise.all(
+    [...COMMANDS.keys()].map(async (name): Promise<[string, string]> => [name, (await load(name)).summary]),
+  );
+  return (
+    "Holdfast runs commands in isolated boxes that outlive whoever is watching them.\n\n" +
+    `Usage: holdfast COMMAND [FLAGS] …\n\n${columns(rows)}\n` +
+    "`holdfast COMMAND --help` lists a command's flags. To begin: holdfast run -it --here\n"
+  );
+}
+
+async function dispatch([name = "help", ...args]: string[]): Promise<number> {
+  if (["help", "--help", "-h"].includes(name)) {
+    standard("stdout").write(args[0] ? (await load(args[0])).help(args[0]) : await overview());
+    return 0;
+  }
+  if (["version", "--version", "-V"].includes(name)) {
+    printLine((JSON.parse(readFileSync(`${PACKAGE_ROOT}/package.json`, "utf8")) as { version: string }).version);
+    return 0;
+  }
+  return (await load(name)).run(name, args);
+}
+
+/** Runs one command line, and ends the process with its status. */
+export async function main(args: string[]): Promise<never> {
+  const status = await dispatch(args).catch((error) => {
+    reportFailure(error);
+    return OWN_FAILURE;
+  });
+  await flush();
+  process.exit(status);
+}

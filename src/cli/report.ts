@@ -1,0 +1,49 @@
+// What the CLI prints of its own, and the statuses that it exits with.
+import { HoldfastError } from "../api/errors.ts";
+import type { ExitStatus } from "../api/types.ts";
+import { ignore } from "../support/async.ts";
+import { printable } from "../support/text.ts";
+
+export const TIMED_OUT = 124;
+export const OWN_FAILURE = 125;
+
+const opened = new Set<NodeJS.WriteStream>();
+
+/** Opened on first use, since that costs a quiet command a few milliseconds. A reader may leave at any time. */
+export function standard(name: "stdout" | "stderr"): NodeJS.WriteStream {
+  const stream = process[name];
+  if (!opened.has(stream)) opened.add(stream.on("error", ignore));
+  return stream;
+}
+
+export async function flush(): Promise<void> {
+  await Promise.all([...opened].map((stream) => new Promise((resolve) => stream.write("", resolve))));
+}
+
+export function printLine(text: string): void {
+  standard("stdout").write(`${text}\n`);
+}
+
+/** JSON leaves some control characters as they are, and a terminal would obey them. */
+export function jsonText(value: unknown, indent = 0): string {
+  return JSON.stringify(value, null, indent).split("\n").map(printable).join("\n");
+}
+
+export function printJson(value: unknown): void {
+  printLine(jsonText(value, 2));
+}
+
+/** A remark beside a command's own output. */
+export function notice(text: string, newline = "\n"): void {
+  standard("stderr").write(`[holdfast] ${text}${newline}`);
+}
+
+export function reportFailure(error: unknown): void {
+  const unexpected = error instanceof Error && !(error instanceof HoldfastError) && !("syscall" in error);
+  const text = unexpected ? `Unexpected error: ${error.stack}` : error instanceof Error ? error.message : String(error);
+  standard("stderr").write(`holdfast: ${text.split("\n").map(printable).join("\n")}\n`);
+}
+
+export function statusOf(exit: ExitStatus): number {
+  return exit.timedOut ? TIMED_OUT : exit.exitCode;
+}
