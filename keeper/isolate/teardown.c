@@ -20,11 +20,11 @@ static void signal_holder(int state, enum half half, int number) {
     die("signal the box");
 }
 
-// Returns holding both locks, unless a generation after `last` has booted. It looks again and again, because a
+// Returns holding the outer lock, unless a generation after `last` has booted. It looks again and again, because a
 // boot under way has no inner half to kill yet.
 static void take_over(int state, uint64_t last) {
   for (useconds_t pause_us = 250; state_generation(state) <= last; pause_us = MIN(pause_us * 2, 50000U)) {
-    if (state_lock(state, OUTER_HALF) && state_lock(state, INNER_HALF)) return;
+    if (state_lock(state, OUTER_HALF) && !state_holder(state, INNER_HALF)) return;
     signal_holder(state, INNER_HALF, SIGKILL);
     signal_holder(state, OUTER_HALF, SIGCONT);  // a stopped one could not record the end
     usleep(pause_us);

@@ -170,7 +170,8 @@ export class KeeperProcess extends EventEmitter implements Process {
       .u32(this.#route.holdMs)
       .u64(this.stdout.received)
       .u64(this.stderr.received)
-      .u64(this.stdin.sent);
+      // Counts only if the keeper has forgotten this client, when input that may have arrived is better left out.
+      .u64(this.#everAttached ? this.stdin.sent : 0);
     // Once it is known to have run, it is never asked for again: the keeper may have forgotten the id.
     const command = this.#everAttached ? undefined : this.#request.command;
     if (command) connection.send(channel, Request.spawn, writeCommand(payload, command));

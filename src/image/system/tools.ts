@@ -36,7 +36,7 @@ function attempt<T>(call: () => T): T | undefined {
 
 function isProgram(path: string): boolean {
   const stats = attempt(() => fs.statSync(path));
-  return stats !== undefined && stats.isFile() && (stats.mode & 0o111) !== 0;
+  return !!stats?.isFile() && (stats.mode & 0o111) !== 0;
 }
 
 /** The real path, and every link that leads to it. */

@@ -1,0 +1,36 @@
+// What a driver or a gateway supplies to be held to the box contract.
+import { test } from "vitest";
+
+export type Capability = "killBox" | "breakBoot" | "killOwner";
+
+/** One fresh place for boxes, for the length of a test. */
+export interface Site {
+  /** Another client of the same boxes. */
+  open(): Promise<import("../../src/index.ts").Runtime>;
+  /** Runs module code in another process, with `runtime` open. */
+  client(code: string): ReturnType<typeof import("../support/programs.ts").start>;
+  /** Kills a box behind everyone's back. */
+  killBox(info): Promise<void>;
+  /** Makes boots fail, until the returned function is called. */
+  breakBoot(): Promise<() => Promise<void>>;
+  /** Kills a client, leaving it no last word. */
+  killOwner(client): Promise<void>;
+  /** Whether any process of any box has this word in its command line. */
+  isRunning(word: string): Promise<boolean>;
+}
+
+export interface Target {
+  makeSite(): Promise<Site>;
+  /** The only cases that may be skipped are those that need one of these. Each has its reason. */
+  missing: Partial<Record<Capability, string>>;
+}
+
+export function casesFor(target: Target) {
+  return (name, body, needs?: Capability) => {
+    const reason = target.missing[needs];
+    test.skipIf(reason)(reason ? `${name} (${reason})` : name, async () => {
+      const site = await target.makeSite();
+      await body(await site.open(), site);
+    });
+  };
+}

@@ -1,0 +1,126 @@
+// Machines and homes that stand in a box's way. Each is made inside a namespace of the test's own.
+import * as fs from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { isRoot, openRuntime, tempFolder, tempHome, testWith } from "./support/machine.ts";
+import { CLI, openCli, start } from "./support/programs.ts";
+import { failureOf, sh } from "./support/streams.ts";
+
+function inNamespace(script, flags = isRoot ? "-m" : "-Urm") {
+  const env = { HOLDFAST_HOME: tempFolder(), NODE: process.execPath, CLI };
+  return start(["unshare", flags, "bash", "-c", `holdfast() { "$NODE" "$CLI" "$@"; }; ${script}`], { env }).done;
+}
+
+async function expectSameAdvice(setUp, advice, flags?) {
+  const { stdout } = await inNamespace(
+    `${setUp}; holdfast doctor; echo "=$?"; holdfast run -- true 2>&1; echo "=$?"`,
+    flags,
+  );
+  const [doctor, run] = stdout.split("=125\n");
+  expect(doctor).toMatch(advice);
+  expect(run).toMatch(advice);
+  expect(stdout).toMatch(/=125\n$/);
+}
+
+test("doctor says what this machine enforces", async () => {
+  const cli = openCli();
+  expect(await cli("doctor")).toMatchObject({ status: 0, stdout: expect.stringMatching(/ok +seccomp.*Boxes work/s) });
+  expect(await cli.json("doctor --json")).toMatchObject({ ok: true });
+  expect(await cli.json("ls --json")).toEqual([]);
+});
+
+testWith("unshare")("with user namespaces off, doctor and a failed start give the same fix", async () => {
+  await expectSameAdvice("echo 0 > /proc/sys/user/max_user_namespaces", /sysctl -w user\.max_user_namespaces=/, "-Ur");
+});
+
+testWith("unshare")("with a noexec home, doctor and a failed start give the same fix", async () => {
+  await expectSameAdvice('mount -t tmpfs -o noexec none "$HOLDFAST_HOME"', /noexec.*HOLDFAST_HOME/s);
+});
+
+testWith("unshare")("a home on a filesystem that overlayfs refuses is worked around", async () => {
+  const { stdout, stderr } = await inNamespace(`
+    cd "$HOLDFAST_HOME"; mount -t tmpfs none .; cd "$PWD"; mkdir lower upper work merged
+    mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work,userxattr none merged
+    HOLDFAST_HOME=$PWD/merged
+    holdfast run --name job -- sh -c 'echo run >> /tmp/log; cat /tmp/log; grep -c "^holdfast / overlay" /proc/mounts'
+    holdfast start -a job; holdfast rm job; holdfast doctor | grep overlay; ls merged/boxes`);
+  expect(stdout, stderr).toMatch(
+    /^run\n0\nrun\nrun\n0\njob\nnote +overlay +The home's filesystem takes no overlay.*\n$/,
+  );
+});
+
+testWith("unshare")("on a full disk a box's end is recorded, and it can be removed", async () => {
+  const { stdout, stderr } = await inNamespace(`
+    mount -t tmpfs -o size=24m none "$HOLDFAST_HOME"
+    holdfast run -d --name full -- sh -c 'cat /dev/zero > /tmp/fill; echo last words; exit 3' >/dev/null
+    holdfast wait full; holdfast logs full 2>/dev/null; holdfast create 2>&1; holdfast rm full; holdfast run -- echo again`);
+  expect(stdout, stderr).toMatch(/^3\nlast words\nholdfast: .*no space left.*Free some.*\nfull\nagain\n$/);
+});
+
+test("a box that was up before a reboot is lost, with no exit code and its files kept", async () => {
+  const home = tempHome();
+  const box = await (await openRuntime(home)).create();
+  await box.run(sh("echo kept > note"));
+  await box.stop();
+  // What the keeper's last word would have been, had the power gone.
+  const header = JSON.stringify({ version: 1, generation: 1, bootId: "an earlier boot", pid: process.pid });
+  fs.writeFileSync(join(home, "boxes", box.id, "state"), header);
+  expect(await box.info()).toMatchObject({ status: "stopped", reason: "lost", exitCode: null, pid: null });
+  expect((await box.run(["cat", "note"])).stdout).toBe("kept\n");
+});
+
+test("a box that cannot be observed is unknown, and is not removed for it", async () => {
+  const home = tempHome();
+  const runtime = await openRuntime(home);
+  const box = await runtime.create({ autoRemove: true, detach: true });
+  await box.start();
+  const { pid } = await box.info();
+  process.kill(pid, "SIGSTOP");
+  expect(await runtime.list()).toMatchObject([{ status: "unknown", problem: expect.stringContaining("not answer") }]);
+  process.kill(pid, "SIGCONT");
+  expect((await box.info()).status).toBe("running");
+
+  fs.writeFileSync(join(home, "boxes", box.id, "state"), "garbage");
+  expect(await runtime.list()).toMatchObject([{ status: "unknown", problem: expect.stringContaining("damaged") }]);
+  expect((await failureOf(box.remove())).code).toBe("unavailable");
+  await box.remove({ force: true });
+  expect(await runtime.list()).toEqual([]);
+});
+
+test("a damaged or newer record is named, and hides no other box", async () => {
+  const cli = openCli();
+  for (const name of ["damaged", "newer", "sound"]) await cli(`create --name ${name}`);
+  const rewrite = (name, text) => {
+    const folder = join(cli.home, "records/local", name);
+    fs.writeFileSync(
+      join(
+        folder,
+        fs.readdirSync(folder).find((file) => file.endsWith(".json")),
+      ),
+      text,
+    );
+  };
+  rewrite("damaged", '{"version":1,"env":{"TOKEN":"hunter2');
+  rewrite("newer", '{"version":2}');
+
+  const { stdout, stderr } = await cli("ls");
+  expect(stdout).toContain("sound");
+  expect(stderr).toMatch(/damaged" is damaged.*newer" is from a newer Holdfast/s);
+  expect(stderr).not.toContain("hunter2");
+  expect((await cli("start newer")).status).toBe(125);
+});
+
+test("a removal or a stop that its client did not finish is finished by the next", async () => {
+  const cli = openCli();
+  for (const wanted of ["removed", "stopped"]) {
+    await cli(`run -d --name ${wanted}`);
+    const folder = join(cli.home, "records/local", wanted);
+    const body = join(
+      folder,
+      fs.readdirSync(folder).find((file) => file.endsWith(".json")),
+    );
+    fs.writeFileSync(body, fs.readFileSync(body, "utf8").replace('"wanted":"up"', `"wanted":"${wanted}"`));
+  }
+  await expect.poll(() => cli.json("ls --json")).toMatchObject([{ name: "stopped", status: "stopped" }]);
+  expect(fs.readdirSync(join(cli.home, "boxes"))).toHaveLength(1);
+});

@@ -1,0 +1,70 @@
+// Tries one thing that a box must not be able to do, and prints "ok" or the error's name.
+#define _GNU_SOURCE
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/ptrace.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+static long connect_abstract(const char *name) {
+  struct sockaddr_un address = {.sun_family = AF_UNIX};
+  snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "%s", name);
+  socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(name));
+  int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+  // Node pads an abstract name to the full length in some releases, and not in others.
+  return connect(fd, (void *)&address, size) == 0 ? 0 : connect(fd, (void *)&address, sizeof address);
+}
+
+static long clone_into_user_namespace(void) {
+  long pid = syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, 0, 0, 0, 0);
+  if (pid == 0) _exit(0);
+  return pid;
+}
+
+// Bounded, and its children only wait. They hold their places until the box ends.
+static int fill_with_processes(int most) {
+  int count = 0;
+  for (pid_t pid; count < most && (pid = fork()) >= 0; count++)
+    if (pid == 0) _exit(pause());
+  printf("%d\n", count);
+  fflush(stdout);
+  return pause();
+}
+
+#define TRY(name, call) \
+  if (strcmp(what, name) == 0) return puts((call) < 0 ? strerrorname_np(errno) : "ok") < 0
+
+int main(int count, char **words) {
+  const char *what = words[1], *subject = count > 2 ? words[2] : "";
+  pid_t pid = atoi(subject);
+  char zeroes[256] = {0};
+  TRY("unshare", unshare(CLONE_NEWUSER));
+  TRY("clone", clone_into_user_namespace());
+  TRY("clone3", syscall(SYS_clone3, zeroes, 1));
+  TRY("remount", mount(NULL, subject, NULL, MS_REMOUNT | MS_BIND, NULL));
+  TRY("unmount", umount2(subject, MNT_DETACH));
+  TRY("module", syscall(SYS_finit_module, -1, "", 0));
+  TRY("bpf", syscall(SYS_bpf, -1, zeroes, sizeof zeroes / 4));
+  TRY("keyctl", syscall(SYS_keyctl, 0, -2, 1));
+  TRY("io_uring", syscall(SYS_io_uring_setup, 1, zeroes));
+  TRY("vsock", socket(AF_VSOCK, SOCK_STREAM, 0));
+  TRY("inject", ioctl(0, TIOCSTI, "#"));
+  TRY("abstract", connect_abstract(subject));
+  TRY("trace", ptrace(PTRACE_SEIZE, pid, 0, 0));
+  TRY("limit", prlimit(pid, RLIMIT_NOFILE, &(struct rlimit){3, 3}, NULL));
+  TRY("renice", setpriority(PRIO_PROCESS, (id_t)pid, 19));
+  TRY("idle", sched_setscheduler(pid, SCHED_IDLE, &(struct sched_param){0}));
+  TRY("pin", sched_setaffinity(pid, sizeof(long), (cpu_set_t *)&(long){1}));
+  return strcmp(what, "fill") == 0 ? fill_with_processes(pid) : 2;
+}

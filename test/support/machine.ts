@@ -1,0 +1,82 @@
+import { execFileSync } from "node:child_process";
+import * as fs from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { onTestFinished, test } from "vitest";
+import { Runtime } from "../../src/index.ts";
+
+export const ROOT = join(import.meta.dirname, "../..");
+export const isRoot = process.geteuid() === 0;
+
+const revision = fs.readFileSync(join(ROOT, "dist/keeper/revision"), "utf8").trim();
+export const KEEPER = process.env.HOLDFAST_KEEPER ?? join(ROOT, `dist/keeper/keeper-${process.arch}-${revision}`);
+
+export function isInstalled(program) {
+  return process.env.PATH.split(":").some((folder) => fs.existsSync(join(folder, program)));
+}
+
+/** `npm test` names what is missing, and fails for it in CI. */
+export function testWith(...programs) {
+  return test.skipIf(!programs.every(isInstalled));
+}
+
+/** A folder that goes when the test ends, whatever a box has left in it. */
+export function tempFolder(name = "") {
+  const top = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "holdfast-")));
+  onTestFinished(() => execFileSync(KEEPER, ["destroy", top]));
+  fs.chmodSync(top, 0o755);
+  fs.mkdirSync(join(top, name), { recursive: true });
+  return join(top, name);
+}
+
+/** A home whose boxes, detached ones too, are ended when the test ends. */
+export function tempHome(name = "home") {
+  const home = tempFolder(name);
+  onTestFinished(() => {
+    const boxes = join(home, "boxes");
+    if (!fs.statSync(boxes, { throwIfNoEntry: false })?.isDirectory()) return;
+    for (const id of fs.readdirSync(boxes)) execFileSync(KEEPER, ["destroy", join(boxes, id)]);
+  });
+  return home;
+}
+
+export async function openRuntime(home = tempHome()) {
+  const runtime = await Runtime.open({ home });
+  onTestFinished(() => runtime.close());
+  return runtime;
+}
+
+export function writeFiles(folder, files) {
+  for (const [name, content] of Object.entries(files)) {
+    fs.mkdirSync(join(folder, name, ".."), { recursive: true });
+    fs.writeFileSync(join(folder, name), content, { mode: String(content).startsWith("#!") ? 0o755 : 0o644 });
+  }
+  return folder;
+}
+
+function readProc(pid, name) {
+  try {
+    return fs.readFileSync(`/proc/${pid}/${name}`, "utf8");
+  } catch {
+    return "";
+  }
+}
+
+export function isAlive(pid) {
+  return /^State:\s+[^ZX]/m.test(readProc(pid, "status"));
+}
+
+export function parentOf(pid) {
+  return Number(/^PPid:\s+(\d+)/m.exec(readProc(pid, "status"))?.[1]);
+}
+
+/** The host's processes that have this word in their command line. */
+export function processesWith(word) {
+  const pids = fs.readdirSync("/proc").filter((name) => /^\d+$/.test(name));
+  return pids.filter((pid) => readProc(pid, "cmdline").split("\0").includes(word)).map(Number);
+}
+
+/** An argument for `sleep` that no other process has. */
+export function uniqueSeconds() {
+  return `9999.${process.pid}${Math.floor(Math.random() * 1e9)}`;
+}
