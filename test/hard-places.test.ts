@@ -7,8 +7,8 @@ import { CLI, openCli, start } from "./support/programs.ts";
 import { failureOf, sh } from "./support/streams.ts";
 
 function inNamespace(script, flags = isRoot ? "-m" : "-Urm") {
-  const env = { HOLDFAST_HOME: tempFolder(), NODE: process.execPath, CLI };
-  return start(["unshare", flags, "bash", "-c", `holdfast() { "$NODE" "$CLI" "$@"; }; ${script}`], { env }).done;
+  const env = { HOLDFAST_HOME: tempFolder(), CLI };
+  return start(["unshare", flags, "bash", "-c", `holdfast() { "$CLI" "$@"; }; ${script}`], { env }).done;
 }
 
 async function expectSameAdvice(setUp, advice, flags?) {

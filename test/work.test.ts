@@ -1,6 +1,6 @@
 // Ordinary work in the `system` image.
 import * as fs from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { openRuntime, tempFolder, tempHome, testWith, writeFiles } from "./support/machine.ts";
 import { openCli } from "./support/programs.ts";
@@ -77,7 +77,10 @@ test("tools on the caller's PATH work through a version manager, and the rest of
   const links = { tool: ".nvm/current/bin/tool", script: "projects/private/script.sh", key: ".ssh/key" };
   for (const [name, target] of Object.entries(links))
     fs.symlinkSync(join(home, target), join(home, ".local/bin", name));
-  const cli = openCli(undefined, { HOME: home, PATH: `${home}/.local/bin:${home}/.cargo/bin:${home}:/usr/bin:/bin` });
+  const cli = openCli(undefined, {
+    HOME: home,
+    PATH: `${home}/.local/bin:${home}/.cargo/bin:${home}:${dirname(process.execPath)}:/usr/bin:/bin`,
+  });
 
   const { stdout } = await cli("run --", sh("tool; echo; script; cargo; grep -Rl secret ~; touch ~/.cargo/bin/new"));
   expect(stdout).toBe("from the manager\nfrom a project\nfrom cargo\n");

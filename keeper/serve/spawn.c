@@ -105,8 +105,7 @@ __attribute__((noreturn)) static void run_child(const struct command *command, c
   if (command->make_cwd) make_working_folder(command);
   if (confine_child && !confine_child(command)) give_up(CANNOT_EXECUTE, "cannot confine", "the process");
 
-  int cwd = open_resolving(AT_FDCWD, command->cwd, O_PATH | O_DIRECTORY, 0, NO_MAGIC_LINKS);
-  if (cwd < 0 || fchdir(cwd) < 0) give_up(CANNOT_EXECUTE, "cannot enter the working folder", command->cwd);
+  if (chdir(command->cwd) < 0) give_up(CANNOT_EXECUTE, "cannot enter the working folder", command->cwd);
 
   if (command->program == PROGRAM_FILES) serve_files();
   if (command->program == PROGRAM_DIAL) relay_port(command->argv[0]);

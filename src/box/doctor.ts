@@ -47,7 +47,7 @@ function protections(portrait: string): Finding[] {
     held("seccomp", /^Seccomp:\s+2$/m.test(portrait), "No new namespaces, mounts, modules, bpf, keyctl or io_uring."),
     held("network", /\nIface\s[^\n]*\n*$/.test(portrait), "A box has its own localhost, and no route out."),
     held("processes", cap !== undefined, `At most ${cap} for each user of a box.`),
-    /^\S+ \/ overlay /m.test(portrait)
+    /^holdfast \/ overlay /m.test(portrait)
       ? { status: "ok", subject: "overlay", detail: "A box stores only the files that it changes." }
       : {
           status: "note",

@@ -43,6 +43,15 @@ test("run takes variables, a folder, a user and mounts", async () => {
   });
 });
 
+test("an env file is for the box alone, and never steers the CLI's own Node", async () => {
+  const cwd = writeFiles(tempFolder(), {
+    vars: "NODE_OPTIONS=--require=./hook.cjs",
+    "hook.cjs": "console.log('hooked')",
+  });
+  const { stdout } = await openCli().with({ cwd }, "run --env-file vars -- printenv NODE_OPTIONS");
+  expect(stdout).toBe("--require=./hook.cjs\n");
+});
+
 test("pipelines behave", async () => {
   const { shell } = openCli();
   const sum = createHash("sha256").update(Buffer.alloc(50_000_000)).digest("hex");

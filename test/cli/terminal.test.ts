@@ -26,7 +26,7 @@ test("run -it is a shell with job control, Ctrl-C and resizing", async () => {
   await terminal.enter("sh -c 'echo a''sleep; read x; echo woken; exec sleep 999'", /^asleep$/m);
   terminal.type(CTRL_Z);
   await terminal.shows(/Stopped/);
-  await terminal.enter("fg\r", /^woken$/m);
+  await terminal.enter("fg\n\n", /^woken$/m);
   terminal.type(CTRL_C);
   await terminal.shows(BOX_PROMPT);
   await terminal.enter("echo status:$?", /^status:130$/m);

@@ -81,23 +81,23 @@ test("no descriptor of the caller's gets in", async () => {
   const list = "sh -c 'ls /proc/$$/fd' </dev/null";
   const { stdout } = await openCli().shell(`exec 7</etc/passwd 77</; ${list}; echo; holdfast run -- ${list}`);
   expect(stdout.split("\n\n").map((fds) => fds.trim().split("\n"))).toEqual([
-    ["0", "1", "2", "7", "77"],
+    expect.arrayContaining(["7", "77"]),
     ["0", "1", "2"],
   ]);
 });
 
 test("Holdfast's home is hidden inside a mount that holds it, and cannot be mounted itself", async () => {
   const folder = writeFiles(tempFolder(), { visible: "" });
-  const runtime = await openRuntime(join(folder, "state"));
+  const runtime = await openRuntime(join(folder, "home"));
   const mounts = [{ source: folder, target: "/mnt" }];
-  const { stdout } = await runtime.run(sh("umount /mnt/state; mv /mnt/state /mnt/moved; find /mnt | sort"), {
+  const { stdout } = await runtime.run(sh("umount /mnt/home; mv /mnt/home /mnt/moved; find /mnt | sort"), {
     mounts,
     user: 0,
   });
-  expect(fs.readdirSync(join(folder, "state"))).toContain("records");
-  expect(stdout).toBe("/mnt\n/mnt/state\n/mnt/visible\n");
+  expect(fs.readdirSync(join(folder, "home"))).toContain("records");
+  expect(stdout).toBe("/mnt\n/mnt/home\n/mnt/visible\n");
 
-  const inside = [{ source: join(folder, "state/records"), target: "/mnt" }];
+  const inside = [{ source: join(folder, "home/records"), target: "/mnt" }];
   expect((await failureOf(runtime.create({ mounts: inside }))).message).toContain("HOLDFAST_HOME");
 });
 

@@ -26,7 +26,7 @@ export function start([program, ...args], { input, env, ...options } = {}) {
 export function openCli(home = tempHome(), env = {}) {
   const words = (parts) => parts.flatMap((part) => (typeof part === "string" ? part.split(" ") : part));
   const begin = (parts, options = {}) =>
-    start([process.execPath, CLI, ...words(parts)], {
+    start([CLI, ...words(parts)], {
       ...options,
       env: { HOLDFAST_HOME: home, ...env, ...options.env },
     });
@@ -38,9 +38,9 @@ export function openCli(home = tempHome(), env = {}) {
     json: async (...parts) => JSON.parse((await cli(...parts)).stdout),
     /** A host shell in which `holdfast` is a command. */
     shell: (script, options = {}) =>
-      start(["bash", "-c", `holdfast() { "$NODE" "$CLI" "$@"; }; ${script}`], {
+      start(["bash", "-c", `holdfast() { "$CLI" "$@"; }; ${script}`], {
         ...options,
-        env: { HOLDFAST_HOME: home, NODE: process.execPath, CLI, ...env },
+        env: { HOLDFAST_HOME: home, CLI, ...env },
       }).done,
   });
 }

@@ -17,7 +17,8 @@ export async function connectIn(folder: string): Promise<Socket | null> {
       const socket = connect({ path }, () => resolve(socket)).on("error", reject);
     });
   } catch (error) {
-    if (errorCode(error) === "ENOENT" || errorCode(error) === "ECONNREFUSED") return null;
+    // A reset means that the listener closed with this connection still in its queue.
+    if (["ENOENT", "ECONNREFUSED", "ECONNRESET"].includes(errorCode(error) ?? "")) return null;
     throw explained("connect to the box", error);
   } finally {
     if (fd !== undefined) closeSync(fd);

@@ -1,0 +1,68 @@
+// What the tests and the benchmarks need of the machine: its packages, and an ordinary user to run as.
+import { spawnSync } from "node:child_process";
+import * as fs from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { isInstalled, ROOT, run } from "./project.js";
+
+export const isRoot = process.geteuid?.() === 0;
+const NOBODY = 65534;
+
+/** Debian's names for them, by a program that each brings. */
+const PACKAGES = {
+  cc: ["gcc", "libc6-dev"],
+  make: ["make"],
+  git: ["git"],
+  python3: ["python3", "python3-venv"],
+  unshare: ["util-linux"],
+  bwrap: ["bubblewrap"],
+  "musl-gcc": ["musl-tools"],
+  "aarch64-linux-gnu-gcc": ["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"],
+  "qemu-aarch64": ["qemu-user"],
+};
+
+export function hasVenv() {
+  return spawnSync("/usr/bin/python3", ["-c", "import ensurepip"]).status === 0;
+}
+
+/** Installs what is missing if this is root. Returns the packages that are missing still. */
+export function providePackages(programs) {
+  const isThere = (program) => (program === "python3" ? hasVenv() : isInstalled(program));
+  const missing = () => programs.filter((program) => !isThere(program)).flatMap((program) => PACKAGES[program]);
+  if (missing().length > 0 && isRoot && isInstalled("apt-get")) {
+    const env = { ...process.env, DEBIAN_FRONTEND: "noninteractive" };
+    run("apt-get", ["update", "-qq"], { env });
+    run("apt-get", ["install", "-qq", "--no-install-recommends", ...missing()], { env });
+  }
+  return missing();
+}
+
+export function scratchFolder() {
+  const folder = fs.mkdtempSync(join(tmpdir(), "holdfast-"));
+  process.on("exit", () => fs.rmSync(folder, { recursive: true, force: true }));
+  fs.chmodSync(folder, 0o755);
+  return folder;
+}
+
+/** For root: how to run Node as an ordinary user, in a copy of the project, since that user may not reach this one. */
+export function ordinaryUser() {
+  const home = scratchFolder();
+  const cwd = join(home, "project");
+  fs.mkdirSync(cwd);
+  run("cp", ["-a", ...fs.readdirSync(ROOT).filter((name) => name !== ".git"), cwd]);
+
+  let node = process.execPath;
+  if (spawnSync(node, ["-v"], { uid: NOBODY, gid: NOBODY, cwd: "/" }).status !== 0) {
+    const prefix = join(home, `node-${process.version}`);
+    run("cp", ["-a", dirname(dirname(node)), prefix]);
+    node = join(prefix, "bin/node");
+  }
+  run("chown", ["-hR", `${NOBODY}:${NOBODY}`, home]);
+  const env = {
+    HOME: home,
+    PATH: `${dirname(node)}:/usr/local/bin:/usr/bin:/bin`,
+    LANG: "C.UTF-8",
+    CI: process.env.CI,
+  };
+  return { node, options: { uid: NOBODY, gid: NOBODY, cwd, env } };
+}

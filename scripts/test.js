@@ -1,0 +1,62 @@
+// npm test [-- VITEST ARGUMENTS]: sets the machine up, and runs the suites as this user, as an ordinary user if this
+// is root, and against a keeper built with sanitizers. With arguments it runs only the first of those.
+import { spawnSync } from "node:child_process";
+import * as fs from "node:fs";
+import { join } from "node:path";
+import { build, installDependencies, isInstalled, ROOT, run } from "./project.js";
+import { isRoot, ordinaryUser, providePackages, scratchFolder } from "./system.js";
+
+const CROSS = process.arch === "x64" ? ["aarch64-linux-gnu-gcc", "qemu-aarch64"] : [];
+const NEEDED = ["cc", "musl-gcc", "make", "git", "python3", "unshare", ...CROSS];
+const SANITIZED_SUITES = ["test/contract", "test/keeper/protocol", "test/cli/cp", "test/cli/terminal"];
+// Nothing in these depends on who runs them.
+const ONCE_ONLY = ["test/install.test.ts", "test/keeper/arm64.test.ts"];
+
+const totals = { passed: 0, failed: 0, skipped: 0 };
+const omissions = [];
+
+function runSuites(title, args, { node = process.execPath, options = {} } = {}) {
+  console.log(`\n== ${title}`);
+  const report = join(options.cwd ?? scratchFolder(), "report.json");
+  const reporters = ["--reporter=default", "--reporter=json", `--outputFile=${report}`];
+  const { status } = spawnSync(node, ["node_modules/vitest/vitest.mjs", "run", ...reporters, ...args], {
+    cwd: ROOT,
+    stdio: "inherit",
+    ...options,
+  });
+  const counts = fs.existsSync(report) ? JSON.parse(fs.readFileSync(report, "utf8")) : {};
+  totals.passed += counts.numPassedTests ?? 0;
+  totals.skipped += counts.numPendingTests ?? 0;
+  totals.failed += counts.numFailedTests || (status === 0 ? 0 : 1);
+}
+
+function sanitizedKeeper() {
+  const keeper = join(scratchFolder(), "keeper");
+  const flags = ["-Werror", "-g", "-U_FORTIFY_SOURCE", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"];
+  run("sh", ["keeper/build", keeper, "test/support/sanitizer-options.c", ...flags]);
+  return keeper;
+}
+
+installDependencies();
+const missing = providePackages(NEEDED);
+if (missing.length > 0)
+  omissions.push(`The suites that need these packages: sudo apt-get install ${missing.join(" ")}`);
+build();
+
+const args = process.argv.slice(2);
+runSuites(isRoot ? "As root" : "As this user", args);
+if (args.length === 0) {
+  const excluded = ONCE_ONLY.map((path) => `--exclude=${path}`);
+  if (isRoot) runSuites("As an ordinary user", excluded, ordinaryUser());
+  else omissions.push("The run as root: use `sudo npm test`.");
+  if (isInstalled("cc")) {
+    const env = { ...process.env, HOLDFAST_KEEPER: sanitizedKeeper() };
+    runSuites("With sanitizers", SANITIZED_SUITES, { options: { env } });
+  }
+}
+
+for (const omission of omissions) console.log(`SKIPPED: ${omission}`);
+console.log(`\n${totals.passed} passed, ${totals.failed} failed, ${totals.skipped} skipped`);
+const incomplete = process.env.CI && (totals.skipped > 0 || omissions.length > 0);
+if (incomplete) console.log("In CI, a skip is a failure.");
+process.exitCode = totals.failed > 0 || incomplete ? 1 : 0;

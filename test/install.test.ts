@@ -1,0 +1,82 @@
+// Installs the project outside its checkout, offline and with install scripts off.
+import { execFileSync } from "node:child_process";
+import * as fs from "node:fs";
+import { join } from "node:path";
+import { expect } from "vitest";
+import { ROOT, tempFolder, tempHome, testWith, writeFiles } from "./support/machine.ts";
+import { start } from "./support/programs.ts";
+
+const USE = `import { Runtime } from "holdfast";
+const runtime = await Runtime.open();
+console.log((await runtime.run(["echo", "library"])).stdout.trim());`;
+
+function run(cwd, program, ...args) {
+  const env = Object.entries(process.env).filter(([name]) => !/^(npm_|GIT_)/.test(name));
+  return execFileSync(program, args, { cwd, env: Object.fromEntries(env), encoding: "utf8", stdio: "pipe" }).trim();
+}
+
+/** What a clone would hold. */
+function copyOfSources() {
+  const copy = tempFolder("holdfast");
+  const names = fs.readdirSync(ROOT).filter((name) => ![".git", "dist", "node_modules"].includes(name));
+  run(ROOT, "cp", "-r", ...names, copy);
+  return copy;
+}
+
+/** The one dependency comes from this checkout, in place of a registry. */
+function install(spec) {
+  const project = writeFiles(tempFolder("my project"), { "package.json": "{}", "use.mjs": USE });
+  const tarballs = ["esbuild", `@esbuild/linux-${process.arch}`].map((name) =>
+    run(project, "npm", "pack", "--ignore-scripts", "--silent", join(ROOT, "node_modules", name)),
+  );
+  run(project, "npm", "install", "--offline", "--ignore-scripts", "--no-audit", "--allow-git=all", spec, ...tarballs);
+  const use = (words, env) => start(words, { cwd: project, env: { HOLDFAST_HOME: tempHome(), ...env } }).done;
+  return {
+    installed: join(project, "node_modules/holdfast"),
+    project,
+    cli: (env?) => use(["node_modules/.bin/holdfast", "run", "--", "echo", "cli"], env),
+    library: (env?) => use([process.execPath, "use.mjs"], env),
+  };
+}
+
+testWith("cc")("the tarball has a static keeper and types, and needs no compiler", async () => {
+  const source = copyOfSources();
+  run(ROOT, "cp", "-a", "node_modules", source);
+  const tarball = join(source, run(source, "npm", "pack", "--silent"));
+  const { installed, project, cli, library } = install(tarball);
+
+  expect(await cli({ CC: "false" })).toEqual({ status: 0, stdout: "cli\n", stderr: "" });
+  expect(await library({ CC: "false" })).toEqual({ status: 0, stdout: "library\n", stderr: "" });
+  const folder = join(installed, "dist/keeper");
+  const keeper = fs.readdirSync(folder).find((name) => name.includes(process.arch));
+  expect(fs.readFileSync(join(folder, keeper), "latin1").slice(0, 4096)).not.toMatch(/ld-(linux|musl)/);
+
+  writeFiles(project, { "typed.mts": `${USE}\n// @ts-expect-error\nawait runtime.run("a string");` });
+  const flags = [
+    "--noEmit",
+    "--strict",
+    "--module",
+    "nodenext",
+    "--types",
+    "node",
+    "--typeRoots",
+    `${ROOT}/node_modules/@types`,
+  ];
+  expect(run(project, join(ROOT, "node_modules/.bin/tsc"), ...flags, "typed.mts")).toBe("");
+});
+
+testWith("cc", "git")("a git install builds itself on first use, or says what it lacks", async () => {
+  const source = copyOfSources();
+  run(source, "git", "init", "-q");
+  run(source, "git", "add", ".");
+  run(source, "git", "-c", "user.name=Tester", "-c", "user.email=tester@example.com", "commit", "-qm", "All");
+  const { installed, cli, library } = install(`git+file://${source}`);
+  expect(fs.existsSync(join(installed, "dist"))).toBe(false);
+
+  expect(await cli({ CC: "false" })).toMatchObject({
+    status: 125,
+    stderr: expect.stringContaining("Install a C compiler"),
+  });
+  expect(await cli()).toEqual({ status: 0, stdout: "cli\n", stderr: "" });
+  expect(await library({ CC: "false" })).toEqual({ status: 0, stdout: "library\n", stderr: "" });
+});

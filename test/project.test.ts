@@ -1,0 +1,59 @@
+// House rules, and the project as its users get it.
+import { execFileSync } from "node:child_process";
+import * as fs from "node:fs";
+import { dirname, join, relative } from "node:path";
+import { expect, test } from "vitest";
+import { ROOT, tempFolder, testWith } from "./support/machine.ts";
+import { openCli, start } from "./support/programs.ts";
+
+// Each may import only from those after it.
+const LAYERS = ["index.ts", "cli", "box", "image", "keeper", "support", "api", "package-root.ts"];
+
+test("imports point down the layers, never up", () => {
+  const source = join(ROOT, "src");
+  const depthOf = (path) => LAYERS.indexOf(relative(source, path).split("/")[0]);
+  const files = fs.readdirSync(source, { recursive: true }).filter((name) => name.endsWith(".ts"));
+  const imports = files.flatMap((name) => {
+    const found = fs.readFileSync(join(source, name), "utf8").matchAll(/(?:from |import\()"(\.[^"]*)"/g);
+    return [...found].map(([, target]) => [join(source, name), join(source, dirname(name), target)]);
+  });
+  expect(imports.length).toBeGreaterThan(files.length);
+  expect(imports.filter(([from, to]) => depthOf(from) < 0 || depthOf(from) > depthOf(to))).toEqual([]);
+});
+
+test("the package exports what its source does, and no more", async () => {
+  const listing = await start([process.execPath, "-p", "Object.keys(require('holdfast')).join()"], { cwd: ROOT }).done;
+  expect(listing.stdout).toBe("HoldfastError,Runtime\n");
+  expect(Object.keys(await import("../src/index.ts")).sort()).toEqual(["HoldfastError", "Runtime"]);
+});
+
+testWith("cc")("the keeper builds clean under strict warnings", async () => {
+  const build = start(["sh", join(ROOT, "keeper/build"), join(tempFolder(), "keeper"), "-Werror"]);
+  expect(await build.done).toEqual({ status: 0, stdout: "", stderr: "" });
+});
+
+test.each(fs.readdirSync(join(ROOT, "examples")))("examples/%s runs, and prints what it says", async (name) => {
+  const path = join(ROOT, "examples", name);
+  const promised = [...fs.readFileSync(path, "utf8").matchAll(/\/\/ → (.*)/g)].map(([, line]) => `${line}\n`);
+  const { stdout, stderr, status } = await openCli().shell(`node "${path}"`);
+  expect({ stdout, stderr, status }).toEqual({ stdout: promised.join(""), stderr: "", status: 0 });
+});
+
+testWith("cc")("npm start builds this project inside a box", async () => {
+  const copy = tempFolder("a copy");
+  const parts = [
+    "entry",
+    "keeper",
+    "node_modules",
+    "scripts",
+    "src",
+    "package.json",
+    "package-lock.json",
+    "tsconfig.json",
+  ];
+  execFileSync("cp", ["-a", ...parts, copy], { cwd: ROOT });
+  const script =
+    "npm start --silent -- --version; rm dist/library.cjs; npm start --silent -- run --here -- npm run build";
+  expect(await openCli().shell(script, { cwd: copy })).toMatchObject({ status: 0 });
+  expect(fs.readdirSync(join(copy, "dist"))).toEqual(expect.arrayContaining(["library.cjs", "types"]));
+});

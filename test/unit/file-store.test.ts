@@ -1,0 +1,50 @@
+import * as fs from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { FileStore } from "../../src/box/file-store.ts";
+import { tempFolder } from "../support/machine.ts";
+
+function record(name, generation = 0, autoRemove = false) {
+  return { id: "0123456789ab", scope: "s", name, spec: { user: {}, autoRemove }, intent: { wanted: "up", generation } };
+}
+
+test("of swaps from one revision exactly one wins, and none is lost", async () => {
+  const store = new FileStore(tempFolder());
+  await store.create(record("counter"));
+  const increment = async () => {
+    const stored = await store.get("s", "counter");
+    if (!(await store.swap(stored, record("counter", stored.record.intent.generation + 1)))) await increment();
+  };
+  await Promise.all(Array.from({ length: 10 }, increment));
+  expect((await store.get("s", "counter")).record.intent.generation).toBe(10);
+});
+
+test("a stale holder can neither change nor delete the next record of that name", async () => {
+  const root = tempFolder();
+  const store = new FileStore(root);
+  const stale = await store.create(record("name"));
+  await store.delete(stale);
+  expect(fs.readdirSync(join(root, "s"))).toEqual([]);
+  const next = await store.create(record("name", 7));
+  expect(await store.swap(stale, record("name", 1))).toBeNull();
+  await store.delete(stale);
+  expect(await store.get("s", "name")).toEqual(next);
+});
+
+test("a deletion that was cut short does not keep the name", async () => {
+  const root = tempFolder();
+  const store = new FileStore(root);
+  const { revision } = await store.create(record("name"));
+  fs.rmSync(join(root, "s/name", `${revision}.head`));
+  expect(await store.get("s", "name")).toBeNull();
+  expect(await store.create(record("name"))).not.toBeNull();
+});
+
+test("pages hold every record once", async () => {
+  const store = new FileStore(tempFolder());
+  const names = Array.from({ length: 1001 }, (_, index) => `box${index}`).sort();
+  for (const name of names) await store.create(record(name, 0, true));
+  const first = await store.page("s", null);
+  const second = await store.page("s", first.next);
+  expect([[...first.items, ...second.items].map((stored) => stored.record.name), second.next]).toEqual([names, null]);
+});
