@@ -7,6 +7,6 @@ export default defineConfig({
     // Only there to end a hang. No test depends on how fast the machine is.
     testTimeout: 120_000,
     hookTimeout: 120_000,
-    expect: { poll: { timeout: 6_000, interval: 10 } },
+    expect: { poll: { timeout: 30_000, interval: 10 } },
   },
 });

@@ -63,6 +63,7 @@ export function ordinaryUser() {
     PATH: `${dirname(node)}:/usr/local/bin:/usr/bin:/bin`,
     LANG: "C.UTF-8",
     CI: process.env.CI,
+    NO_COLOR: process.env.NO_COLOR,
   };
   return { node, options: { uid: NOBODY, gid: NOBODY, cwd, env } };
 }

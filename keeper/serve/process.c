@@ -30,6 +30,8 @@ static void on_output(struct watch *watch, uint32_t events) {
   struct stream *stream = OWNER(watch, struct stream, watch);
   struct process *process = stream->process;
   if (!process->exited) stream_read(stream, attachments_room(process, (int)(stream - process->output)));
+  // Pipes wake the loop in the order that they were written to. Sending at once keeps that order between the two.
+  attachments_send(process);
   process_touch(process);
 }
 

@@ -36,7 +36,9 @@ test("run takes variables, a folder, a user and mounts", async () => {
     "in:put/data": "mounted\n",
   });
   const flags = "--env-file vars.env -e A=flag -e C -e UNSET -w /new/folder -u 1234:99 -v ./in:put:/data:ro";
-  const script = sh('echo "$A|$B|$C|${UNSET-unset}"; pwd; id -u; id -g; touch mine; cat /data/data; touch /data/new');
+  const script = sh(
+    'echo "$A|$B|$C|$(printenv UNSET || echo unset)"; pwd; id -u; id -g; touch mine; cat /data/data; touch /data/new',
+  );
   expect(await openCli().with({ cwd, env: { C: "inherited" } }, `run ${flags} --`, script)).toMatchObject({
     stdout: "flag|two words|inherited|unset\n/new/folder\n1234\n99\nmounted\n",
     stderr: expect.stringMatching(/^touch: .*data\/new.*Read-only.*\n$/),
@@ -56,7 +58,7 @@ test("pipelines behave", async () => {
   const { shell } = openCli();
   const sum = createHash("sha256").update(Buffer.alloc(50_000_000)).digest("hex");
   expect((await shell("head -c 50000000 /dev/zero | holdfast run -i -- sha256sum")).stdout).toBe(`${sum}  -\n`);
-  expect(await shell('holdfast run -- yes | head -1; echo "${PIPESTATUS[0]}"')).toMatchObject({
+  expect(await shell("holdfast run -- yes | head -1; echo $PIPESTATUS")).toMatchObject({
     stdout: "y\n141\n",
     stderr: "",
   });

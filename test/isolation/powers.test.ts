@@ -50,7 +50,7 @@ testWith("cc")("a box cannot type into the caller's terminal", async () => {
   await terminal.enter("", /host>$/);
 
   await terminal.enter(`clear; holdfast run -it -u root -v ${probe}:/probe:ro -- /probe inject`, /EPERM\nhost>$/);
-  await terminal.enter("clear; holdfast run -i -- sh -c 'echo x > /dev/tty; ls /dev/pts'", /ptmx\nhost>$/);
+  await terminal.enter("clear; holdfast run -i -- sh -c 'exec 2>&1; echo x > /dev/tty; ls /dev/pts'", /ptmx\nhost>$/);
   expect(terminal.text()).toMatch(/No such device[^\n]*\nptmx/);
 });
 

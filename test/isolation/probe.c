@@ -55,7 +55,7 @@ int main(int count, char **words) {
   TRY("remount", mount(NULL, subject, NULL, MS_REMOUNT | MS_BIND, NULL));
   TRY("unmount", umount2(subject, MNT_DETACH));
   TRY("module", syscall(SYS_finit_module, -1, "", 0));
-  TRY("bpf", syscall(SYS_bpf, -1, zeroes, 0));
+  TRY("bpf", syscall(SYS_bpf, -1, zeroes, 8UL));
   TRY("keyctl", syscall(SYS_keyctl, 0, -2, 1));
   TRY("io_uring", syscall(SYS_io_uring_setup, 1, zeroes));
   TRY("vsock", socket(AF_VSOCK, SOCK_STREAM, 0));

@@ -21,7 +21,7 @@ export function chooseIdScheme(uid: number, uidMap: string, gidMap: string): IdS
       ([first = 0, , count = 0]) => first <= SHIFTED_BASE && first + count >= SHIFTED_BASE + SHIFTED_COUNT,
     );
   if (hasRange(uidMap) && hasRange(gidMap)) return "shifted";
-  return ranges(uidMap).some(([inside, outside]) => inside === 0 && outside !== 0) ? "single" : "none";
+  return ranges(uidMap).some(([inside, outside]) => inside === 0 && !!outside) ? "single" : "none";
 }
 
 export function idScheme(): IdScheme {

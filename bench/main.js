@@ -1,0 +1,35 @@
+// Measures as the user who runs it. Arguments choose cases by key.
+import * as fs from "node:fs";
+import { cpus, release, tmpdir } from "node:os";
+import { join } from "node:path";
+import { Runtime } from "holdfast";
+import { measureIdle } from "./idle.js";
+import { SPEED_CASES } from "./speed.js";
+
+const chosen = (key) => process.argv.length <= 2 || process.argv.includes(key);
+const row = (...cells) => console.log(`| ${cells.join(" | ")} |`);
+const ms = (time) => `${time.toFixed(time < 100 ? 2 : 0)} ms`;
+
+process.env.HOLDFAST_HOME = fs.mkdtempSync(join(tmpdir(), "holdfast-bench-"));
+const runtime = await Runtime.open();
+try {
+  const who = process.geteuid() === 0 ? "root" : "an ordinary user";
+  console.log(`\nAs ${who}: ${cpus().length} x ${cpus()[0].model}, Linux ${release()}, Node ${process.version}\n`);
+  row("Work", "Holdfast", "Peer", "Time ratio", "Target");
+  row("---", "---", "---", "---", "---");
+  for (const { work, peer, atMost, measure } of SPEED_CASES.filter(({ key }) => chosen(key))) {
+    const times = await measure(runtime);
+    const ratio = times.ours / times.peer;
+    row(
+      work,
+      ms(times.ours),
+      `${ms(times.peer)}, ${peer}`,
+      ratio.toFixed(2),
+      `${atMost.toFixed(1)}, ${ratio <= atMost ? "met" : "missed"}`,
+    );
+  }
+  if (chosen("idle")) console.log(`\n${(await measureIdle(runtime)).join("\n")}`);
+} finally {
+  await runtime.close();
+  fs.rmSync(process.env.HOLDFAST_HOME, { recursive: true });
+}

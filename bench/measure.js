@@ -1,0 +1,40 @@
+import { spawn } from "node:child_process";
+
+export function median(values) {
+  return values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
+}
+
+export async function timed(work) {
+  const start = performance.now();
+  await work();
+  return performance.now() - start;
+}
+
+/** Median times in ms. The two take turns, and turns at going first, so that the machine's mood hits both alike. */
+export async function compare({ ours, peer, rounds }) {
+  const times = { ours: [], peer: [] };
+  const warmUp = Math.ceil(rounds / 10);
+  for (let round = 0; round < warmUp + rounds; round++) {
+    const turns = Object.entries({ ours, peer });
+    for (const [side, work] of round % 2 ? turns.reverse() : turns) times[side].push(await timed(work));
+  }
+  return { ours: median(times.ours.slice(warmUp)), peer: median(times.peer.slice(warmUp)) };
+}
+
+/** Runs a program with its output piped and read, as a box's is. Resolves to the count of bytes on stdout. */
+export function runProgram([program, ...args], env = process.env) {
+  return new Promise((resolve, reject) => {
+    const child = spawn(program, args, { env, stdio: ["ignore", "pipe", "pipe"] });
+    let [bytes, errors] = [0, ""];
+    child.stdout.on("data", (chunk) => {
+      bytes += chunk.length;
+    });
+    child.stderr.on("data", (chunk) => {
+      errors += chunk;
+    });
+    child.on("error", reject).on("close", (status) => {
+      if (status === 0) resolve(bytes);
+      else reject(new Error(`${program} exited with ${status}: ${errors}`));
+    });
+  });
+}
