@@ -1,3 +1,5 @@
-import load from "./load.cjs";
+import { createRequire } from "node:module";
 
-export const { HoldfastError, Runtime } = load("library");
+const require = createRequire(import.meta.url);
+
+export const { HoldfastError, Runtime } = require(require("./load.cjs").bundlePath("library"));

@@ -42,7 +42,29 @@ function bundle() {
     supported: { "dynamic-import": false },
     write: false,
   });
-  for (const { path, contents } of outputFiles) replaceFile(path, contents);
+  fs.rmSync(join(DIST, "compiled"), { recursive: true, force: true });
+  // V8 checks only the length of the code that a cache is for, so each bundle ends with its own hash.
+  for (const { path, text } of outputFiles) {
+    replaceFile(path, `${text}// ${createHash("sha256").update(text).digest("hex").slice(0, 16)}\n`);
+  }
+  compileCli();
+}
+
+/** Keeps and returns V8's compiled form of the CLI. Where the package cannot be written to, the CLI does without. */
+function compileCli() {
+  const { source, filename, cachePath } = require("../entry/load.cjs").cliSource();
+  try {
+    fs.accessSync(DIST, fs.constants.W_OK);
+    const { setFlagsFromString } = require("node:v8");
+    setFlagsFromString("--no-lazy");
+    const script = new (require("node:vm").Script)(source, { filename });
+    setFlagsFromString("--lazy");
+    const compiled = script.createCachedData();
+    replaceFile(cachePath, compiled);
+    return compiled;
+  } catch {
+    return undefined;
+  }
 }
 
 function bundleOnFirstUse() {
@@ -56,4 +78,4 @@ function bundleOnFirstUse() {
   }
 }
 
-module.exports = { DIST, ROOT, bundle, bundleOnFirstUse, hashOf, replaceFile };
+module.exports = { DIST, ROOT, bundle, bundleOnFirstUse, compileCli, hashOf, replaceFile };

@@ -14,9 +14,10 @@
 // A folder deeper than this is moved to the top and taken in a later pass, so that neither the stack nor the
 // descriptor table grows with the depth.
 #define MAX_DEPTH 64
+#define MAX_LEFT_OPEN 16
 
 struct removal {
-  bool force;
+  unsigned flags, left_open;
   int top;
   unsigned long hoisted;
 };
@@ -58,11 +59,13 @@ static bool empty_folder(struct removal *removal, int fd, int depth) {
 static bool remove_entry(struct removal *removal, int parent, const char *name, int depth) {
   if (unlinkat(parent, name, 0) == 0) return true;
   if (errno != EISDIR) return errno == ENOENT && depth > 0;
+  if (removal->flags & REMOVE_FREE_AT_EXIT && removal->left_open < MAX_LEFT_OPEN)
+    removal->left_open += openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC) >= 0;
   if (unlinkat(parent, name, AT_REMOVEDIR) == 0) return true;
   if (errno != ENOTEMPTY && errno != EEXIST) return false;
 
   struct stat status;
-  if (removal->force && fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+  if (removal->flags & REMOVE_FORCE && fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
       (status.st_mode & S_IRWXU) != S_IRWXU && fchmodat(parent, name, S_IRWXU, 0) < 0)
     return false;
   if (depth > MAX_DEPTH) return hoist(removal, parent, name);
@@ -70,7 +73,7 @@ static bool remove_entry(struct removal *removal, int parent, const char *name, 
   return fd >= 0 && empty_folder(removal, fd, depth) && unlinkat(parent, name, AT_REMOVEDIR) == 0;
 }
 
-bool remove_tree(int parent, const char *name, bool force) {
-  struct removal removal = {.force = force};
+bool remove_tree(int parent, const char *name, unsigned flags) {
+  struct removal removal = {.flags = flags};
   return remove_entry(&removal, parent, name, 0);
 }

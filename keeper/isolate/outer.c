@@ -137,5 +137,9 @@ int boot_box(void) {
   watch_over(plan, service.ledger, state, lifeline[0], signals, keeper);
   waitpid(keeper, NULL, 0);
   if (!helper) record_end(plan, service.ledger, folder, state);
+  // Clients watch these to know that the box has gone, and need not wait for the rest of this exit.
+  close(state);
+  close_scoped(&service.listener);
+  if (plan->flags & PLAN_OWNED) close(LAUNCHER_FD);
   return 0;
 }

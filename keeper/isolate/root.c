@@ -25,16 +25,15 @@ static void make_own_folder(const struct plan *plan, int folder, const char *nam
 
 void root_prepare(const struct plan *plan, int folder) {
   // A volatile overlay leaves a mark here that forbids mounting it again.
-  if (!remove_tree(folder, "work", true) && errno != ENOENT) die("clear the overlay's work folder");
+  if (!remove_tree(folder, "work", REMOVE_FORCE) && errno != ENOENT) die("clear the overlay's work folder");
   make_own_folder(plan, folder, "upper");
   make_own_folder(plan, folder, "work");
 }
 
 // Whatever fails here is tried again, and reported, when the box is removed.
 void root_discard(int folder) {
-  remove_tree(folder, "upper", true);
-  remove_tree(folder, "work", true);
-  remove_tree(folder, "root", true);
+  static const char *const trees[] = {"upper", "work", "root"};
+  for (size_t i = 0; i < COUNT(trees); i++) remove_tree(folder, trees[i], REMOVE_FORCE | REMOVE_FREE_AT_EXIT);
 }
 
 // By descriptor, because the box's ids may not cross the home folder, and so that the mount table names no host path.

@@ -42,6 +42,6 @@ int destroy_box(char *folder) {
   kill_box(folder, UINT64_MAX);
   const char *name;
   int parent = open(split_path(folder, &name), O_PATH | O_DIRECTORY | O_CLOEXEC);
-  if ((parent < 0 || !remove_tree(parent, name, true)) && errno != ENOENT) die("delete the box's folder");
+  if ((parent < 0 || !remove_tree(parent, name, REMOVE_FORCE)) && errno != ENOENT) die("delete the box's folder");
   return 0;
 }

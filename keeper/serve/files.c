@@ -149,7 +149,7 @@ static bool remove_path(struct file_request *request) {
   if (parent < 0) return false;
   errno = EINVAL;
   if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0) return false;
-  if (request->flags & FILE_RECURSIVE) return remove_tree(parent, name, false);
+  if (request->flags & FILE_RECURSIVE) return remove_tree(parent, name, 0);
   return unlinkat(parent, name, 0) == 0 || (errno == EISDIR && unlinkat(parent, name, AT_REMOVEDIR) == 0);
 }
 

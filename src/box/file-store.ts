@@ -3,7 +3,20 @@
 // A record is a folder named for its box. It holds `REVISION.json`, and an empty `REVISION.head` that says which
 // revision counts. Renaming a whole folder into place claims a name, and renaming the head is a compare-and-swap:
 // only one writer finds the old head there.
-import * as fs from "node:fs";
+import {
+  closeSync,
+  existsSync,
+  fsync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmdirSync,
+  rmSync,
+  unlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname } from "node:path";
 import { promisify } from "node:util";
 import { HoldfastError } from "../api/errors.ts";
@@ -14,13 +27,14 @@ import type { BoxRecord, BoxStore, Page, Stored } from "./store.ts";
 const RECORD_VERSION = 1;
 const PAGE_RECORDS = 1000;
 const MAX_READ_TRIES = 100;
+const MAX_KNOWN_RECORDS = 256;
 const HEAD = ".head";
 
 async function sync(...paths: string[]): Promise<void> {
-  const fsync = promisify(fs.fsync);
+  const flush = promisify(fsync);
   for (const path of paths) {
-    const fd = unless(["ENOENT"], () => fs.openSync(path, "r"));
-    if (fd !== undefined) await fsync(fd).finally(() => fs.closeSync(fd));
+    const fd = unless(["ENOENT"], () => openSync(path, "r"));
+    if (fd !== undefined) await flush(fd).finally(() => closeSync(fd));
   }
 }
 
@@ -30,7 +44,7 @@ function isDurable(record: BoxRecord): boolean {
 }
 
 function writeBody(path: string, record: BoxRecord): void {
-  fs.writeFileSync(path, `${JSON.stringify({ version: RECORD_VERSION, ...record })}\n`, { mode: 0o600, flag: "wx" });
+  writeFileSync(path, `${JSON.stringify({ version: RECORD_VERSION, ...record })}\n`, { mode: 0o600, flag: "wx" });
 }
 
 function damaged(folder: string): HoldfastError {
@@ -58,12 +72,14 @@ function parse(text: string, folder: string): BoxRecord {
 }
 
 function removeFolder(folder: string): void {
-  for (const name of fs.readdirSync(folder)) unless(["ENOENT"], () => fs.unlinkSync(`${folder}/${name}`));
-  fs.rmdirSync(folder);
+  for (const name of readdirSync(folder)) unless(["ENOENT"], () => unlinkSync(`${folder}/${name}`));
+  rmdirSync(folder);
 }
 
 export class FileStore implements BoxStore {
   readonly #root: string;
+  /** By folder. While its head is there a revision is current, which one system call can tell. */
+  readonly #known = new Map<string, Stored>();
 
   constructor(root: string) {
     this.#root = root;
@@ -73,22 +89,28 @@ export class FileStore implements BoxStore {
     return `${this.#root}/${scope}/${name}`;
   }
 
+  #remember(stored: Stored): Stored {
+    if (this.#known.size >= MAX_KNOWN_RECORDS) this.#known.clear();
+    this.#known.set(this.#folderOf(stored.record), stored);
+    return stored;
+  }
+
   async create(record: BoxRecord): Promise<Stored | null> {
     const [folder, revision] = [this.#folderOf(record), randomId()];
     const draft = this.#folderOf({ scope: record.scope, name: `.new-${revision}` });
     try {
-      fs.mkdirSync(draft, { recursive: true, mode: 0o700 });
+      mkdirSync(draft, { recursive: true, mode: 0o700 });
       writeBody(`${draft}/${revision}.json`, record);
-      fs.writeFileSync(`${draft}/${revision}${HEAD}`, "");
+      writeFileSync(`${draft}/${revision}${HEAD}`, "");
       if (isDurable(record)) await sync(`${draft}/${revision}.json`);
       if (!this.#claim(draft, folder)) {
         removeFolder(draft);
         return null;
       }
       if (isDurable(record)) await sync(folder, dirname(folder));
-      return { record, revision };
+      return this.#remember({ record, revision });
     } catch (error) {
-      if (fs.existsSync(draft)) removeFolder(draft);
+      if (existsSync(draft)) removeFolder(draft);
       throw explained(`record the box in ${quoted(this.#root)}`, error);
     }
   }
@@ -96,29 +118,31 @@ export class FileStore implements BoxStore {
   #claim(draft: string, folder: string): boolean {
     for (let tries = 0; tries < MAX_READ_TRIES; tries++) {
       try {
-        fs.renameSync(draft, folder);
+        renameSync(draft, folder);
         return true;
       } catch (error) {
         if (errorCode(error) !== "ENOTEMPTY" && errorCode(error) !== "EEXIST") throw error;
       }
-      const names = unless(["ENOENT"], () => fs.readdirSync(folder)) ?? [];
+      const names = unless(["ENOENT"], () => readdirSync(folder)) ?? [];
       if (names.some((name) => name.endsWith(HEAD))) return false;
       // With no head, these are what a deletion has yet to clear. No other record has files of the same names.
-      for (const name of names) unless(["ENOENT"], () => fs.unlinkSync(`${folder}/${name}`));
+      for (const name of names) unless(["ENOENT"], () => unlinkSync(`${folder}/${name}`));
     }
     return false;
   }
 
   async get(scope: string, name: string): Promise<Stored | null> {
     const folder = this.#folderOf({ scope, name });
+    const known = this.#known.get(folder);
+    if (known && existsSync(`${folder}/${known.revision}${HEAD}`)) return known;
     try {
       for (let tries = 0; tries < MAX_READ_TRIES; tries++) {
-        const head = unless(["ENOENT"], () => fs.readdirSync(folder))?.find((entry) => entry.endsWith(HEAD));
+        const head = unless(["ENOENT"], () => readdirSync(folder))?.find((entry) => entry.endsWith(HEAD));
         if (!head) return null;
         const revision = head.slice(0, -HEAD.length);
         // It is gone if a writer has just replaced it.
-        const text = unless(["ENOENT"], () => fs.readFileSync(`${folder}/${revision}.json`, "utf8"));
-        if (text !== undefined) return { record: { ...parse(text, folder), scope, name }, revision };
+        const text = unless(["ENOENT"], () => readFileSync(`${folder}/${revision}.json`, "utf8"));
+        if (text !== undefined) return this.#remember({ record: { ...parse(text, folder), scope, name }, revision });
       }
     } catch (error) {
       throw explained(`read the record in ${quoted(folder)}`, error);
@@ -129,7 +153,7 @@ export class FileStore implements BoxStore {
   async page(scope: string, after: string | null): Promise<Page> {
     let names: string[];
     try {
-      names = unless(["ENOENT"], () => fs.readdirSync(`${this.#root}/${scope}`)) ?? [];
+      names = unless(["ENOENT"], () => readdirSync(`${this.#root}/${scope}`)) ?? [];
     } catch (error) {
       throw explained(`list the boxes in ${quoted(this.#root)}`, error);
     }
@@ -149,28 +173,28 @@ export class FileStore implements BoxStore {
     try {
       writeBody(body, record);
       if (isDurable(record)) await sync(body);
-      fs.renameSync(`${folder}/${stored.revision}${HEAD}`, `${folder}/${revision}${HEAD}`);
+      renameSync(`${folder}/${stored.revision}${HEAD}`, `${folder}/${revision}${HEAD}`);
     } catch (error) {
-      fs.rmSync(body, { force: true });
+      rmSync(body, { force: true });
       if (errorCode(error) !== "ENOENT") throw explained(`update the record in ${quoted(folder)}`, error);
-      unless(["ENOENT", "ENOTEMPTY"], () => fs.rmdirSync(folder)); // the draft may have held up a deletion
+      unless(["ENOENT", "ENOTEMPTY"], () => rmdirSync(folder)); // the draft may have held up a deletion
       return null;
     }
     if (isDurable(record)) await sync(folder);
-    unless(["ENOENT"], () => fs.unlinkSync(`${folder}/${stored.revision}.json`));
-    return { record, revision };
+    unless(["ENOENT"], () => unlinkSync(`${folder}/${stored.revision}.json`));
+    return this.#remember({ record, revision });
   }
 
   async delete({ record, revision }: Stored): Promise<void> {
     const folder = this.#folderOf(record);
     try {
-      const names = fs.readdirSync(folder);
+      const names = readdirSync(folder);
       // Taking the head away is the deletion. From then on the name may be claimed again, so only known files go.
-      fs.unlinkSync(`${folder}/${revision}${HEAD}`);
+      unlinkSync(`${folder}/${revision}${HEAD}`);
       for (const name of names) {
-        if (!name.endsWith(HEAD)) unless(["ENOENT"], () => fs.unlinkSync(`${folder}/${name}`));
+        if (!name.endsWith(HEAD)) unless(["ENOENT"], () => unlinkSync(`${folder}/${name}`));
       }
-      unless(["ENOTEMPTY"], () => fs.rmdirSync(folder));
+      unless(["ENOTEMPTY"], () => rmdirSync(folder));
     } catch (error) {
       if (errorCode(error) !== "ENOENT") throw explained(`delete the record in ${quoted(folder)}`, error);
     }

@@ -1,5 +1,15 @@
 // Small layers that are described in memory, and stored once under the hash of that description.
-import * as fs from "node:fs";
+import {
+  chmodSync,
+  existsSync,
+  lchownSync,
+  lstatSync,
+  mkdirSync,
+  renameSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { posix } from "node:path";
 import { errorCode } from "../support/failures.ts";
 import { randomId } from "../support/text.ts";
@@ -75,10 +85,10 @@ export class Layer {
     const temporary = `${folder}/.new-${randomId()}`;
     try {
       this.#write(temporary, idBase);
-      if (fs.existsSync(destination) && !this.#isWholeAt(destination)) fs.rmSync(destination, { recursive: true });
-      fs.renameSync(temporary, destination);
+      if (existsSync(destination) && !this.#isWholeAt(destination)) rmSync(destination, { recursive: true });
+      renameSync(temporary, destination);
     } catch (error) {
-      fs.rmSync(temporary, { recursive: true, force: true });
+      rmSync(temporary, { recursive: true, force: true });
       if (errorCode(error) !== "ENOTEMPTY") throw error; // otherwise another process was quicker
     }
     return name;
@@ -87,7 +97,7 @@ export class Layer {
   // Layers are not synced to disk, so after a crash one may have been cut short.
   #isWholeAt(root: string): boolean {
     return [...this.#entries].every(([path, entry]) => {
-      const stats = fs.lstatSync(root + path, { throwIfNoEntry: false });
+      const stats = lstatSync(root + path, { throwIfNoEntry: false });
       return stats && (entry.type !== "file" || stats.size === entry.content.length);
     });
   }
@@ -95,12 +105,12 @@ export class Layer {
   #write(root: string, idBase: number | null): void {
     const top: [string, Entry] = ["", { type: "folder", mode: 0o755, owner: ROOT }];
     for (const [path, entry] of [top, ...this.#entries]) {
-      if (entry.type === "link") fs.symlinkSync(entry.target, root + path);
-      else if (entry.type === "file") fs.writeFileSync(root + path, entry.content, { flag: "wx" });
-      else fs.mkdirSync(root + path);
+      if (entry.type === "link") symlinkSync(entry.target, root + path);
+      else if (entry.type === "file") writeFileSync(root + path, entry.content, { flag: "wx" });
+      else mkdirSync(root + path);
       const { uid, gid } = entry.type === "folder" ? entry.owner : ROOT;
-      if (idBase !== null) fs.lchownSync(root + path, idBase + uid, idBase + gid);
-      if (entry.type !== "link") fs.chmodSync(root + path, entry.mode);
+      if (idBase !== null) lchownSync(root + path, idBase + uid, idBase + gid);
+      if (entry.type !== "link") chmodSync(root + path, entry.mode);
     }
   }
 }

@@ -1,5 +1,5 @@
 // The part of the machine's /etc that programs in /usr need. It is a list of what to take, never of what to leave.
-import * as fs from "node:fs";
+import { lstatSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { unless } from "../../support/failures.ts";
 import { Layer } from "../layer.ts";
 
@@ -21,15 +21,15 @@ const MAX_DEPTH = 8;
 export const ETC_WITNESSES = ["/etc", "/etc/alternatives", "/etc/ld.so.cache", "/etc/ssl/certs"];
 
 function take(layer: Layer, path: string, depth: number): void {
-  const stats = fs.lstatSync(path, { throwIfNoEntry: false });
+  const stats = lstatSync(path, { throwIfNoEntry: false });
   if (!stats || LEFT.test(path) || depth > MAX_DEPTH) return;
   if (stats.isSymbolicLink()) {
-    layer.link(path, fs.readlinkSync(path));
+    layer.link(path, readlinkSync(path));
   } else if (stats.isDirectory() && (stats.mode & 0o005) === 0o005) {
     layer.folder(path);
-    for (const name of fs.readdirSync(path).sort()) take(layer, `${path}/${name}`, depth + 1);
+    for (const name of readdirSync(path).sort()) take(layer, `${path}/${name}`, depth + 1);
   } else if (stats.isFile() && stats.mode & 0o004 && stats.size <= MAX_FILE_BYTES) {
-    const content = unless(["ENOENT", "EACCES"], () => fs.readFileSync(path));
+    const content = unless(["ENOENT", "EACCES"], () => readFileSync(path));
     if (content && !content.includes("PRIVATE KEY")) layer.file(path, content, stats.mode & 0o755);
   }
 }
@@ -38,7 +38,7 @@ function take(layer: Layer, path: string, depth: number): void {
 export function etcLayer(): Layer {
   const layer = new Layer();
   layer.folder("/etc");
-  for (const name of fs.readdirSync("/etc").sort()) {
+  for (const name of readdirSync("/etc").sort()) {
     if (TAKEN.test(name)) take(layer, `/etc/${name}`, 0);
   }
   return layer;

@@ -1,5 +1,5 @@
 // The made-up part of a `system` box: its folders, its accounts, and the places where tools are mounted.
-import * as fs from "node:fs";
+import { existsSync, lstatSync, readlinkSync } from "node:fs";
 import type { Account } from "../accounts.ts";
 import { Layer } from "../layer.ts";
 import { systemAccounts } from "./identity.ts";
@@ -22,18 +22,18 @@ const FILES = {
 
 /** The machine's own folders, which every box sees read-only. Most of the usual ones are links into /usr. */
 export function systemFolders(): string[] {
-  return SYSTEM_PATHS.filter((path) => fs.lstatSync(path, { throwIfNoEntry: false })?.isDirectory());
+  return SYSTEM_PATHS.filter((path) => lstatSync(path, { throwIfNoEntry: false })?.isDirectory());
 }
 
 function defaultShell(): string {
-  return fs.existsSync("/bin/bash") ? "/bin/bash" : "/bin/sh";
+  return existsSync("/bin/bash") ? "/bin/bash" : "/bin/sh";
 }
 
 export function skeletonLayer(caller: Account, user: Account, tools: Tools): Layer {
   const layer = new Layer();
   for (const path of SYSTEM_PATHS) {
-    const stats = fs.lstatSync(path, { throwIfNoEntry: false });
-    if (stats?.isSymbolicLink()) layer.link(path, fs.readlinkSync(path));
+    const stats = lstatSync(path, { throwIfNoEntry: false });
+    if (stats?.isSymbolicLink()) layer.link(path, readlinkSync(path));
     else if (stats) layer.folder(path);
   }
   for (const [path, target] of tools.links) layer.link(path, target);

@@ -1,5 +1,5 @@
 // The `system` image: the machine's own programs, read-only, under a made-up /etc and an empty home.
-import * as fs from "node:fs";
+import { existsSync, mkdirSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { explained } from "../../support/failures.ts";
 import { bootId, readSetting } from "../../support/machine.ts";
 import { quoted, randomId } from "../../support/text.ts";
@@ -39,7 +39,7 @@ export function resolveSystemImage(): SystemImage {
 
 function stampOf(path: string): string {
   try {
-    const stats = fs.statSync(path, { throwIfNoEntry: false });
+    const stats = statSync(path, { throwIfNoEntry: false });
     return stats ? `${stats.ino}:${stats.mtimeMs}` : "";
   } catch {
     return "";
@@ -83,7 +83,7 @@ export class SystemImages {
 
   #isCurrent({ layers, stamps }: Prepared): boolean {
     return (
-      layers.every((layer) => fs.existsSync(`${this.#home}/${layer}`)) &&
+      layers.every((layer) => existsSync(`${this.#home}/${layer}`)) &&
       stamps.every(([path, stamp]) => stampOf(path) === stamp)
     );
   }
@@ -101,15 +101,15 @@ export class SystemImages {
       const system = systemFolders();
       const tools = findTools(image.path, system, image.caller.home);
       const stamps = [...new Map([...tools.witnesses.map((path) => [path, stampOf(path)] as const), ...early])];
-      fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
+      mkdirSync(folder, { recursive: true, mode: 0o700 });
       const layers: string[] = [];
       for (const layer of [skeletonLayer(image.caller, user, tools), etcLayer()]) {
         layers.push(`${LAYERS_FOLDER}/${await layer.store(folder, idBase)}`);
       }
       const prepared = { key, stamps, layers, shown: [...system, ...tools.mounts.map(({ path }) => path)] };
       const temporary = `${folder}/.new-${randomId()}`;
-      fs.writeFileSync(temporary, JSON.stringify({ version: RECIPE_VERSION, bootId: bootId(), ...prepared }));
-      fs.renameSync(temporary, file);
+      writeFileSync(temporary, JSON.stringify({ version: RECIPE_VERSION, bootId: bootId(), ...prepared }));
+      renameSync(temporary, file);
       return prepared;
     } catch (error) {
       throw explained(`make the system image in ${quoted(folder)}`, error);

@@ -1,5 +1,5 @@
 // Finds what a box must see of the host for the programs on a PATH to work, and no more.
-import * as fs from "node:fs";
+import { existsSync, lstatSync, readdirSync, readlinkSync, statSync } from "node:fs";
 import { posix } from "node:path";
 import { isWithin } from "../../support/paths.ts";
 
@@ -35,7 +35,7 @@ function attempt<T>(call: () => T): T | undefined {
 }
 
 function isProgram(path: string): boolean {
-  const stats = attempt(() => fs.statSync(path));
+  const stats = attempt(() => statSync(path));
   return !!stats?.isFile() && (stats.mode & 0o111) !== 0;
 }
 
@@ -46,7 +46,7 @@ function trace(path: string): { real: string; hops: [string, string][] } {
   let real = "/";
   for (let name = names.shift(); name !== undefined && hops.length < MAX_LINK_HOPS; name = names.shift()) {
     const next = posix.join(real, name);
-    const target = attempt(() => fs.lstatSync(next).isSymbolicLink() && fs.readlinkSync(next));
+    const target = attempt(() => lstatSync(next).isSymbolicLink() && readlinkSync(next));
     if (target) {
       hops.push([next, target]);
       names.unshift(...target.split("/"));
@@ -86,7 +86,7 @@ class Search {
   }
 
   #show(path: string): boolean {
-    if (!fs.existsSync(path) || this.#isShared(trace(path).real)) return false;
+    if (!existsSync(path) || this.#isShared(trace(path).real)) return false;
     const real = this.follow(path);
     if (!this.isSystem(real)) this.shown.add(real);
     return true;
@@ -99,7 +99,7 @@ class Search {
     if (!/\/s?bin$/.test(folder)) return VERSION_NAME.test(posix.basename(folder)) && this.#show(folder);
 
     const prefix = posix.dirname(folder);
-    const isWhole = ["pyvenv.cfg", "conda-meta", "pkg/tool"].some((mark) => fs.existsSync(`${prefix}/${mark}`));
+    const isWhole = ["pyvenv.cfg", "conda-meta", "pkg/tool"].some((mark) => existsSync(`${prefix}/${mark}`));
     if ((isWhole || VERSION_NAME.test(posix.basename(prefix))) && this.#show(prefix)) return true;
     // ~/lib and ~/share are a person's own, and have nothing to do with ~/bin.
     for (const part of isWithin(this.#home, prefix) ? [] : PREFIX_PARTS) {
@@ -110,7 +110,7 @@ class Search {
   }
 
   addPathEntry(entry: string): void {
-    const children = attempt(() => fs.readdirSync(entry, { withFileTypes: true })) ?? [];
+    const children = attempt(() => readdirSync(entry, { withFileTypes: true })) ?? [];
     if (!children.some(({ name }) => isProgram(`${entry}/${name}`))) return;
     const folder = this.follow(entry);
     if (!this.isSystem(folder) && !this.#showInstallation(folder) && !this.#show(folder)) return;
@@ -123,7 +123,7 @@ class Search {
       if (!this.isSystem(program) && !this.#showInstallation(posix.dirname(program))) this.#show(program);
       // A virtual environment's interpreter is a link out of it.
       const interpreter = `${posix.dirname(program)}/python`;
-      if (!this.isSystem(program) && fs.existsSync(`${posix.dirname(program)}/../pyvenv.cfg`)) {
+      if (!this.isSystem(program) && existsSync(`${posix.dirname(program)}/../pyvenv.cfg`)) {
         if (isProgram(interpreter)) this.#showInstallation(posix.dirname(this.follow(interpreter)));
       }
     }
@@ -146,7 +146,7 @@ export function findTools(entries: readonly string[], system: readonly string[],
       !search.isSystem(link) && !/^\/(proc|sys|dev|etc)\//.test(link) && !paths.some((p) => isWithin(link, p)),
   );
   return {
-    mounts: paths.map((path) => ({ path, isFolder: fs.statSync(path).isDirectory() })),
+    mounts: paths.map((path) => ({ path, isFolder: statSync(path).isDirectory() })),
     links,
     witnesses: [...new Set([...entries, ...links.map(([link]) => link)])],
   };

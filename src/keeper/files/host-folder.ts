@@ -1,14 +1,30 @@
-import * as fs from "node:fs";
+import {
+  closeSync,
+  constants,
+  fchmodSync,
+  fstatSync,
+  futimesSync,
+  lstatSync,
+  mkdirSync,
+  openSync,
+  read,
+  readdirSync,
+  readlinkSync,
+  renameSync,
+  symlinkSync,
+  unlinkSync,
+  writeFile,
+} from "node:fs";
 import { promisify } from "node:util";
 import { explained, invalid, unless } from "../../support/failures.ts";
 import { quoted, randomId } from "../../support/text.ts";
 import { type Attributes, type Folder, joinBytes } from "./folder.ts";
 import { type Entry, typeOfMode } from "./session.ts";
 
-const { O_RDONLY, O_DIRECTORY, O_NOFOLLOW, O_NONBLOCK } = fs.constants;
+const { O_RDONLY, O_DIRECTORY, O_NOFOLLOW, O_NONBLOCK } = constants;
 const CHUNK_BYTES = 128 * 1024;
-const read = promisify(fs.read);
-const writeAll = promisify(fs.writeFile);
+const readChunk = promisify(read);
+const writeAll = promisify(writeFile);
 
 /**
  * A folder on the host. A running box may be changing it through a mount, so on Linux its entries are reached
@@ -28,7 +44,7 @@ export class HostFolder implements Folder {
   /** The one place where links are followed: this path is the user's own. */
   static open(path: string): HostFolder {
     try {
-      return new HostFolder(fs.openSync(path, O_RDONLY | O_DIRECTORY), Buffer.from(path));
+      return new HostFolder(openSync(path, O_RDONLY | O_DIRECTORY), Buffer.from(path));
     } catch (error) {
       throw explained(`open the folder ${quoted(path)}`, error);
     }
@@ -48,56 +64,56 @@ export class HostFolder implements Folder {
 
   stat(name: Buffer): Promise<Entry | null> {
     return this.#on("look at", name, (path) => {
-      const stats = fs.lstatSync(path, { throwIfNoEntry: false });
+      const stats = lstatSync(path, { throwIfNoEntry: false });
       if (!stats) return null;
       const { mode, uid, gid, size, mtimeMs } = stats;
-      const target = stats.isSymbolicLink() ? fs.readlinkSync(path, "buffer") : Buffer.alloc(0);
+      const target = stats.isSymbolicLink() ? readlinkSync(path, "buffer") : Buffer.alloc(0);
       return { name, type: typeOfMode(mode), mode: mode & 0o7777, uid, gid, size, mtimeMs, target };
     });
   }
 
   async list(): Promise<Entry[]> {
-    const names = await this.#on("list", Buffer.from("."), (path) => fs.readdirSync(path, "buffer"));
+    const names = await this.#on("list", Buffer.from("."), (path) => readdirSync(path, "buffer"));
     const entries = await Promise.all(names.map((name) => this.stat(name)));
     return entries.filter((entry) => entry !== null);
   }
 
   open(name: Buffer): Promise<Folder> {
     return this.#on("open", name, (path) => {
-      return new HostFolder(fs.openSync(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW), joinBytes(this.#shown, name));
+      return new HostFolder(openSync(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW), joinBytes(this.#shown, name));
     });
   }
 
   async *read({ name, size }: Entry): AsyncGenerator<Buffer> {
-    const fd = await this.#on("read", name, (path) => fs.openSync(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK));
+    const fd = await this.#on("read", name, (path) => openSync(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK));
     try {
-      if (!fs.fstatSync(fd).isFile()) throw invalid(`${quoted(this.pathOf(name))} changed during the copy. Try again.`);
+      if (!fstatSync(fd).isFile()) throw invalid(`${quoted(this.pathOf(name))} changed during the copy. Try again.`);
       for (let left = size; left > 0; ) {
         const chunk = Buffer.allocUnsafe(Math.min(left, CHUNK_BYTES));
-        const { bytesRead } = await this.#on("read", name, () => read(fd, chunk, 0, chunk.length, null));
+        const { bytesRead } = await this.#on("read", name, () => readChunk(fd, chunk, 0, chunk.length, null));
         if (bytesRead === 0) break;
         left -= bytesRead;
         yield chunk.subarray(0, bytesRead);
       }
     } finally {
-      fs.closeSync(fd);
+      closeSync(fd);
     }
   }
 
   write(name: Buffer, content: AsyncIterable<Buffer>, attributes: Attributes): Promise<void> {
     return this.#replace(name, async (temporary) => {
-      const fd = fs.openSync(temporary, "wx", 0o600);
+      const fd = openSync(temporary, "wx", 0o600);
       try {
         for await (const chunk of content) await writeAll(fd, chunk);
         applyAttributes(fd, attributes);
       } finally {
-        fs.closeSync(fd);
+        closeSync(fd);
       }
     });
   }
 
   link(name: Buffer, target: Buffer): Promise<void> {
-    return this.#replace(name, async (temporary) => fs.symlinkSync(target, temporary));
+    return this.#replace(name, async (temporary) => symlinkSync(target, temporary));
   }
 
   /** A rename replaces a link rather than following it, and a failed copy leaves the old file whole. */
@@ -106,16 +122,16 @@ export class HostFolder implements Folder {
       const temporary = joinBytes(this.#anchor, Buffer.from(`.holdfast-${randomId()}`));
       try {
         await make(temporary);
-        fs.renameSync(temporary, path);
+        renameSync(temporary, path);
       } catch (error) {
-        unless(["ENOENT", "EACCES", "EROFS"], () => fs.unlinkSync(temporary));
+        unless(["ENOENT", "EACCES", "EROFS"], () => unlinkSync(temporary));
         throw error;
       }
     });
   }
 
   makeFolder(name: Buffer): Promise<void> {
-    return this.#on("make the folder", name, (path) => fs.mkdirSync(path, 0o700));
+    return this.#on("make the folder", name, (path) => mkdirSync(path, 0o700));
   }
 
   setAttributes(attributes: Attributes): Promise<void> {
@@ -123,12 +139,12 @@ export class HostFolder implements Folder {
   }
 
   close(): void {
-    fs.closeSync(this.#fd);
+    closeSync(this.#fd);
   }
 }
 
 // Setuid and setgid bits never come out of a box.
 function applyAttributes(fd: number, { mode, mtimeMs }: Attributes): void {
-  fs.fchmodSync(fd, mode & 0o1777);
-  fs.futimesSync(fd, new Date(), mtimeMs / 1000);
+  fchmodSync(fd, mode & 0o1777);
+  futimesSync(fd, new Date(), mtimeMs / 1000);
 }

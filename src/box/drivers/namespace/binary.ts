@@ -1,6 +1,17 @@
 // Gets the keeper's program into the home: from the package if it is there, and from the compiler if not.
 import { execFile } from "node:child_process";
-import * as fs from "node:fs";
+import {
+  closeSync,
+  copyFileSync,
+  existsSync,
+  fchmodSync,
+  fsyncSync,
+  mkdirSync,
+  openSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+} from "node:fs";
 import { dirname } from "node:path";
 import { HoldfastError } from "../../../api/errors.ts";
 import { PACKAGE_ROOT } from "../../../package-root.ts";
@@ -16,7 +27,7 @@ const installing = new Map<string, Promise<void>>();
 
 /** It holds a hash of the sources, so a running keeper's file is never replaced by another release's. */
 function keeperName(): string {
-  knownName ??= `keeper-${process.arch}-${fs.readFileSync(`${PREBUILT_FOLDER}/revision`, "utf8").trim()}`;
+  knownName ??= `keeper-${process.arch}-${readFileSync(`${PREBUILT_FOLDER}/revision`, "utf8").trim()}`;
   return knownName;
 }
 
@@ -37,25 +48,25 @@ async function place(path: string, mode: number, make: (temporary: string) => Pr
   const temporary = `${dirname(path)}/.new-${randomId()}`;
   try {
     await make(temporary);
-    const fd = fs.openSync(temporary, "r");
-    fs.fchmodSync(fd, mode);
-    fs.fsyncSync(fd);
-    fs.closeSync(fd);
-    fs.renameSync(temporary, path);
+    const fd = openSync(temporary, "r");
+    fchmodSync(fd, mode);
+    fsyncSync(fd);
+    closeSync(fd);
+    renameSync(temporary, path);
   } finally {
-    fs.rmSync(temporary, { force: true });
+    rmSync(temporary, { force: true });
   }
 }
 
 async function install(path: string): Promise<void> {
   const prebuilt = `${PREBUILT_FOLDER}/${keeperName()}`;
   try {
-    fs.mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+    mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
     await place(path, EXECUTE_ONLY, async (temporary) => {
-      if (fs.existsSync(prebuilt)) return fs.copyFileSync(prebuilt, temporary);
+      if (existsSync(prebuilt)) return copyFileSync(prebuilt, temporary);
       await compile(temporary);
       // This only spares other homes the wait, so a package that cannot be written to is no failure.
-      await place(prebuilt, 0o755, (copy) => fs.copyFileSync(temporary, copy)).catch(() => {});
+      await place(prebuilt, 0o755, (copy) => copyFileSync(temporary, copy)).catch(() => {});
     });
   } catch (error) {
     throw explained(`install the keeper as ${quoted(path)}`, error);
@@ -69,7 +80,7 @@ export function keeperPath(home: string): string {
 
 export async function ensureKeeper(home: string): Promise<string> {
   const path = keeperPath(home);
-  if (process.env.HOLDFAST_KEEPER || fs.existsSync(path)) return path;
+  if (process.env.HOLDFAST_KEEPER || existsSync(path)) return path;
   if (!installing.has(path)) {
     installing.set(
       path,

@@ -1,5 +1,5 @@
 // Boxes made of Linux namespaces. Each has a folder under the home, and a keeper that outlives this process.
-import * as fs from "node:fs";
+import { existsSync, mkdirSync, readdirSync, rmdirSync, unlinkSync } from "node:fs";
 import type { Duplex } from "node:stream";
 import { type ErrorCode, HoldfastError } from "../../../api/errors.ts";
 import type { StreamName } from "../../../api/types.ts";
@@ -55,7 +55,7 @@ export class NamespaceDriver implements Driver {
     if (detach) launched.socket.destroy();
     const entry = { ...launched, generation };
     this.#launched.set(id, entry);
-    void launched.exited.then(() => {
+    void launched.gone.then(() => {
       if (this.#launched.get(id) === entry) this.#launched.delete(id);
     });
     return true;
@@ -63,7 +63,7 @@ export class NamespaceDriver implements Driver {
 
   async bootHelper(id: string, spec: BoxSpec): Promise<Helper | null> {
     const launched = await this.#launch({ id, spec, generation: null, owned: true });
-    return launched && { stream: launched.socket, gone: launched.exited };
+    return launched && { stream: launched.socket, gone: launched.gone };
   }
 
   async #launch(request: Omit<Plan, "home" | "root" | "shifted">): Promise<Launched | null> {
@@ -89,7 +89,7 @@ export class NamespaceDriver implements Driver {
   #makeBoxesFolder(): void {
     const folder = `${this.#home}/${BOXES_FOLDER}`;
     try {
-      if (!fs.existsSync(folder)) fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
+      if (!existsSync(folder)) mkdirSync(folder, { recursive: true, mode: 0o700 });
     } catch (error) {
       throw explained(`make the folder ${quoted(folder)}`, error);
     }
@@ -116,7 +116,7 @@ export class NamespaceDriver implements Driver {
 
   async watch(id: string, generation: number): Promise<void> {
     const launched = this.#launched.get(id);
-    if (launched?.generation === generation) return launched.exited;
+    if (launched?.generation === generation) return launched.gone;
     // The outer half keeps the socket open to the last, so a refusal means that all of it has gone.
     while ((await this.observe(id))?.generation === generation) {
       const socket = await connectIn(this.#folderOf(id));
@@ -136,10 +136,10 @@ export class NamespaceDriver implements Driver {
   /** A throwaway box's keeper has deleted its files by the end, which saves starting another program here. */
   #removeIfEmptied(folder: string): boolean {
     try {
-      const names = fs.readdirSync(folder);
+      const names = readdirSync(folder);
       if (names.some((name) => name !== "state" && name !== "socket")) return false;
-      for (const name of names) unless(["ENOENT"], () => fs.unlinkSync(`${folder}/${name}`));
-      fs.rmdirSync(folder);
+      for (const name of names) unless(["ENOENT"], () => unlinkSync(`${folder}/${name}`));
+      rmdirSync(folder);
       return true;
     } catch (error) {
       return errorCode(error) === "ENOENT";

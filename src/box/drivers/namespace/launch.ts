@@ -23,8 +23,8 @@ export const RUN_STEP = "run the keeper";
 export interface Launched {
   /** An owned box lives as long as this stays open. For a helper, it carries the protocol. */
   socket: Socket;
-  /** Resolves when the outer half has gone. It does not keep Node alive. */
-  exited: Promise<void>;
+  /** Resolves when the outer half has let go of the box. It does not keep Node alive. */
+  gone: Promise<void>;
 }
 
 function failureIn(report: string): StepFailed {
@@ -69,7 +69,9 @@ export async function launch(keeper: string, plan: Buffer): Promise<Launched | n
   const line = await outcome;
   if (line.startsWith("ready ")) {
     child.unref();
-    return { socket: socket.unref(), exited };
+    // An owned box's outer half hangs up just before it exits.
+    const hungUp = new Promise<void>((resolve) => socket.once("end", resolve));
+    return { socket: socket.unref(), gone: Promise.race([exited, hungUp]) };
   }
   socket.destroy();
   await exited; // until then it holds the box's lock

@@ -1,5 +1,5 @@
 // Reads the `state` file that a box's keeper writes. docs/storage.md has the format.
-import * as fs from "node:fs";
+import { closeSync, openSync, readSync } from "node:fs";
 import { HoldfastError } from "../../../api/errors.ts";
 import type { StreamName } from "../../../api/types.ts";
 import { exitStatus, stopReason, timeOf } from "../../../keeper/messages.ts";
@@ -28,7 +28,7 @@ interface Header {
 
 function readAt(fd: number, position: number, count: number): Buffer {
   const bytes = Buffer.allocUnsafe(count);
-  return bytes.subarray(0, fs.readSync(fd, bytes, 0, count, position));
+  return bytes.subarray(0, readSync(fd, bytes, 0, count, position));
 }
 
 function parseHeader(bytes: Buffer): Header | undefined {
@@ -60,14 +60,14 @@ function withHeader<T>(folder: string, use: (header: Header, fd: number) => T): 
   const path = `${folder}/state`;
   let fd: number | undefined;
   try {
-    fd = unless(["ENOENT"], () => fs.openSync(path, "r"));
+    fd = unless(["ENOENT"], () => openSync(path, "r"));
     if (fd === undefined) return undefined;
     const header = readHeader(fd, path);
     return header && use(header, fd);
   } catch (error) {
     throw explained(`read ${quoted(path)}`, error);
   } finally {
-    if (fd !== undefined) fs.closeSync(fd);
+    if (fd !== undefined) closeSync(fd);
   }
 }
 
