@@ -1,5 +1,7 @@
+import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
 
 const require = createRequire(import.meta.url);
+if (!existsSync(new URL("../dist/library.cjs", import.meta.url))) require("../scripts/bundle.cjs").bundleOnFirstUse();
 
-export const { HoldfastError, Runtime } = require(require("./load.cjs").bundlePath("library"));
+export const { HoldfastError, Runtime } = require("../dist/library.cjs");

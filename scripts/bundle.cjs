@@ -26,13 +26,10 @@ function replaceFile(path, content) {
   fs.renameSync(temporary, path);
 }
 
-function bundle() {
-  replaceFile(join(DIST, "keeper/revision"), `${hashOf("keeper")}\n`);
+function bundleOf(entryPoint, options) {
   const { outputFiles } = require("esbuild").buildSync({
     absWorkingDir: ROOT,
-    entryPoints: { library: "src/index.ts", cli: "src/cli/main.ts" },
-    outdir: DIST,
-    outExtension: { ".js": ".cjs" },
+    entryPoints: [entryPoint],
     bundle: true,
     platform: "node",
     target: "node20.19",
@@ -41,18 +38,23 @@ function bundle() {
     // A real import() would start Node's module loader, which costs more than a box does.
     supported: { "dynamic-import": false },
     write: false,
+    ...options,
   });
-  fs.rmSync(join(DIST, "compiled"), { recursive: true, force: true });
-  // V8 checks only the length of the code that a cache is for, so each bundle ends with its own hash.
-  for (const { path, text } of outputFiles) {
-    replaceFile(path, `${text}// ${createHash("sha256").update(text).digest("hex").slice(0, 16)}\n`);
-  }
-  compileCli();
+  return outputFiles[0].text;
 }
 
-/** Keeps and returns V8's compiled form of the CLI. Where the package cannot be written to, the CLI does without. */
-function compileCli() {
-  const { source, filename, cachePath } = require("../entry/load.cjs").cliSource();
+function bundle() {
+  replaceFile(join(DIST, "keeper/revision"), `${hashOf("keeper")}\n`);
+  replaceFile(join(DIST, "library.cjs"), bundleOf("src/index.ts"));
+  const cli = bundleOf("src/cli/main.ts", { minifyWhitespace: true, lineLimit: 200 });
+  // V8 checks only the length of the code that a compiled form is for, so the code ends with its own hash.
+  const hash = createHash("sha256").update(cli).digest("hex").slice(0, 16);
+  fs.rmSync(join(DIST, "compiled"), { recursive: true, force: true });
+  replaceFile(join(DIST, "cli.js"), `(function (module, require, __dirname) {${cli}}) // ${hash}\n`);
+}
+
+/** Keeps and returns V8's compiled form of a script. Where the package cannot be written to, the CLI does without. */
+function compile(source, filename, cache) {
   try {
     fs.accessSync(DIST, fs.constants.W_OK);
     const { setFlagsFromString } = require("node:v8");
@@ -60,13 +62,14 @@ function compileCli() {
     const script = new (require("node:vm").Script)(source, { filename });
     setFlagsFromString("--lazy");
     const compiled = script.createCachedData();
-    replaceFile(cachePath, compiled);
+    replaceFile(cache, compiled);
     return compiled;
   } catch {
     return undefined;
   }
 }
 
+/** A git install whose scripts were not allowed has no bundles until this. */
 function bundleOnFirstUse() {
   try {
     bundle();
@@ -78,4 +81,4 @@ function bundleOnFirstUse() {
   }
 }
 
-module.exports = { DIST, ROOT, bundle, bundleOnFirstUse, compileCli, hashOf, replaceFile };
+module.exports = { DIST, ROOT, bundle, bundleOnFirstUse, compile, hashOf, replaceFile };

@@ -1,4 +1,4 @@
-import { dirname } from "node:path";
+import { join } from "node:path";
 
 /** This file and the bundles both lie one folder down. */
-export const PACKAGE_ROOT: string = dirname(import.meta.dirname);
+export const PACKAGE_ROOT: string = join(import.meta.dirname, "..");

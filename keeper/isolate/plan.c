@@ -1,6 +1,7 @@
 #include "plan.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 #include "../base/wire.h"
 
@@ -13,7 +14,8 @@ struct plan *plan_receive(void) {
   static struct buffer storage;
   static struct plan plan;
   struct frame frame;
-  if (!frame_receive(LAUNCHER_FD, &storage, &frame)) die("receive the plan");
+  // Stdout is /dev/null, which is all that the box may inherit.
+  if (!frame_receive(STDIN_FILENO, &storage, &frame) || dup2(STDOUT_FILENO, STDIN_FILENO) < 0) die("receive the plan");
 
   plan.home = take_text(&frame);
   plan.folder = take_text(&frame);

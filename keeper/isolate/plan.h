@@ -6,7 +6,7 @@
 
 #include "../base/util.h"
 
-// The launcher's socket: the plan comes in on it, and one line of outcome goes out.
+// The launcher's socket, which gets one line of outcome.
 #define LAUNCHER_FD 3
 
 enum plan_flag {
@@ -50,4 +50,5 @@ struct plan {
   struct planned_mount *mounts;  // parents before children
 };
 
+// Reads it from stdin.
 struct plan *plan_receive(void);

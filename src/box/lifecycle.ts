@@ -83,12 +83,18 @@ export class Lifecycle implements Backend {
   }
 
   async start(box: BoxRef, options: BootOptions): Promise<number> {
+    const prepared = this.#lookout.preparedGeneration(box.id);
+    if (prepared !== undefined && (await this.#tellToStart(box, prepared))) return prepared;
     return this.#runMain(box, await this.prepare(box, options));
   }
 
-  async #runMain(box: BoxRef, generation: number): Promise<number> {
+  async #tellToStart(box: BoxRef, generation: number): Promise<boolean> {
     const connection = await this.#lookout.connect(box.id, generation);
-    if ((await connection?.start(mainCommand(box.spec)).catch(nullIfLost))?.startedAt) return generation;
+    return !!(await connection?.start(mainCommand(box.spec)).catch(nullIfLost))?.startedAt;
+  }
+
+  async #runMain(box: BoxRef, generation: number): Promise<number> {
+    if (await this.#tellToStart(box, generation)) return generation;
     // It may have run to its end already, on someone else's word.
     const seen = await this.#lookout.look(box.id);
     if (seen.generation !== generation || (seen.kind === "ended" && seen.ending.startedAt)) return generation;

@@ -89,6 +89,12 @@ export class Lookout {
     throw new LinkLost();
   }
 
+  /** The generation of a keeper that last said it was waiting to start. Only a request can confirm that. */
+  preparedGeneration(id: string): number | undefined {
+    const { isOpen, state } = this.#connections.get(id) ?? {};
+    return isOpen && state?.phase === Phase.prepared ? state.generation : undefined;
+  }
+
   close(reason: Error): void {
     this.#closedWith = reason;
     for (const connection of this.#connections.values()) connection.close(reason);

@@ -22,6 +22,8 @@ export class NamespaceDriver implements Driver {
   readonly #images: SystemImages;
   readonly #ids = idScheme();
   readonly #launched = new Map<string, Launched & { generation: number }>();
+  /** A box is usually asked about just after it has gone, and this spares the dial. */
+  #lastGone: { id: string; generation: number } | undefined;
 
   /** `home` is a real path. */
   constructor(home: string) {
@@ -57,6 +59,7 @@ export class NamespaceDriver implements Driver {
     this.#launched.set(id, entry);
     void launched.gone.then(() => {
       if (this.#launched.get(id) === entry) this.#launched.delete(id);
+      this.#lastGone = { id, generation };
     });
     return true;
   }
@@ -74,12 +77,12 @@ export class NamespaceDriver implements Driver {
       const keeper = await ensureKeeper(home);
       const root = await this.#images.prepare(request.spec.image, request.spec.user, shifted ? SHIFTED_BASE : null);
       const plan = encodePlan({ ...request, home, root, shifted });
-      return await launch(keeper, plan).catch(async (error) => {
+      return await launch(keeper, home, plan).catch(async (error) => {
         if (!(error instanceof StepFailed && error.step === "mount the overlay")) throw error;
         const { makePlainRoot } = await import("./plain-root.ts");
         const layers = root.layers.map((layer) => `${home}/${layer}`);
         if (!makePlainRoot(this.#folderOf(request.id), layers, shifted)) throw error;
-        return launch(keeper, plan);
+        return launch(keeper, home, plan);
       });
     } catch (error) {
       throw await this.#advised("boot_failed", error);
@@ -117,6 +120,7 @@ export class NamespaceDriver implements Driver {
   async watch(id: string, generation: number): Promise<void> {
     const launched = this.#launched.get(id);
     if (launched?.generation === generation) return launched.gone;
+    if (this.#lastGone?.id === id && this.#lastGone.generation === generation) return;
     // The outer half keeps the socket open to the last, so a refusal means that all of it has gone.
     while ((await this.observe(id))?.generation === generation) {
       const socket = await connectIn(this.#folderOf(id));

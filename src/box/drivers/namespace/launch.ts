@@ -1,7 +1,9 @@
 // Runs the keeper's program, and reads its one line of outcome.
 import { type ChildProcess, type StdioOptions, spawn } from "node:child_process";
+import { closeSync, openSync, unlinkSync, writeSync } from "node:fs";
 import type { Socket } from "node:net";
 import { ignore } from "../../../support/async.ts";
+import { randomId } from "../../../support/text.ts";
 
 const LAUNCHER_FD = 3;
 
@@ -59,14 +61,30 @@ function firstLine(socket: Socket): Promise<string> {
   });
 }
 
+// From a file the keeper can start at once. A pipe could only be written some milliseconds after the spawn.
+function openPlan(folder: string, plan: Buffer): number {
+  const path = `${folder}/.plan-${randomId()}`;
+  let fd: number | undefined;
+  try {
+    fd = openSync(path, "wx+", 0o600);
+    unlinkSync(path);
+    writeSync(fd, plan, 0, plan.length, 0);
+    return fd;
+  } catch (error) {
+    if (fd !== undefined) closeSync(fd);
+    throw new StepFailed("write to the home folder", (error as NodeJS.ErrnoException).errno ?? 0);
+  }
+}
+
 /** Null if something else holds the box, or that generation has booted already. */
-export async function launch(keeper: string, plan: Buffer): Promise<Launched | null> {
-  const child = await run(keeper, ["boot"], ["ignore", "ignore", "ignore", "pipe"]);
+export async function launch(keeper: string, home: string, plan: Buffer): Promise<Launched | null> {
+  const planFd = openPlan(home, plan);
+  const running = run(keeper, ["boot"], [planFd, "ignore", "ignore", "pipe"]);
+  closeSync(planFd);
+  const child = await running;
   const exited = new Promise<void>((resolve) => child.once("exit", () => resolve()));
   const socket = child.stdio[LAUNCHER_FD] as Socket;
-  const outcome = firstLine(socket);
-  socket.write(plan);
-  const line = await outcome;
+  const line = await firstLine(socket);
   if (line.startsWith("ready ")) {
     child.unref();
     // An owned box's outer half hangs up just before it exits.
