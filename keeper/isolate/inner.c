@@ -6,7 +6,6 @@
 #include <net/if.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
@@ -31,19 +30,6 @@ static void raise_loopback(void) {
   struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(PLACEHOLDER_ADDRESS)}};
   memcpy(&alias.ifr_addr, &address, sizeof address);
   MUST(ioctl(control, SIOCSIFADDR, &alias), "address the loopback interface");
-}
-
-// All of these belong to the box's own namespaces.
-static void tune(const struct plan *plan) {
-  if (!write_text("/proc/sys/user/max_user_namespaces", "0") ||
-      !write_text("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0"))
-    die("set the box's kernel settings");
-  if (!(plan->flags & PLAN_SHIFTED)) return;
-  // The process cap counts for each user, and this box has many. From Linux 6.14 this bounds their sum. Before
-  // that the setting is the machine's, and the kernel refuses the write, as the box is not the machine's root.
-  char most[16];
-  snprintf(most, sizeof most, "%u", 2 * plan->max_processes);
-  write_text("/proc/sys/kernel/pid_max", most);
 }
 
 static void become_box_root(void) {
@@ -80,7 +66,6 @@ void run_inner(struct plan *plan, struct service *service, int state) {
   MUST(prctl(PR_SET_DUMPABLE, 0), "shield the keeper");
   MUST(prctl(PR_SET_PDEATHSIG, SIGKILL), "tie the box to its outer half");
 
-  tune(plan);
   root_enter(plan, lower);
   close_all_but(service, state);
   service->confine = confine_box(plan);

@@ -86,11 +86,26 @@ static void make_devices(void) {
   mount_fresh("devpts", "dev/pts", MS_NOSUID | MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0620,max=256");
 }
 
+// All of these belong to the box's own namespaces. They are set through its own /proc: in the host's, every box
+// would leave an entry of the same name, and each lookup would have to pass all the others.
+static void tune(const struct plan *plan) {
+  if (!write_text("proc/sys/user/max_user_namespaces", "0") ||
+      !write_text("proc/sys/net/ipv4/ip_unprivileged_port_start", "0"))
+    die("set the box's kernel settings");
+  if (!(plan->flags & PLAN_SHIFTED)) return;
+  // The process cap counts for each user, and this box has many. From Linux 6.14 this bounds their sum. Before
+  // that the setting is the machine's, and the kernel refuses the write, as the box is not the machine's root.
+  char most[16];
+  snprintf(most, sizeof most, "%u", 2 * plan->max_processes);
+  write_text("proc/sys/kernel/pid_max", most);
+}
+
 // Most of what is dangerous in /proc belongs to the machine's root, which the box never is. These are the rest:
 // what anyone may read of the host, and the settings of the box's own namespaces.
-static void make_proc(void) {
+static void make_proc(const struct plan *plan) {
   static const char *const hidden[] = {"proc/cmdline", "proc/keys", "proc/sched_debug"};
   mount_fresh("proc", "proc", LOCKED_DOWN, NULL);
+  tune(plan);
   for (size_t i = 0; i < COUNT(hidden); i++)
     if (mount("/dev/null", hidden[i], NULL, MS_BIND, NULL) < 0 && errno != ENOENT) die("hide /%s", hidden[i]);
   MUST(mount("proc/sys", "proc/sys", NULL, MS_BIND, NULL), "protect /proc/sys");
@@ -130,7 +145,7 @@ static void mask(const char *target) {
 void root_enter(const struct plan *plan, const char *lower) {
   mount_root(plan, lower);
   make_devices();
-  make_proc();
+  make_proc(plan);
   for (size_t i = 0; i < plan->mount_count; i++) {
     const struct planned_mount *planned = &plan->mounts[i];
     if (planned->flags & MOUNT_MASK) mask(planned->target);
