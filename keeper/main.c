@@ -12,6 +12,7 @@
 
 #include "base/kernel.h"
 #include "isolate/outer.h"
+#include "isolate/seccomp.h"
 #include "serve/serve.h"
 
 // Whatever the launcher left ignored would stay ignored in every process of the box. The call is raw because libc
@@ -41,6 +42,9 @@ static int serve_at(const char *path) {
 }
 
 int main(int count, char **words) {
+  // A command can name the keeper's own file, as /proc/self/exe. A keeper that then served the box would hand it
+  // that file, which is the host's.
+  if (seccomp_is_confined()) die("run inside a box");
   reset_signals();
   umask(022);
   const char *mode = count > 1 ? words[1] : "";

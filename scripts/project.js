@@ -24,12 +24,15 @@ export function run(program, args, options = {}) {
   process.exit(status ?? 1);
 }
 
-function modifiedAt(path) {
-  return fs.statSync(join(ROOT, path), { throwIfNoEntry: false })?.mtimeMs ?? 0;
+function packagesIn(lockFile) {
+  const path = join(ROOT, lockFile);
+  return fs.existsSync(path) ? JSON.parse(fs.readFileSync(path, "utf8")).packages : {};
 }
 
 export function installDependencies() {
-  if (modifiedAt("node_modules/.package-lock.json") >= modifiedAt("package-lock.json")) return;
+  const installed = packagesIn("node_modules/.package-lock.json");
+  const isMet = ([path, { version, optional }]) => path === "" || optional || installed[path]?.version === version;
+  if (Object.entries(packagesIn("package-lock.json")).every(isMet)) return;
   run("npm", ["ci", "--ignore-scripts", "--include=dev", "--no-audit", "--no-fund"]);
 }
 
@@ -56,6 +59,7 @@ export function buildKeeper(arch) {
 }
 
 export function buildTypes() {
+  if (!fs.existsSync(join(ROOT, "node_modules/typescript"))) return; // installed with --omit=dev
   fs.rmSync(join(DIST, "types"), { recursive: true, force: true });
   run(process.execPath, ["node_modules/typescript/bin/tsc"]);
 }

@@ -36,6 +36,10 @@ struct plan *plan_receive(void) {
     struct planned_mount *mount = &plan.mounts[i];
     mount->source = take_text(&frame);
     mount->target = take_text(&frame);
+    size_t holder_number = take_u32(&frame);
+    if (holder_number > i) die("read the plan");
+    mount->holder = holder_number ? &plan.mounts[holder_number - 1] : NULL;
+    mount->path = take_text(&frame);
     mount->flags = take_u32(&frame);
     mount->maps = take_maps(&frame);
   }

@@ -21,6 +21,7 @@ enum mount_flag {
   MOUNT_READ_ONLY = 1,
   MOUNT_OPTIONAL = 2,  // skipped if the source is gone
   MOUNT_MASK = 4,      // no source: an empty folder hides what is at the target
+  MOUNT_PIN = 8,       // no source: the folder is mounted on itself, so that it cannot be renamed or removed
 };
 
 struct id_maps {
@@ -29,6 +30,10 @@ struct id_maps {
 
 struct planned_mount {
   const char *source, *target;
+  // The earlier mount that the target is in, if any, and the path from there. The box can bend the way from its
+  // root with links, but not this.
+  const struct planned_mount *holder;
+  const char *path;
   uint32_t flags;
   struct id_maps maps;
   int tree;  // the detached copy of the source, once opened; -1 if skipped

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -10,9 +9,8 @@
 
 #include "../base/kernel.h"
 #include "../base/tree.h"
+#include "mounts.h"
 
-// The box's earlier generations made its files, so a link among them must not lead a mount elsewhere.
-#define INSIDE (STAY_IN_ROOT | NO_MAGIC_LINKS)
 #define LOCKED_DOWN (MS_NOSUID | MS_NODEV | MS_NOEXEC)
 // A mount's options fit in one page.
 #define MAX_OPTION_BYTES 4000
@@ -113,44 +111,11 @@ static void make_proc(const struct plan *plan) {
   MUST(syscall(NR_MOUNT_SETATTR, AT_FDCWD, "proc/sys", 0, &read_only, sizeof read_only), "protect /proc/sys");
 }
 
-static int open_mount_point(const char *target, bool folder) {
-  if (folder) return make_folders(AT_FDCWD, target, INSIDE);
-  int point = open_resolving(AT_FDCWD, target, O_PATH, 0, INSIDE);
-  if (point >= 0 || errno != ENOENT) return point;
-  char copy[PATH_MAX];
-  const char *name;
-  snprintf(copy, sizeof copy, "%s", target);
-  SCOPED_FD parent = make_folders(AT_FDCWD, split_path(copy, &name), INSIDE);
-  if (parent < 0 || mknodat(parent, name, S_IFREG | 0644, 0) < 0) return -1;
-  return open_resolving(AT_FDCWD, target, O_PATH, 0, INSIDE);
-}
-
-static void attach(const struct planned_mount *planned) {
-  struct stat status;
-  MUST(fstat(planned->tree, &status), "look at the mount source %s", planned->source);
-  SCOPED_FD point = MUST(open_mount_point(planned->target, S_ISDIR(status.st_mode)), "make the mount point %s",
-                         planned->target);
-  MUST(syscall(NR_MOVE_MOUNT, planned->tree, "", point, "", MOVE_FROM_FD | MOVE_TO_FD), "mount on %s",
-       planned->target);
-}
-
-static void mask(const char *target) {
-  SCOPED_FD point = open_resolving(AT_FDCWD, target, O_PATH | O_DIRECTORY, 0, INSIDE);
-  if (point < 0 && errno == ENOENT) return;  // another mount covers it
-  char path[32];
-  snprintf(path, sizeof path, "/proc/self/fd/%d", MUST(point, "hide %s", target));
-  MUST(mount("tmpfs", path, "tmpfs", MS_RDONLY | LOCKED_DOWN, "mode=755"), "hide %s", target);
-}
-
 void root_enter(const struct plan *plan, const char *lower) {
   mount_root(plan, lower);
   make_devices();
   make_proc(plan);
-  for (size_t i = 0; i < plan->mount_count; i++) {
-    const struct planned_mount *planned = &plan->mounts[i];
-    if (planned->flags & MOUNT_MASK) mask(planned->target);
-    else if (planned->tree >= 0) attach(planned);
-  }
+  mounts_attach(plan);
   // With both arguments the same, the old root lands on top of the new one, and can be taken off it.
   MUST(syscall(SYS_pivot_root, ".", "."), "switch to the new root");
   MUST(umount2(".", MNT_DETACH), "let go of the host's root");

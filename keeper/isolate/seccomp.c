@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -11,7 +12,7 @@
 #include "../base/kernel.h"
 #include "../base/util.h"
 
-// Offsets in the kernel's seccomp_data. Every argument checked here is an int, so its low word is all of it.
+// Offsets in the kernel's seccomp_data. An argument's low word comes first, and is all there is of an int.
 #define CALL_NUMBER 0
 #define ARCHITECTURE 4
 #define ARGUMENT(index) (16 + 8 * (index))
@@ -30,23 +31,36 @@
 #define HIDE(call) IF_EQUAL(call, 1), FAIL(ENOSYS)
 #define REFUSE_BITS(call, index, bits) IF_EQUAL(call, 4), LOAD(ARGUMENT(index)), IF_ANY_BIT(bits, 1), FAIL(EPERM), ALLOW
 #define REFUSE_RANGE(first, last) IF_ABOVE((first) - 1, 2), {BPF_IF_ABOVE, 1, 0, last}, FAIL(EPERM)
-#define USUAL_FAMILIES_ONLY(call) \
-  IF_EQUAL(call, 7), LOAD(ARGUMENT(0)), UNLESS_EQUAL(AF_UNIX, 4), UNLESS_EQUAL(AF_INET, 3), \
-      UNLESS_EQUAL(AF_INET6, 2), UNLESS_EQUAL(AF_NETLINK, 1), FAIL(EAFNOSUPPORT), ALLOW
+#define USUAL_SOCKETS_ONLY(call) \
+  IF_EQUAL(call, 15), LOAD(ARGUMENT(0)), UNLESS_EQUAL(AF_UNIX, 4), UNLESS_EQUAL(AF_INET, 3), \
+      UNLESS_EQUAL(AF_INET6, 2), UNLESS_EQUAL(AF_NETLINK, 1), FAIL(EAFNOSUPPORT), \
+      LOAD(ARGUMENT(2)), UNLESS_EQUAL(0, 6), UNLESS_EQUAL(IPPROTO_TCP, 5), UNLESS_EQUAL(IPPROTO_UDP, 4), \
+      UNLESS_EQUAL(IPPROTO_ICMP, 3), UNLESS_EQUAL(IPPROTO_ICMPV6, 2), UNLESS_EQUAL(SOCKET_DIAGNOSTICS, 1), \
+      FAIL(EPROTONOSUPPORT), ALLOW
 
 #define NAMESPACE_FLAGS \
   (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP)
 #define TIOCLINUX_REQUEST 0x541c
+#define SOCKET_DIAGNOSTICS 4
+// No driver has this request, and no ioctl on a bad descriptor gives this error.
+#define ARE_WE_CONFINED 0x68666278
+#define CONFINED EOWNERDEAD
 
 static const struct filter_instruction confinement[] = {
     // Other ABIs number their calls differently, and a newer call has not been judged. The x32 ABI counts as newer.
     LOAD(ARCHITECTURE), UNLESS_EQUAL(NATIVE_ARCHITECTURE, 1), FAIL(ENOSYS),
     LOAD(CALL_NUMBER), IF_ABOVE(NR_FUTEX_REQUEUE, 1), FAIL(ENOSYS),
 
-    // Typing into a terminal.
-    IF_EQUAL(SYS_ioctl, 6), LOAD(ARGUMENT(1)), REFUSE(TIOCSTI), REFUSE(TIOCLINUX_REQUEST), ALLOW,
-    // Some families, such as AF_VSOCK, reach past the network namespace; the rest are mostly attack surface.
-    USUAL_FAMILIES_ONLY(SYS_socket), USUAL_FAMILIES_ONLY(SYS_socketpair),
+    // Typing into a terminal, and making the kernel load a line discipline.
+    IF_EQUAL(SYS_ioctl, 10), LOAD(ARGUMENT(1)), REFUSE(TIOCSTI), REFUSE(TIOCLINUX_REQUEST), REFUSE(TIOCSETD),
+    IF_EQUAL(ARE_WE_CONFINED, 1), FAIL(CONFINED), ALLOW,
+    // Some families, such as AF_VSOCK, reach past the network namespace; the rest are mostly modules to attack.
+    USUAL_SOCKETS_ONLY(SYS_socket), USUAL_SOCKETS_ONLY(SYS_socketpair),
+    // These hold a pipe's lock while they wait on a socket, and the keeper at its other end would hang past any
+    // signal. An offset makes sendfile safe, as only a file has one. On EINVAL, programs copy the bytes themselves.
+    IF_EQUAL(SYS_splice, 1), FAIL(EINVAL),
+    IF_EQUAL(SYS_sendfile, 6), LOAD(ARGUMENT(2)), IF_EQUAL(0, 3), LOAD(ARGUMENT(2) + 4), IF_EQUAL(0, 1), FAIL(EINVAL),
+    ALLOW,
     // The keeper's limits: the kernel checks only the ids for this.
     IF_EQUAL(SYS_prlimit64, 4), LOAD(ARGUMENT(0)), REFUSE(1), ALLOW,
 
@@ -96,5 +110,6 @@ static bool install(const struct filter_instruction *instructions, size_t count)
   return syscall(SYS_seccomp, SECCOMP_SET_FILTER, SECCOMP_KEEP_SPECULATION, &program) == 0;
 }
 
+bool seccomp_is_confined(void) { return ioctl(-1, ARE_WE_CONFINED) < 0 && errno == CONFINED; }
 bool seccomp_confine(void) { return install(confinement, COUNT(confinement)); }
 bool seccomp_forbid_setuid_files(void) { return install(no_setuid_files, COUNT(no_setuid_files)); }

@@ -5,6 +5,8 @@
 
 // Closes the parts of the kernel that namespaces do not divide, and the ways to make more namespaces.
 bool seccomp_confine(void);
+// Whether this process is under that filter.
+bool seccomp_is_confined(void);
 
 // Refuses to give any file a setuid or setgid bit.
 bool seccomp_forbid_setuid_files(void);

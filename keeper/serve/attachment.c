@@ -90,7 +90,9 @@ void attachment_open(struct connection *connection, uint32_t channel, struct pro
   bool needs_use = request->pacing == PACED || request->pacing == PACED_IF_UNSTARTED || process->worker ||
                    (attachment && attachment->rights & RIGHT_USE);
   if (needs_use && !(connection->rights & RIGHT_USE)) return reply_error(connection, channel, REFUSE_FORBIDDEN, 0);
-  if (!attachment && attachments_full()) return reply_error(connection, channel, REFUSE_LIMIT, 0);
+  // Those who only watch must not use up the room that commands need.
+  size_t most = connection->rights & RIGHT_USE ? MAX_ATTACHMENTS : MAX_ATTACHMENTS / 2;
+  if (!attachment && attachment_count >= most) return reply_error(connection, channel, REFUSE_LIMIT, 0);
   if (!attachment) attachment = create(process, request, connection->rights);
 
   disconnect(attachment);

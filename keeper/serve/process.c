@@ -11,6 +11,8 @@
 
 // Finished processes that nobody saw end are kept for a later attach. Past this many, the oldest goes.
 #define MAX_UNSEEN 32
+// A tracer in the box can keep a death from the keeper for ever. This long after SIGKILL, it is taken as read.
+#define KILL_PATIENCE_MS 1000
 #define MAX_LABEL_BYTES (2 * KIB)
 #define RINGS_BYTES (STREAM_COUNT * sizeof(struct ring))
 
@@ -114,6 +116,8 @@ void process_signal(struct process *process, int number) {
   if (process->pid > 0) {
     // A child that has not yet made its session has no group of its own.
     if (kill(-process->pid, number) < 0) kill(process->pid, number);
+    if (number == SIGKILL && !process->presumed_dead_at_ms)
+      process->presumed_dead_at_ms = monotonic_ms() + KILL_PATIENCE_MS;
   } else if (number == SIGHUP || number == SIGINT || number == SIGQUIT || number == SIGKILL || number == SIGTERM) {
     process_exited(process, (struct exit_status){.signal = (uint8_t)number});
   }
@@ -168,6 +172,8 @@ static void settle(struct process *process) {
     process->exit.timed_out = true;
     process_signal(process, SIGKILL);
   }
+  if (!process->exited && deadline_passed(process->presumed_dead_at_ms))
+    process_exited(process, (struct exit_status){.signal = SIGKILL});
   attachments_expire(process);
   for (int i = 0; i < STREAM_COUNT; i++) {
     struct stream *stream = &process->output[i];

@@ -20,7 +20,7 @@ struct process {
   bool terminal;
   struct winsize size;
   struct exit_status exit;
-  uint64_t timeout_at_ms;
+  uint64_t timeout_at_ms, presumed_dead_at_ms;
   struct buffer label;  // the command's first words, each ended by NUL
   struct watch input;
   struct stream output[STREAM_COUNT];

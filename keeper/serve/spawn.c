@@ -2,10 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -43,7 +45,9 @@ void command_free(struct command *command) {
 }
 
 static bool open_terminal(const struct command *command, struct child *child, int stdio[3]) {
-  int master = child->output[STDOUT] = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
+  // A box could point the usual name, which is a link, anywhere.
+  const char *maker = confine_child ? "/dev/pts/ptmx" : "/dev/ptmx";
+  int master = child->output[STDOUT] = open(maker, O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
   if (master < 0 || unlockpt(master) < 0 || ioctl(master, TIOCSWINSZ, &command->size) < 0) return false;
   // Asking the master avoids a path, which the box could have redirected.
   stdio[0] = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
@@ -85,9 +89,15 @@ __attribute__((noreturn)) static void give_up(int status, const char *what, cons
 
 static void make_working_folder(const struct command *command) {
   if (access(command->cwd, F_OK) == 0 || errno != ENOENT) return;
-  SCOPED_FD folder = make_folders(AT_FDCWD, command->cwd, NO_MAGIC_LINKS);
-  if (folder < 0 || (confine_child && fchownat(folder, "", command->uid, command->gid, AT_EMPTY_PATH) < 0))
-    give_up(CANNOT_EXECUTE, "cannot make the working folder", command->cwd);
+  char copy[PATH_MAX];
+  const char *name;
+  snprintf(copy, sizeof copy, "%s", command->cwd);
+  SCOPED_FD parent = make_folders(AT_FDCWD, split_path(copy, &name), NO_MAGIC_LINKS);
+  // Only a folder that was made here is given away. Another command may have been quicker.
+  if (parent >= 0 && mkdirat(parent, name, 0755) == 0) {
+    if (!confine_child || fchownat(parent, name, command->uid, command->gid, AT_SYMLINK_NOFOLLOW) == 0) return;
+  }
+  if (errno != EEXIST) give_up(CANNOT_EXECUTE, "cannot make the working folder", command->cwd);
 }
 
 // Until the exec this is a copy of the keeper, so its descriptors go first: with one left open, a working

@@ -67,7 +67,8 @@ export class Box implements AsyncDisposable {
   constructor(backend: () => Backend, ref: BoxRef, boot: BootOptions, seen?: BoxInfo) {
     this.id = ref.id;
     this.name = ref.name;
-    this.files = new BoxFiles(ref.spec.cwd, () => this.#leaseFiles());
+    const shared = ref.spec.mounts.filter(({ mode }) => mode === "rw").map(({ source }) => source);
+    this.files = new BoxFiles(ref.spec.cwd, shared, () => this.#leaseFiles());
     this.#backend = backend;
     this.#ref = ref;
     this.#boot = boot;

@@ -1,6 +1,7 @@
 // Starts a real box, and reports what held in it, or what stood in the way.
 import { describeErrno, errorMessage } from "../support/failures.ts";
 import { causesOf, obstacles } from "./drivers/namespace/advice.ts";
+import { NamespaceDriver } from "./drivers/namespace/driver.ts";
 import { type Facts, gatherFacts } from "./drivers/namespace/facts.ts";
 import { SHIFTED_BASE, SHIFTED_COUNT } from "./drivers/namespace/ids.ts";
 import { StepFailed } from "./drivers/namespace/launch.ts";
@@ -22,10 +23,9 @@ function failedStep(error: unknown): StepFailed | undefined {
 
 function machine(facts: Facts): Finding[] {
   const blocked = obstacles(facts).map(({ subject }) => subject as string);
-  const ids =
-    facts.ids === "shifted"
-      ? `A box has ${SHIFTED_COUNT} ids, from ${SHIFTED_BASE} on the host. Its root is not the host's.`
-      : "A box has one user, which is you. It has no sudo and no second user.";
+  const ids = new NamespaceDriver(facts.home).capabilities().manyUsers
+    ? `A box has ${SHIFTED_COUNT} ids, from ${SHIFTED_BASE} on the host. Its root is not the host's.`
+    : "A box has one user, which is you. It has no sudo and no second user.";
   const findings: Finding[] = [
     { status: "ok", subject: "kernel", detail: `Linux ${facts.kernel} on ${process.arch}` },
     { status: "ok", subject: "home", detail: facts.home },

@@ -39,8 +39,8 @@ export interface Helper {
 /** Every call is idempotent, and one that names a generation does nothing to a later one. */
 export interface Driver {
   capabilities(): Capabilities;
-  /** Throws if this driver could never boot such a box. */
-  check(spec: BoxSpec): void;
+  /** Makes ready for a new box, or throws if this driver could never boot it. */
+  admit(spec: BoxSpec): void;
   /**
    * Boots a keeper, which runs nothing until told. Resolves to false if that generation has booted before, or if
    * something else has the box for now.

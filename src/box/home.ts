@@ -1,9 +1,11 @@
-import { mkdirSync, realpathSync, statSync } from "node:fs";
+import { lstatSync, mkdirSync, realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { resolve } from "node:path";
 import { HoldfastError } from "../api/errors.ts";
 import { errorMessage, explained, unless } from "../support/failures.ts";
 import { quoted } from "../support/text.ts";
+
+const OWN_FOLDERS = ["bin", "boxes", "layers", "records"];
 
 export function defaultHome(): string {
   const { HOLDFAST_HOME, XDG_DATA_HOME } = process.env;
@@ -24,14 +26,23 @@ export function openHome(path: string): string {
   if (!stats.isDirectory()) {
     throw new HoldfastError("io", `${quoted(home)} is not a folder. Move it, or set HOLDFAST_HOME to a folder.`);
   }
-  // Its owner could swap the keeper for any program. Root's folders, such as a sticky one under /tmp, are no such risk.
-  if (stats.uid !== 0 && stats.uid !== process.geteuid?.()) {
-    throw new HoldfastError(
-      "permission_denied",
-      `${quoted(home)} belongs to another user. Run Holdfast as that user, or set HOLDFAST_HOME to a folder of your own.`,
-    );
+  if (stats.uid !== 0) checkOwn(home, stats.uid);
+  // In a folder that others may write to, someone could have got there first.
+  for (const name of stats.mode & 0o022 ? OWN_FOLDERS : []) {
+    unless(["EEXIST", "EACCES", "EROFS"], () => mkdirSync(`${home}/${name}`, 0o700));
+    const owner = lstatSync(`${home}/${name}`, { throwIfNoEntry: false })?.uid;
+    if (owner !== undefined) checkOwn(`${home}/${name}`, owner);
   }
   return home;
+}
+
+/** Another owner could swap the keeper for any program. */
+function checkOwn(path: string, owner: number): void {
+  if (owner === process.geteuid?.()) return;
+  throw new HoldfastError(
+    "permission_denied",
+    `${quoted(path)} belongs to another user. Run Holdfast as that user, or set HOLDFAST_HOME to a folder of your own.`,
+  );
 }
 
 function makeHome(path: string): string {

@@ -47,7 +47,7 @@ export class Lifecycle implements Backend {
 
   async create(request: CreateRequest): Promise<BoxRef> {
     const spec = resolveSpec(request);
-    this.#driver.check(spec);
+    this.#driver.admit(spec);
     const id = randomId();
     const record: BoxRecord = {
       id,

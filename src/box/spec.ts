@@ -75,7 +75,7 @@ function mount(value: unknown): Required<Mount> {
   const shape = { source: check.text, target: boxPath, mode, volume: check.notYet };
   const { source, target, mode: access = "rw" } = check.checkOptions(value, shape);
   if (!source || !target) throw invalid("A mount needs a source on the host and a target in the box.");
-  if (/^\/($|proc(\/|$)|dev$|dev\/pts(\/|$))/.test(target)) {
+  if (/^\/($|proc(\/|$)|dev(\/null)?$|dev\/pts(\/|$))/.test(target)) {
     throw invalid(`Nothing can be mounted on ${quoted(target)}, which the box needs. Choose another target.`);
   }
   return { source, target, mode: access };

@@ -3,8 +3,11 @@ import { HoldfastError } from "../api/errors.ts";
 import type { ProcessInfo } from "../api/types.ts";
 import { deferred, ignore } from "../support/async.ts";
 import { type Command, type KeeperState, readProcesses, readRefusal, readState, writeCommand } from "./messages.ts";
-import { Phase, PROTOCOL_VERSION, Reply, Request, Right } from "./protocol.ts";
+import { INPUT_WINDOW_BYTES, Phase, PROTOCOL_VERSION, Reply, Request, Right } from "./protocol.ts";
 import { type Frame, FrameDecoder, protocolError, Reader, Writer } from "./wire.ts";
+
+// The input windows of as many processes as a keeper takes.
+const MAX_UNSENT_BYTES = 1024 * INPUT_WINDOW_BYTES;
 
 /** The byte stream broke. That says nothing of the box, which has to be looked at again. */
 export class LinkLost extends HoldfastError {
@@ -101,6 +104,7 @@ export class KeeperConnection {
 
   send(channel: number, type: number, payload: Writer = new Writer()): void {
     const frame = payload.frame(channel, type);
+    if (this.#stream.writableLength > MAX_UNSENT_BYTES) this.close(protocolError("frames, but has stopped reading"));
     if (!this.#failure) this.#stream.write(frame);
   }
 

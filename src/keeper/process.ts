@@ -228,6 +228,7 @@ export class KeeperProcess extends EventEmitter implements Process {
   }
 
   #onAttached(tty: boolean): void {
+    if (this.#link?.attached) throw protocolError("a second answer to one attach");
     if (this.#link) this.#link.attached = true;
     this.tty ||= tty;
     this.#everAttached = true;

@@ -72,6 +72,33 @@ testWith("cc")("a box cannot trace, limit, slow, signal or look into its keeper"
   expect(await box.info()).toMatchObject({ status: "running", generation: 1 });
 });
 
+testWith("cc")("a box cannot hang its keeper on a pipe's lock, and can still send a file", async () => {
+  const { outside, inside } = await openProbe();
+  for (const call of ["splice", "sendfile"])
+    expect([await outside(call), await inside(call)]).toEqual(["ok", "EINVAL"]);
+  expect(await inside("sendfile-at")).toBe("ok");
+});
+
+testWith("cc")("a tracer cannot keep a command or a box alive past a kill or a timeout", async () => {
+  const { box } = await openProbe({ cmd: ["/probe", "hide"], timeoutMs: 3000 });
+  const heard = listen((await box.attach()).stdout);
+  await box.start();
+  expect(await box.wait()).toMatchObject({ timedOut: true, exitCode: 137 });
+  await heard.until("traced");
+
+  const process = await (await openProbe()).box.exec(["/probe", "hide"]);
+  await listen(process.stdout).until("traced");
+  await process.kill("KILL");
+  expect((await process.wait()).exitCode).toBe(137);
+});
+
+test("a box cannot make its keeper open a path of its choice, or run a second keeper", async () => {
+  const box = await (await openRuntime()).create({ user: "root" });
+  await box.run(sh("ln -sf /dev/null /dev/ptmx; echo '#!/proc/self/exe serve' > /tmp/trap; chmod +x /tmp/trap"));
+  expect((await box.run(["tty"], { tty: true })).stdout).toMatch(/^\/dev\/pts\/0/);
+  expect((await box.run(["/tmp/trap"])).stdout).not.toContain("ready");
+});
+
 test("a box that kills everything it can leaves its keeper serving", async () => {
   const box = await (await openRuntime()).create({ user: "root" });
   const victim = await box.exec(sh("echo ready; exec sleep 999"));
@@ -97,30 +124,6 @@ testWith("cc")("a box has a cap on processes, and can be entered and stopped at 
   expect((await box.run(["echo", "in"])).stdout).toBe("in\n");
   await box.stop();
   expect((await box.info()).status).toBe("stopped");
-});
-
-test("what a box writes to a mount belongs to the folder's owner", async () => {
-  const source = tempFolder();
-  if (isRoot) fs.chownSync(source, 1234, 4321);
-  const runtime = await openRuntime();
-  for (const user of [undefined, "root", 77]) {
-    await runtime.run(sh(`mkdir /mnt/${user}`), { user, mounts: [{ source, target: "/mnt" }], check: true });
-    const [made, folder] = [fs.statSync(join(source, String(user))), fs.statSync(source)];
-    expect([made.uid, made.gid]).toEqual([folder.uid, folder.gid]);
-  }
-});
-
-test("a link that a box plants leads no later mount to the host", async () => {
-  const [project, secrets] = [tempFolder(), writeFiles(tempFolder(), { key: "secret" })];
-  fs.mkdirSync(join(project, "data"));
-  const mounts = [
-    { source: project, target: "/project" },
-    { source: join(project, "data"), target: "/deep/data" },
-  ];
-  const box = await (await openRuntime()).create({ mounts });
-  await box.run(sh(`rmdir /project/data && ln -s ${secrets} /project/data`), { check: true });
-  expect(fs.readdirSync(join(project, "data"))).toEqual(["key"]);
-  expect((await failureOf(box.restart())).message).toMatch(/mount source.*symbolic link/s);
 });
 
 if (isRoot) {

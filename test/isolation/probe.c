@@ -10,8 +10,10 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
@@ -42,6 +44,21 @@ static int fill_with_processes(int most) {
   return pause();
 }
 
+// With data waiting these return at once. Without, they would sleep holding the pipe's lock.
+static long socket_to_pipe(const char *how) {
+  int sockets[2], pipes[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) < 0 || pipe(pipes) < 0 || write(sockets[1], "x", 1) < 0) abort();
+  return *how == 'p' ? splice(sockets[0], NULL, pipes[1], NULL, 1, 0) : sendfile(pipes[1], sockets[0], NULL, 1);
+}
+
+// A tracer that never waits keeps the death of what it traces from the real parent.
+static int hide_own_death(void) {
+  pid_t self = getpid();
+  prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+  if (fork() == 0 && setsid() > 0) dprintf(1, ptrace(PTRACE_SEIZE, self, 0, 0) == 0 ? "traced\n" : "failed\n");
+  return pause();
+}
+
 #define TRY(name, call) \
   if (strcmp(what, name) == 0) return puts((call) < 0 ? strerrorname_np(errno) : "ok") < 0
 
@@ -55,9 +72,13 @@ int main(int count, char **words) {
   TRY("remount", mount(NULL, subject, NULL, MS_REMOUNT | MS_BIND, NULL));
   TRY("unmount", umount2(subject, MNT_DETACH));
   TRY("module", syscall(SYS_finit_module, -1, "", 0));
-  TRY("bpf", syscall(SYS_bpf, -1, zeroes, 8UL));
+  TRY("bpf", syscall(SYS_bpf, 999, zeroes, 8UL));
   TRY("keyctl", syscall(SYS_keyctl, 0, -2, 1));
   TRY("io_uring", syscall(SYS_io_uring_setup, 1, zeroes));
+  TRY("splice", socket_to_pipe("pipe"));
+  TRY("sendfile", socket_to_pipe("file"));
+  TRY("sendfile-at", sendfile(open("/dev/null", O_WRONLY), open("/etc/passwd", O_RDONLY), &(off_t){0}, 1));
+  TRY("hide", hide_own_death());
   TRY("vsock", socket(AF_VSOCK, SOCK_STREAM, 0));
   TRY("inject", ioctl(0, TIOCSTI, "#"));
   TRY("abstract", connect_abstract(subject));

@@ -37,11 +37,13 @@ test.each([
 });
 
 test("the machine's root never becomes a box's", () => {
-  const scheme = (uid, map) => chooseIdScheme(uid, map, map);
-  expect(scheme(0, "         0          0 4294967295")).toBe("shifted");
-  expect(scheme(1000, "0 0 4294967295")).toBe("single");
-  expect(scheme(0, "0 1000 1\n1 100000 65536")).toBe("single");
-  expect([scheme(0, "0 0 1"), scheme(0, "0 0 65536"), scheme(0, "")]).toEqual(["none", "none", "none"]);
+  const scheme = (uid, machineRoot, map) => chooseIdScheme({ uid, machineRoot, uidMap: map, gidMap: map });
+  expect(scheme(0, 0, "         0          0 4294967295")).toBe("shifted");
+  expect(scheme(1000, 0, "0 0 4294967295")).toBe("single");
+  expect(scheme(0, 65534, "0 1000 1\n1 100000 65536")).toBe("single");
+  expect(scheme(65534, 65534, "0 1000 1\n1 100000 65536")).toBe("single");
+  for (const uid of [0, 1000, 65534]) expect(scheme(uid, uid, `${uid} 0 1`)).toBe("none");
+  expect([scheme(0, 0, "0 0 65536"), scheme(0, 0, "")]).toEqual(["none", "none"]);
 });
 
 test("a mount's id map takes the owner to the user, and no two ids to one", () => {

@@ -25,6 +25,8 @@ export interface RootFilesystem {
   layers: string[];
   /** Host paths that are mounted read-only in their own places. */
   shown: string[];
+  /** Folders within those that are covered up. */
+  hidden: string[];
 }
 
 interface Prepared extends RootFilesystem {
@@ -106,7 +108,13 @@ export class SystemImages {
       for (const layer of [skeletonLayer(image.caller, user, tools), etcLayer()]) {
         layers.push(`${LAYERS_FOLDER}/${await layer.store(folder, idBase)}`);
       }
-      const prepared = { key, stamps, layers, shown: [...system, ...tools.mounts.map(({ path }) => path)] };
+      const prepared = {
+        key,
+        stamps,
+        layers,
+        hidden: tools.hidden,
+        shown: [...system, ...tools.mounts.map(({ path }) => path)],
+      };
       const temporary = `${folder}/.new-${randomId()}`;
       writeFileSync(temporary, JSON.stringify({ version: RECIPE_VERSION, bootId: bootId(), ...prepared }));
       renameSync(temporary, file);

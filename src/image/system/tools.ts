@@ -1,11 +1,11 @@
 // Finds what a box must see of the host for the programs on a PATH to work, and no more.
-import { existsSync, lstatSync, readdirSync, readlinkSync, statSync } from "node:fs";
+import { existsSync, lstatSync, readdirSync, statSync } from "node:fs";
 import { posix } from "node:path";
+import { type Hop, trace } from "../../support/links.ts";
 import { isWithin } from "../../support/paths.ts";
 
 // Each costs a box about 50 µs to start.
-export const MAX_TOOL_MOUNTS = 256;
-const MAX_LINK_HOPS = 40;
+const MAX_TOOL_MOUNTS = 256;
 
 // Their shims and launchers reach all over their own folder, which holds no credentials.
 const MANAGER =
@@ -14,6 +14,8 @@ const NODE_MODULES = /^.*?\/node_modules(?=\/|$)/;
 const OPT_PACKAGE = /^\/opt\/(?!s?bin(\/|$))[^/]+/;
 const VERSION_NAME = /(^|[-_@])v?\d+\.\d+|^v\d+$/;
 const PREFIX_PARTS = ["lib", "lib64", "libexec", "include", "share"];
+// Where an installation keeps the sockets and data of its servers. A read-only mount does not stop a connect.
+const LIVE_PARTS = ["var", "run", "tmp"];
 // The box has its own of these.
 const NEVER = /^\/(proc|sys|dev|etc|boot)(\/|$)|^\/(tmp|var|var\/tmp|var\/lib|run|opt|home|mnt|media|srv)?$/;
 
@@ -21,7 +23,9 @@ export interface Tools {
   /** Real paths of files and folders to show read-only, each in its own place. */
   mounts: { path: string; isFolder: boolean }[];
   /** The symbolic links on the way to them, which lie outside every mount. */
-  links: [path: string, target: string][];
+  links: Hop[];
+  /** Folders within the mounts to cover up. */
+  hidden: string[];
   /** Changes to these are what make this stale. */
   witnesses: string[];
 }
@@ -39,23 +43,8 @@ function isProgram(path: string): boolean {
   return !!stats?.isFile() && (stats.mode & 0o111) !== 0;
 }
 
-/** The real path, and every link that leads to it. */
-function trace(path: string): { real: string; hops: [string, string][] } {
-  const hops: [string, string][] = [];
-  const names = path.split("/");
-  let real = "/";
-  for (let name = names.shift(); name !== undefined && hops.length < MAX_LINK_HOPS; name = names.shift()) {
-    const next = posix.join(real, name);
-    const target = attempt(() => lstatSync(next).isSymbolicLink() && readlinkSync(next));
-    if (target) {
-      hops.push([next, target]);
-      names.unshift(...target.split("/"));
-      if (target.startsWith("/")) real = "/";
-    } else {
-      real = next;
-    }
-  }
-  return { real, hops };
+function isFolder(path: string): boolean {
+  return attempt(() => lstatSync(path))?.isDirectory() ?? false;
 }
 
 class Search {
@@ -66,7 +55,7 @@ class Search {
 
   constructor(system: readonly string[], home: string) {
     this.#system = system;
-    this.#home = trace(home).real;
+    this.#home = trace(home)?.real ?? home;
   }
 
   isSystem(path: string): boolean {
@@ -79,15 +68,16 @@ class Search {
     return NEVER.test(path) || isWithin(this.#home, path) || general.includes(path);
   }
 
-  follow(path: string): string {
-    const { real, hops } = trace(path);
+  /** `strays`: it leads out of a node_modules, where any package, or any box that had the project, can put links. */
+  #follow(path: string): { real: string; strays: boolean } {
+    const { real, hops } = trace(path) ?? { real: "/", hops: [] };
     for (const [link, target] of hops) this.links.set(link, target);
-    return real;
+    return { real, strays: hops.some(([link]) => !isWithin(real, NODE_MODULES.exec(link)?.[0] ?? "/")) };
   }
 
   #show(path: string): boolean {
-    if (!existsSync(path) || this.#isShared(trace(path).real)) return false;
-    const real = this.follow(path);
+    if (!existsSync(path) || this.#isShared(trace(path)?.real ?? "/")) return false;
+    const { real } = this.#follow(path);
     if (!this.isSystem(real)) this.shown.add(real);
     return true;
   }
@@ -104,28 +94,36 @@ class Search {
     // ~/lib and ~/share are a person's own, and have nothing to do with ~/bin.
     for (const part of isWithin(this.#home, prefix) ? [] : PREFIX_PARTS) {
       // A link here could lead anywhere, and a box may have made it.
-      if (trace(`${prefix}/${part}`).hops.length === 0) this.#show(`${prefix}/${part}`);
+      if (isFolder(`${prefix}/${part}`)) this.#show(`${prefix}/${part}`);
     }
     return this.#show(folder);
+  }
+
+  #addProgram(path: string): void {
+    const { real, strays } = this.#follow(path);
+    if (this.isSystem(real)) return;
+    const folder = posix.dirname(real);
+    if (strays || !this.#showInstallation(folder)) {
+      this.#show(real);
+    } else if (existsSync(`${folder}/../pyvenv.cfg`) && isProgram(`${folder}/python`)) {
+      // A virtual environment's interpreter is a link out of it.
+      this.#showInstallation(posix.dirname(this.#follow(`${folder}/python`).real));
+    }
   }
 
   addPathEntry(entry: string): void {
     const children = attempt(() => readdirSync(entry, { withFileTypes: true })) ?? [];
     if (!children.some(({ name }) => isProgram(`${entry}/${name}`))) return;
-    const folder = this.follow(entry);
-    if (!this.isSystem(folder) && !this.#showInstallation(folder) && !this.#show(folder)) return;
+    const { real: folder, strays } = this.#follow(entry);
+    if (strays || this.#isShared(folder)) return;
+    // Whoever names a folder on PATH vouches for that folder, and not for wherever a link there now leads.
+    const isNamed = folder === posix.resolve(entry);
+    const isShown = this.isSystem(folder) || this.#showInstallation(folder) || (isNamed && this.#show(folder));
 
     for (const child of children) {
       const path = `${folder}/${child.name}`;
       if (child.name === "rustup") this.#show(posix.join(this.#home, ".rustup"));
-      if (!child.isSymbolicLink() || !isProgram(path)) continue;
-      const program = this.follow(path);
-      if (!this.isSystem(program) && !this.#showInstallation(posix.dirname(program))) this.#show(program);
-      // A virtual environment's interpreter is a link out of it.
-      const interpreter = `${posix.dirname(program)}/python`;
-      if (!this.isSystem(program) && existsSync(`${posix.dirname(program)}/../pyvenv.cfg`)) {
-        if (isProgram(interpreter)) this.#showInstallation(posix.dirname(this.follow(interpreter)));
-      }
+      if ((!isShown || child.isSymbolicLink()) && isProgram(path)) this.#addProgram(path);
     }
   }
 }
@@ -140,14 +138,17 @@ export function findTools(entries: readonly string[], system: readonly string[],
   if (outermost.length > MAX_TOOL_MOUNTS) {
     process.emitWarning(`PATH leads to over ${MAX_TOOL_MOUNTS} places. Boxes see only the first ${MAX_TOOL_MOUNTS}.`);
   }
-  const paths = outermost.slice(0, MAX_TOOL_MOUNTS);
-  const links = [...search.links].filter(
-    ([link]) =>
-      !search.isSystem(link) && !/^\/(proc|sys|dev|etc)\//.test(link) && !paths.some((p) => isWithin(link, p)),
+  const mounts = outermost.slice(0, MAX_TOOL_MOUNTS).map((path) => ({ path, isFolder: isFolder(path) }));
+  const isCovered = (path: string) =>
+    search.isSystem(path) || /^\/(proc|sys|dev|etc)\//.test(path) || mounts.some((mount) => isWithin(path, mount.path));
+  const links = [...search.links].filter(([link]) => !isCovered(link));
+  const prefixes = ["/usr/local", ...mounts.flatMap((mount) => (mount.isFolder ? [mount.path] : []))].filter(
+    (path) => !path.endsWith("/node_modules"),
   );
   return {
-    mounts: paths.map((path) => ({ path, isFolder: statSync(path).isDirectory() })),
+    mounts,
     links,
-    witnesses: [...new Set([...entries, ...links.map(([link]) => link)])],
+    hidden: prefixes.flatMap((prefix) => LIVE_PARTS.map((part) => `${prefix}/${part}`)).filter(isFolder),
+    witnesses: [...new Set([...entries, ...links.map(([link]) => link), ...prefixes])],
   };
 }

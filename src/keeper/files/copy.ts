@@ -123,11 +123,19 @@ function inBox(session: FileSession): Opener {
   return (path) => new BoxFolder(session, Buffer.from(path));
 }
 
-export async function upload(session: FileSession, hostPath: string, boxPath: string): Promise<CopyResult> {
-  await session.call("mkdir", { path: placeOf(boxPath).folder, flags: FileFlag.recursive });
-  return copy(HostFolder.open, hostPath, inBox(session), boxPath);
+export interface Ends {
+  session: FileSession;
+  boxPath: string;
+  hostPath: string;
+  /** The host's folders that the box can write to. */
+  shared: readonly string[];
 }
 
-export function download(session: FileSession, boxPath: string, hostPath: string): Promise<CopyResult> {
-  return copy(inBox(session), boxPath, HostFolder.open, hostPath);
+export async function upload({ session, boxPath, hostPath, shared }: Ends): Promise<CopyResult> {
+  await session.call("mkdir", { path: placeOf(boxPath).folder, flags: FileFlag.recursive });
+  return copy((path) => HostFolder.open(path, shared), hostPath, inBox(session), boxPath);
+}
+
+export function download({ session, boxPath, hostPath, shared }: Ends): Promise<CopyResult> {
+  return copy(inBox(session), boxPath, (path) => HostFolder.open(path, shared), hostPath);
 }

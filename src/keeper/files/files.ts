@@ -27,10 +27,13 @@ function checkPath(path: unknown): string {
 
 export class BoxFiles implements Files {
   readonly #cwd: string;
+  readonly #shared: readonly string[];
   readonly #lease: () => Promise<SessionLease>;
 
-  constructor(cwd: string, lease: () => Promise<SessionLease>) {
+  /** `shared` lists the host's folders that the box can write to. */
+  constructor(cwd: string, shared: readonly string[], lease: () => Promise<SessionLease>) {
     this.#cwd = cwd;
+    this.#shared = shared;
     this.#lease = lease;
   }
 
@@ -128,16 +131,18 @@ export class BoxFiles implements Files {
     await this.#use(options, (session) => session.call("rename", request));
   }
 
-  async upload(hostPath: string, boxPath: string, options: Abortable = {}): Promise<CopyResult> {
-    const [from, to] = [checkPath(hostPath), this.#resolve(boxPath)];
-    const { upload } = await import("./copy.ts");
-    return this.#use(options, (session) => upload(session, from, to));
+  upload(hostPath: string, boxPath: string, options: Abortable = {}): Promise<CopyResult> {
+    return this.#copy("upload", hostPath, boxPath, options);
   }
 
-  async download(boxPath: string, hostPath: string, options: Abortable = {}): Promise<CopyResult> {
-    const [from, to] = [this.#resolve(boxPath), checkPath(hostPath)];
-    const { download } = await import("./copy.ts");
-    return this.#use(options, (session) => download(session, from, to));
+  download(boxPath: string, hostPath: string, options: Abortable = {}): Promise<CopyResult> {
+    return this.#copy("download", hostPath, boxPath, options);
+  }
+
+  async #copy(way: "upload" | "download", hostPath: string, boxPath: string, options: Abortable): Promise<CopyResult> {
+    const ends = { hostPath: checkPath(hostPath), boxPath: this.#resolve(boxPath), shared: this.#shared };
+    const copy = (await import("./copy.ts"))[way];
+    return this.#use(options, (session) => copy({ session, ...ends }));
   }
 
   /** Never normalised: what ".." means after a link is for the box's kernel to say. */

@@ -17,6 +17,8 @@ import {
 } from "node:fs";
 import { promisify } from "node:util";
 import { explained, invalid, unless } from "../../support/failures.ts";
+import { type Hop, trace } from "../../support/links.ts";
+import { isWithin } from "../../support/paths.ts";
 import { quoted, randomId } from "../../support/text.ts";
 import { type Attributes, type Folder, joinBytes } from "./folder.ts";
 import { type Entry, typeOfMode } from "./session.ts";
@@ -41,13 +43,30 @@ export class HostFolder implements Folder {
     this.#anchor = process.platform === "linux" ? Buffer.from(`/proc/self/fd/${fd}`) : shown;
   }
 
-  /** The one place where links are followed: this path is the user's own. */
-  static open(path: string): HostFolder {
+  /**
+   * The one place where links are followed, since this path is the user's own. But a link in one of the `shared`
+   * folders, which the box can write to, may not lead out of it.
+   */
+  static open(path: string, shared: readonly string[]): HostFolder {
+    const traced = shared.length > 0 ? trace(path.startsWith("/") ? path : `${process.cwd()}/${path}`) : null;
+    const leadsOut = ([link]: Hop) => shared.some((top) => isWithin(link, top) && !isWithin(traced?.real ?? "", top));
+    const planted = traced?.hops.find(leadsOut)?.[0];
+    if (planted) {
+      throw invalid(
+        `${quoted(planted)} is a symbolic link that leads out of a folder which the box can write to, so the box may ` +
+          "have made it. If you trust it, name the real path.",
+      );
+    }
+    let folder: HostFolder;
     try {
-      return new HostFolder(openSync(path, O_RDONLY | O_DIRECTORY), Buffer.from(path));
+      folder = new HostFolder(openSync(path, O_RDONLY | O_DIRECTORY), Buffer.from(path));
     } catch (error) {
       throw explained(`open the folder ${quoted(path)}`, error);
     }
+    if (shared.length === 0 || process.platform !== "linux" || readlinkSync(folder.#anchor) === traced?.real)
+      return folder;
+    folder.close();
+    throw invalid(`${quoted(path)} changed during the copy. Try again.`);
   }
 
   async #on<T>(verb: string, name: Buffer, call: (path: Buffer) => T): Promise<Awaited<T>> {

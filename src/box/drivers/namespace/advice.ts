@@ -103,6 +103,7 @@ function hintFor(step: string, error: string, { home }: Facts): string {
     return "Its filesystem cannot map ids, which root's boxes need. Mount it read-only, or run as an ordinary user.";
   }
   if (/^(make the mount point|mount on)/.test(step)) {
+    if (error === "ELOOP") return "A symbolic link is in its way, which the box may have made. Remove the link.";
     return "Under a read-only folder the target must exist already, and a file can only cover a file.";
   }
   if (step === "mount the overlay") return "Move HOLDFAST_HOME back to a local filesystem such as ext4, XFS or Btrfs.";

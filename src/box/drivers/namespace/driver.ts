@@ -39,7 +39,7 @@ export class NamespaceDriver implements Driver {
     return { manyUsers: this.#ids === "shifted" };
   }
 
-  check({ mounts, user }: BoxSpec): void {
+  admit({ mounts, user }: BoxSpec): void {
     const inHome = mounts.find(({ source }) => isWithin(source, this.#home));
     if (inHome) {
       throw invalid(
@@ -49,6 +49,7 @@ export class NamespaceDriver implements Driver {
     if (this.#ids === "shifted" && Math.max(user.uid, user.gid) >= SHIFTED_COUNT) {
       throw invalid(`A box that root starts has user and group ids below ${SHIFTED_COUNT}. Choose a lower one.`);
     }
+    this.#makeBoxesFolder();
   }
 
   async boot({ id, spec, generation, detach }: BootRequest): Promise<boolean> {

@@ -1,4 +1,5 @@
 // How a box's user and group ids map to the host's.
+import { statSync } from "node:fs";
 import { readSetting } from "../../../support/machine.ts";
 
 /** Root's boxes share this range. It lies above what useradd, systemd and container tools hand out. */
@@ -12,22 +13,34 @@ export const SHIFTED_COUNT = 65536;
  */
 export type IdScheme = "shifted" | "single" | "none";
 
-/** The maps are those of the caller's own user namespace, as /proc shows them. */
-export function chooseIdScheme(uid: number, uidMap: string, gidMap: string): IdScheme {
-  if (uid !== 0) return "single";
+// How an id shows that the caller's user namespace does not map.
+const UNMAPPED = 65534;
+
+export interface Caller {
+  uid: number;
+  /** The machine's root, as the caller's user namespace shows it. */
+  machineRoot: number;
+  /** As /proc/self gives them. */
+  uidMap: string;
+  gidMap: string;
+}
+
+export function chooseIdScheme({ uid, machineRoot, uidMap, gidMap }: Caller): IdScheme {
   const ranges = (map: string) => map.split("\n").map((line) => line.trim().split(/\s+/).map(Number));
   const hasRange = (map: string) =>
     ranges(map).some(
       ([first = 0, , count = 0]) => first <= SHIFTED_BASE && first + count >= SHIFTED_BASE + SHIFTED_COUNT,
     );
-  if (hasRange(uidMap) && hasRange(gidMap)) return "shifted";
-  return ranges(uidMap).some(([inside, outside]) => inside === 0 && !!outside) ? "single" : "none";
+  if (uid === 0 && hasRange(uidMap) && hasRange(gidMap)) return "shifted";
+  if (uid !== machineRoot) return "single";
+  return uid === UNMAPPED && ranges(uidMap).every(([, outside]) => outside) ? "single" : "none";
 }
 
 export function idScheme(): IdScheme {
-  const uid = process.geteuid?.() ?? 0;
-  if (uid !== 0) return "single";
-  return chooseIdScheme(uid, readSetting("/proc/self/uid_map") ?? "", readSetting("/proc/self/gid_map") ?? "");
+  const [uid, machineRoot] = [process.geteuid?.() ?? 0, statSync("/proc").uid];
+  if (uid !== 0 && uid !== machineRoot) return "single";
+  const [uidMap = "", gidMap = ""] = ["/proc/self/uid_map", "/proc/self/gid_map"].map((path) => readSetting(path));
+  return chooseIdScheme({ uid, machineRoot, uidMap, gidMap });
 }
 
 /**

@@ -1,0 +1,74 @@
+#include "mounts.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "../base/kernel.h"
+
+enum { PROC_FILESYSTEM = 0x9fa0, TERMINAL_FILESYSTEM = 0x1cd1 };
+
+static int make_point(int start, const char *path, unsigned resolve, bool folder) {
+  if (folder) return make_folders(start, path, resolve);
+  int point = open_resolving(start, path, O_PATH, 0, resolve);
+  if (point >= 0 || errno != ENOENT) return point;
+  char copy[PATH_MAX];
+  const char *name;
+  snprintf(copy, sizeof copy, "%s", path);
+  SCOPED_FD parent = make_folders(start, split_path(copy, &name), resolve);
+  if (parent < 0 || mknodat(parent, name, S_IFREG | 0644, 0) < 0) return -1;
+  return open_resolving(start, path, O_PATH, 0, resolve);
+}
+
+static bool is_at(const struct stat *status, const char *path) {
+  struct stat other;
+  MUST(stat(path, &other), "look at /%s", path);
+  return status->st_dev == other.st_dev && status->st_ino == other.st_ino;
+}
+
+// The keeper itself goes on using these, so a link must not lead a mount onto them.
+static bool is_reserved(int point) {
+  struct stat status;
+  struct statfs filesystem;
+  if (fstat(point, &status) < 0 || fstatfs(point, &filesystem) < 0) return true;
+  errno = ELOOP;
+  return filesystem.f_type == PROC_FILESYSTEM || filesystem.f_type == TERMINAL_FILESYSTEM || is_at(&status, ".") ||
+         is_at(&status, "dev") || is_at(&status, "dev/null");
+}
+
+static int open_point(const struct planned_mount *planned, bool folder) {
+  int point = planned->holder ? make_point(planned->holder->tree, planned->path, STAY_IN_ROOT | NO_SYMLINKS, folder)
+                              : make_point(AT_FDCWD, planned->target, STAY_IN_ROOT | NO_MAGIC_LINKS, folder);
+  if (point < 0 || (!planned->holder && is_reserved(point))) die("make the mount point %s", planned->target);
+  return point;
+}
+
+static void attach(const struct planned_mount *planned) {
+  struct stat status;
+  MUST(fstat(planned->tree, &status), "look at the mount source %s", planned->source);
+  SCOPED_FD point = open_point(planned, S_ISDIR(status.st_mode));
+  MUST(syscall(NR_MOVE_MOUNT, planned->tree, "", point, "", MOVE_FROM_FD | MOVE_TO_FD), "mount on %s",
+       planned->target);
+}
+
+static void cover(const struct planned_mount *planned) {
+  SCOPED_FD point = open_point(planned, true);
+  char path[32];
+  snprintf(path, sizeof path, "/proc/self/fd/%d", point);
+  if (planned->flags & MOUNT_PIN) MUST(mount(path, path, NULL, MS_BIND | MS_REC, NULL), "pin %s", planned->target);
+  else MUST(mount("tmpfs", path, "tmpfs", MS_RDONLY | MS_NOSUID | MS_NODEV, "mode=755"), "hide %s", planned->target);
+}
+
+void mounts_attach(const struct plan *plan) {
+  for (size_t i = 0; i < plan->mount_count; i++) {
+    const struct planned_mount *planned = &plan->mounts[i];
+    if (planned->holder && planned->holder->tree < 0) continue;  // its optional holder was skipped
+    if (planned->flags & (MOUNT_MASK | MOUNT_PIN)) cover(planned);
+    else if (planned->tree >= 0) attach(planned);
+  }
+}

@@ -1,0 +1,88 @@
+// Decides every mount of a box, in order.
+import { statSync } from "node:fs";
+import type { Mount } from "../../../api/types.ts";
+import type { RootFilesystem } from "../../../image/system/system.ts";
+import { explained } from "../../../support/failures.ts";
+import { isWithin } from "../../../support/paths.ts";
+import { quoted } from "../../../support/text.ts";
+import type { BoxSpec } from "../../spec.ts";
+import { mountIdMap } from "./ids.ts";
+
+const Flag = { readOnly: 1, optional: 2, mask: 4, pin: 8 };
+
+export interface PlannedMount {
+  source: string;
+  target: string;
+  flags: number;
+  /** The earlier mount that the target is found from, with no link followed. */
+  holder?: PlannedMount;
+  maps?: [uids: string, gids: string];
+}
+
+function idMapsFor(source: string, { user }: BoxSpec): [string, string] {
+  try {
+    const owner = statSync(source);
+    return [mountIdMap(owner.uid, user.uid), mountIdMap(owner.gid, user.gid)];
+  } catch (error) {
+    throw explained(`mount ${quoted(source)}`, error);
+  }
+}
+
+function depthOf({ target }: { target: string }): number {
+  return target.split("/").length;
+}
+
+function holderOf<T extends Mount | PlannedMount>(path: string, mounts: readonly T[]): T | undefined {
+  return mounts.findLast(({ target }) => target !== path && isWithin(path, target));
+}
+
+/** The folders strictly between the two, outermost first. */
+function between(outer: string, inner: string): string[] {
+  const names = inner.split("/");
+  return names.map((_, count) => names.slice(0, count).join("/")).filter((path) => path.length > outer.length);
+}
+
+/**
+ * What a mount brings with it. Masks hide the `hidden` host paths that are in it. Pins keep the box from renaming
+ * the way to a mask or to a read-only mount, and putting files of its own where the host will look for those.
+ */
+function guardsOf(holder: PlannedMount, hidden: readonly string[], fromUser: readonly PlannedMount[]): PlannedMount[] {
+  const { source, target, flags } = holder;
+  const masked = hidden
+    .filter((path) => isWithin(path, source))
+    .map((path) => target + (source === "/" ? path : path.slice(source.length)))
+    .filter((path, _, all) => !all.some((other) => other !== path && isWithin(path, other)));
+  const toReadOnly = fromUser
+    .filter((other) => other.flags & Flag.readOnly && isWithin(other.target, target))
+    .flatMap((other) => between(target, other.target))
+    .filter((path) => holderOf(`${path}/`, fromUser) === holder);
+  const pinned =
+    flags & Flag.readOnly ? [] : new Set([...masked.flatMap((path) => between(target, path)), ...toReadOnly]);
+  return [
+    ...[...pinned].map((path) => ({ source: "", target: path, flags: Flag.pin, holder })),
+    ...masked.map((path) => ({ source: "", target: path, flags: Flag.mask, holder })),
+  ];
+}
+
+export function planMounts(home: string, spec: BoxSpec, root: RootFilesystem, shifted: boolean): PlannedMount[] {
+  const fromImage = root.shown
+    .filter((path) => !isWithin(path, home) && !spec.mounts.some(({ target }) => isWithin(path, target)))
+    .map((path) => ({ source: path, target: path, flags: Flag.readOnly | Flag.optional }));
+  const fromUser: PlannedMount[] = [];
+  for (const { source, target, mode } of spec.mounts.toSorted((a, b) => depthOf(a) - depthOf(b))) {
+    const maps = shifted ? idMapsFor(source, spec) : undefined;
+    fromUser.push({
+      source,
+      target,
+      flags: mode === "ro" ? Flag.readOnly : 0,
+      holder: holderOf(target, fromUser),
+      maps,
+    });
+  }
+  const hidden = root.hidden.filter((path) => !spec.mounts.some(({ target }) => isWithin(target, path)));
+  // Whoever can reach the home can talk to every keeper in it, and read every box's environment.
+  return [
+    ...fromImage.flatMap((mount) => [mount, ...guardsOf(mount, [home, ...hidden], [])]),
+    ...fromUser.flatMap((mount) => [mount, ...guardsOf(mount, [home], fromUser)]),
+  ];
+}
