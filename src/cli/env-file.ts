@@ -25,15 +25,16 @@ export function parseEnvFile(bytes: Buffer): Assignment[] {
     const line = (lines[index] ?? "").trimStart();
     if (line === "" || line.startsWith("#")) continue;
     const where = `Line ${index + 1}`;
-    const [, name, rest] = /^(?:export\s+)?([\p{L}\p{N}_.-]+)\s*(?:=\s*(.*))?$/su.exec(line) ?? [];
+    const [, name, raw] = /^(?:export\s+)?([\p{L}\p{N}_.-]+)\s*(?:=(.*))?$/su.exec(line) ?? [];
     if (!name || line.includes("\0")) throw invalid(`${where} is not NAME=VALUE. Mend it, or start it with "#".`);
+    const rest = raw?.trimStart();
     const quote = rest?.[0];
     if (rest === undefined || (quote !== '"' && quote !== "'")) {
-      assignments.push([name, rest?.trimEnd()]);
+      assignments.push([name, raw?.replace(/\s#.*/s, "").trim()]);
       continue;
     }
     // A quoted value is taken as it is, and may run over several lines.
-    const closing = new RegExp(`^(.*?)${quote}(?:\\s+#[^${quote}]*|\\s*)$`, "s");
+    const closing = new RegExp(`^(.*?)${quote}(?:\\s+#.*|\\s*)$`, "s");
     const parts: string[] = [];
     for (let part: string | undefined = rest.slice(1); ; part = lines[++index]) {
       if (part === undefined)

@@ -8,7 +8,7 @@ import { parseDuration, parseMount } from "../../src/cli/values.ts";
 import { openRuntime } from "../support/machine.ts";
 import { failureOf } from "../support/streams.ts";
 
-const ENV_FILE = `# a comment\n\nA=1\n  export B = two words  \nC="  quoted # kept " # dropped\nD='it"s'\nE=a=b#c\nF\nG=\nH="é\n2"`;
+const ENV_FILE = `# a comment\n\nA=1 # one\n  export B = two words  \nC="  quoted # kept " # dropped\nD='it"s' # isn't it\nE=a=b#c\nF\nG=\nH="é\n2"`;
 const ASSIGNED = Object.entries({
   A: "1",
   B: "two words",
