@@ -14,4 +14,4 @@ int boot_box(void);
 int kill_box(const char *folder, uint64_t generation);
 
 // Kills whatever runs in `folder`, and deletes it.
-int destroy_box(char *folder);
+int destroy_box(const char *folder);

@@ -1,13 +1,17 @@
 // Ending a box from outside, whether or not its keeper still answers.
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "../base/kernel.h"
 #include "../base/tree.h"
 #include "outer.h"
 #include "state.h"
+
+#define MAX_DELETIONS 8
 
 // The lock is looked at again once the process is pinned, so that a reused pid is never signalled.
 static void signal_holder(int state, enum half half, int number) {
@@ -38,10 +42,17 @@ int kill_box(const char *folder, uint64_t generation) {
   return 0;
 }
 
-int destroy_box(char *folder) {
-  kill_box(folder, UINT64_MAX);
+int destroy_box(const char *folder) {
+  char copy[PATH_MAX];
   const char *name;
-  int parent = open(split_path(folder, &name), O_PATH | O_DIRECTORY | O_CLOEXEC);
-  if ((parent < 0 || !remove_tree(parent, name, REMOVE_FORCE)) && errno != ENOENT) die("delete the box's folder");
+  snprintf(copy, sizeof copy, "%s", folder);
+  int parent = open(split_path(copy, &name), O_PATH | O_DIRECTORY | O_CLOEXEC);
+  // Once the state file has gone, and its lock with it, a boot that was on its way can fill the folder again.
+  for (int tries = 0; parent >= 0 && tries < MAX_DELETIONS; tries++) {
+    kill_box(folder, UINT64_MAX);
+    if (remove_tree(parent, name, REMOVE_FORCE)) return 0;
+    if (errno != ENOTEMPTY) break;
+  }
+  if (errno != ENOENT) die("delete the box's folder");
   return 0;
 }

@@ -7,6 +7,8 @@ import type { BoxSpec, CreateRequest } from "./spec.ts";
 export interface BoxRef {
   id: string;
   name: string;
+  /** In ISO 8601. */
+  createdAt: string;
   spec: BoxSpec;
 }
 

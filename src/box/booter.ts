@@ -114,6 +114,7 @@ export class Booter {
       await this.#registry.intend(stored, { ...intent, wanted: "stopped", bootFailure });
     }
     await this.#undoIfRemoved(box);
+    if (!intent || intent.wanted === "removed") return removedError(box.name);
     return new HoldfastError("boot_failed", `Box ${quoted(box.name)} did not start. ${bootFailure}`, { cause: error });
   }
 

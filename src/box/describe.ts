@@ -36,7 +36,7 @@ function conditionOf(intent: Intent, seen: Sighting): Condition {
   }
 }
 
-export function describe({ id, name, createdAt, spec, intent }: BoxRecord, seen: Sighting): BoxInfo {
+export function describe({ id, name, createdAt, spec, intent }: Omit<BoxRecord, "scope">, seen: Sighting): BoxInfo {
   const condition = conditionOf(intent, seen);
   return {
     id,

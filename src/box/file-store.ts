@@ -21,6 +21,7 @@ import { dirname } from "node:path";
 import { promisify } from "node:util";
 import { HoldfastError } from "../api/errors.ts";
 import { errorCode, errorMessage, explained, unless } from "../support/failures.ts";
+import { RecentMap } from "../support/recent-map.ts";
 import { quoted, randomId } from "../support/text.ts";
 import type { BoxRecord, BoxStore, Page, Stored } from "./store.ts";
 
@@ -79,7 +80,7 @@ function removeFolder(folder: string): void {
 export class FileStore implements BoxStore {
   readonly #root: string;
   /** By folder. While its head is there a revision is current, which one system call can tell. */
-  readonly #known = new Map<string, Stored>();
+  readonly #known = new RecentMap<string, Stored>(MAX_KNOWN_RECORDS);
 
   constructor(root: string) {
     this.#root = root;
@@ -90,7 +91,6 @@ export class FileStore implements BoxStore {
   }
 
   #remember(stored: Stored): Stored {
-    if (this.#known.size >= MAX_KNOWN_RECORDS) this.#known.clear();
     this.#known.set(this.#folderOf(stored.record), stored);
     return stored;
   }

@@ -10,7 +10,7 @@ import { quoted, randomId } from "../support/text.ts";
 import type { Backend, BootOptions, BoxRef, FilesLease, Found } from "./backend.ts";
 import { Booter } from "./booter.ts";
 import { mainCommand } from "./commands.ts";
-import { describe, removedError, unknownError } from "./describe.ts";
+import { describe, unknownError } from "./describe.ts";
 import type { Driver } from "./driver.ts";
 import { endOf, Lookout, nullIfLost, type Sighting, unrecordedEnd } from "./lookout.ts";
 import { BOXES_AT_ONCE, defaultName, Registry } from "./registry.ts";
@@ -71,11 +71,19 @@ export class Lifecycle implements Backend {
   }
 
   async inspect(box: BoxRef): Promise<BoxInfo> {
-    const farewell = this.#registry.farewell(box.id);
-    if (farewell) return farewell;
-    const { record } = await this.#registry.load(box);
-    const seen = await this.#registry.look(record);
-    return this.#registry.farewell(box.id) ?? describe(record, seen);
+    const record = await this.#recordOf(box);
+    const seen = record && (await this.#registry.look(record));
+    // With nothing to see, it may have been removed during the look.
+    if (!seen || (seen.kind === "none" && !(await this.#recordOf(box)))) return this.#registry.farewell(box);
+    return describe(record, seen);
+  }
+
+  /** Null once the box has been removed, which is finished here if it is under way. */
+  async #recordOf(box: BoxRef): Promise<BoxRecord | null> {
+    const stored = await this.#registry.read(box);
+    if (stored?.record.intent.wanted !== "removed") return stored?.record ?? null;
+    await this.#registry.erase(stored);
+    return null;
   }
 
   prepare(box: BoxRef, { detach = box.spec.detach }: BootOptions): Promise<number> {
@@ -115,7 +123,7 @@ export class Lifecycle implements Backend {
   }
 
   async stop(box: BoxRef, graceMs: number): Promise<number | null> {
-    if (this.#registry.farewell(box.id)) return null;
+    if (box.spec.autoRemove && !(await this.#recordOf(box))) return null;
     const seen = await this.#intend(box, (intent, { kind, generation }) => {
       const over = kind !== "live" && kind !== "unknown" && generation >= intent.generation;
       return intent.wanted === "up" && !over ? { ...intent, wanted: "stopped", graceMs } : null;
@@ -165,21 +173,16 @@ export class Lifecycle implements Backend {
   async wait(box: BoxRef, signal: AbortSignal | undefined): Promise<BoxInfo> {
     for (;;) {
       signal?.throwIfAborted();
-      const stored = await this.#registry.read(box);
-      if (!stored || stored.record.intent.wanted === "removed") {
-        if (stored) await this.#registry.erase(stored);
-        const farewell = this.#registry.farewell(box.id);
-        if (farewell) return farewell;
-        throw removedError(box.name);
-      }
-      const seen = await stayingAlive(abortable(this.#untilEnded(stored.record), signal));
-      const info = describe(stored.record, seen);
+      const record = await this.#recordOf(box);
+      if (!record) return this.#registry.farewell(box);
+      const seen = await stayingAlive(abortable(this.#untilEnded(record), signal));
+      const info = describe(record, seen);
       if (info.status === "stopped") {
         if (!(await this.#registry.sweep(box, seen))) await this.#registry.hasLeft(box.id, seen.generation);
         return info;
       }
       if (seen.kind === "unknown" && !seen.silent) throw unknownError(box.name, seen.problem);
-      if (!this.#registry.farewell(box.id)) await sleep(UNSTARTED_POLL_MS);
+      await sleep(UNSTARTED_POLL_MS);
     }
   }
 

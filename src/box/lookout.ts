@@ -4,6 +4,7 @@ import { type KeeperState, killedStatus } from "../keeper/messages.ts";
 import { Phase } from "../keeper/protocol.ts";
 import { sleep, within } from "../support/async.ts";
 import { errorMessage } from "../support/failures.ts";
+import { RecentMap } from "../support/recent-map.ts";
 import type { Driver, Ending } from "./driver.ts";
 
 // A keeper answers in microseconds. Only a stopped one, or a badly starved machine, takes this long.
@@ -12,6 +13,7 @@ const ANSWER_PATIENCE_MS = 5000;
 const MAX_IDLE_CONNECTIONS = 256;
 // Each look again is for a change that came in the middle of the last one.
 const MAX_LOOKS = 50;
+export const MAX_ENDS_KEPT = 1024;
 
 export type Sighting =
   | { kind: "none"; generation: 0 }
@@ -37,6 +39,7 @@ export class Lookout {
   /** Least recently used first. */
   readonly #connections = new Map<string, KeeperConnection>();
   readonly #dialling = new Map<string, Promise<KeeperConnection | null>>();
+  readonly #endsHeard = new RecentMap<string, Sighting>(MAX_ENDS_KEPT);
   #closedWith: Error | undefined;
 
   constructor(driver: Driver) {
@@ -95,6 +98,12 @@ export class Lookout {
     return isOpen && state?.phase === Phase.prepared ? state.generation : undefined;
   }
 
+  /** For a box that has been removed: how its keeper last said that it ended, if this client was listening. */
+  async endHeard(id: string): Promise<Sighting | undefined> {
+    const last = await within(ANSWER_PATIENCE_MS, Promise.resolve(this.#connections.get(id)?.ended()));
+    return last ? endOf(last) : this.#endsHeard.get(id);
+  }
+
   close(reason: Error): void {
     this.#closedWith = reason;
     for (const connection of this.#connections.values()) connection.close(reason);
@@ -119,6 +128,7 @@ export class Lookout {
     if (this.#closedWith) connection.close(this.#closedWith);
     void connection.closed.then(() => {
       if (this.#connections.get(id) === connection) this.#connections.delete(id);
+      if (connection.state?.phase === Phase.ended) this.#endsHeard.set(id, endOf(connection.state));
     });
     for (const [otherId, other] of this.#connections) {
       if (this.#connections.size < MAX_IDLE_CONNECTIONS) break;

@@ -3,17 +3,17 @@ import { HoldfastError } from "../api/errors.ts";
 import type { BoxInfo } from "../api/types.ts";
 import { ignore, mapLimited, within } from "../support/async.ts";
 import { errorCode, errorMessage, invalid } from "../support/failures.ts";
+import { RecentMap } from "../support/recent-map.ts";
 import { quoted } from "../support/text.ts";
 import type { BoxRef, Found } from "./backend.ts";
 import { describe, removedError } from "./describe.ts";
 import type { Driver } from "./driver.ts";
-import { type Lookout, NEVER_BOOTED, type Sighting } from "./lookout.ts";
+import { type Lookout, MAX_ENDS_KEPT, NEVER_BOOTED, type Sighting } from "./lookout.ts";
 import { isBoxName } from "./spec.ts";
 import type { BoxRecord, BoxStore, Intent, Stored } from "./store.ts";
 
 // An ended keeper goes within milliseconds, unless a reader that has stalled keeps it.
 const LEAVING_PATIENCE_MS = 500;
-const MAX_FAREWELLS = 1024;
 export const BOXES_AT_ONCE = 32;
 
 export function defaultName(id: string): string {
@@ -26,7 +26,7 @@ export class Registry {
   readonly #driver: Driver;
   readonly #lookout: Lookout;
   readonly #erasing = new Map<string, Promise<void>>();
-  readonly #farewells = new Map<string, BoxInfo>();
+  readonly #farewells = new RecentMap<string, BoxInfo>(MAX_ENDS_KEPT);
 
   constructor(scope: string, store: BoxStore, driver: Driver, lookout: Lookout) {
     this.scope = scope;
@@ -142,14 +142,17 @@ export class Registry {
       if (!stored) return true;
       if (stored.record.intent.generation > seen.generation && !stored.record.intent.bootFailure) return false;
       this.#farewells.set(box.id, describe(stored.record, seen));
-      if (this.#farewells.size > MAX_FAREWELLS) this.#farewells.delete(this.#farewells.keys().next().value ?? "");
       if (await this.erase(stored)) return true;
     }
   }
 
-  /** How a box ended, if it was swept away from here. Its handles may not have asked yet. */
-  farewell(id: string): BoxInfo | undefined {
-    return this.#farewells.get(id);
+  /** How a box that is gone ended. An autoRemove box can be swept, by anyone, before its handles have asked. */
+  async farewell(box: BoxRef): Promise<BoxInfo> {
+    const heard = box.spec.autoRemove && !this.#farewells.has(box.id) && (await this.#lookout.endHeard(box.id));
+    const intent: Intent = { wanted: "removed", generation: 0, detach: box.spec.detach };
+    const info = this.#farewells.get(box.id) ?? (heard && describe({ ...box, intent }, heard));
+    if (!info) throw removedError(box.name);
+    return info;
   }
 
   /** False if someone else changed the record first. */

@@ -77,7 +77,7 @@ export class Runtime implements AsyncDisposable {
       await box.start();
       started = true;
       const result = await collecting;
-      await box.wait();
+      await box.wait().catch(ignore); // by then its keeper has deleted its files, which makes the removal quick
       return checked(result, cmd[0], request);
     } finally {
       // An abort kills nothing: that box goes when its command ends.

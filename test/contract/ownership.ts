@@ -99,6 +99,21 @@ export function ownershipCases(it) {
     expect((await box.wait()).exitCode).toBe(8);
   });
 
+  it("reports the end of an autoRemove box that another client swept away", async (runtime, site) => {
+    const owner = site.client(`
+      import { readSync, writeSync } from "node:fs";
+      const box = await runtime.create({ cmd: ["sh", "-c", "exit 8"], autoRemove: true });
+      await box.start();
+      writeSync(1, "started ");
+      readSync(0, Buffer.alloc(1));
+      console.log((await box.wait()).exitCode);
+    `);
+    await owner.stdout.until("started");
+    await expect.poll(() => runtime.list()).toEqual([]);
+    owner.child.stdin.end("x");
+    expect(await owner.done).toEqual({ status: 0, stdout: "started 8\n", stderr: "" });
+  });
+
   it("lets any client attach to an exec by its id, after the one that started it has gone", async (runtime, site) => {
     const starter = site.client(`
       const box = await runtime.create({ name: "shared", detach: true });
