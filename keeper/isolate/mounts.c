@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
@@ -42,33 +43,58 @@ static bool is_reserved(int point) {
 }
 
 static int open_point(const struct planned_mount *planned, bool folder) {
-  int point = planned->holder ? make_point(planned->holder->tree, planned->path, STAY_IN_ROOT | NO_SYMLINKS, folder)
-                              : make_point(AT_FDCWD, planned->target, STAY_IN_ROOT | NO_MAGIC_LINKS, folder);
-  if (point < 0 || (!planned->holder && is_reserved(point))) die("make the mount point %s", planned->target);
-  return point;
+  if (planned->holder) return make_point(planned->holder->tree, planned->path, STAY_IN_ROOT | NO_SYMLINKS, folder);
+  int point = make_point(AT_FDCWD, planned->target, STAY_IN_ROOT | NO_MAGIC_LINKS, folder);
+  if (point < 0 || !is_reserved(point)) return point;
+  close_scoped(&point);
+  return -1;
 }
 
-static void attach(const struct planned_mount *planned) {
+static bool attach(const struct planned_mount *planned) {
   struct stat status;
   MUST(fstat(planned->tree, &status), "look at the mount source %s", planned->source);
   SCOPED_FD point = open_point(planned, S_ISDIR(status.st_mode));
-  MUST(syscall(NR_MOVE_MOUNT, planned->tree, "", point, "", MOVE_FROM_FD | MOVE_TO_FD), "mount on %s",
-       planned->target);
+  return point >= 0 && syscall(NR_MOVE_MOUNT, planned->tree, "", point, "", MOVE_FROM_FD | MOVE_TO_FD) == 0;
+}
+
+// A folder on the way that shuts the box out is covered instead, since its mode may change later.
+static int open_deepest(const struct planned_mount *planned) {
+  char path[PATH_MAX];
+  snprintf(path, sizeof path, "%s", planned->path);
+  for (;;) {
+    int point = make_folders(planned->holder->tree, path, STAY_IN_ROOT | NO_SYMLINKS);
+    char *last_slash = strrchr(path, '/');
+    if (point >= 0 || errno != EACCES || !last_slash || last_slash == path) return point;
+    *last_slash = '\0';
+  }
 }
 
 static void cover(const struct planned_mount *planned) {
-  SCOPED_FD point = open_point(planned, true);
+  SCOPED_FD point = MUST(open_deepest(planned), "mount on %s", planned->target);
   char path[32];
   snprintf(path, sizeof path, "/proc/self/fd/%d", point);
+  unsigned long flags = MS_NOSUID | MS_NODEV | (planned->flags & MOUNT_READ_ONLY ? MS_RDONLY : 0);
   if (planned->flags & MOUNT_PIN) MUST(mount(path, path, NULL, MS_BIND | MS_REC, NULL), "pin %s", planned->target);
-  else MUST(mount("tmpfs", path, "tmpfs", MS_RDONLY | MS_NOSUID | MS_NODEV, "mode=755"), "hide %s", planned->target);
+  else MUST(mount("tmpfs", path, "tmpfs", flags, "mode=755,size=4k,nr_inodes=1024"), "hide %s", planned->target);
+}
+
+static void leave_out(struct planned_mount *planned) {
+  close_scoped(&planned->tree);
+  planned->tree = -1;
 }
 
 void mounts_attach(const struct plan *plan) {
   for (size_t i = 0; i < plan->mount_count; i++) {
-    const struct planned_mount *planned = &plan->mounts[i];
-    if (planned->holder && planned->holder->tree < 0) continue;  // its optional holder was skipped
-    if (planned->flags & (MOUNT_MASK | MOUNT_PIN)) cover(planned);
-    else if (planned->tree >= 0) attach(planned);
+    struct planned_mount *planned = &plan->mounts[i];
+    if (planned->holder && planned->holder->tree < 0) {
+      leave_out(planned);
+    } else if (planned->flags & (MOUNT_MASK | MOUNT_PIN)) {
+      cover(planned);
+    } else if (planned->tree >= 0 && !attach(planned)) {
+      // A box can block the way to a mount in its own root, and its files must still be within reach. A mount that
+      // is inside another may be guarding something there, so it is never left out.
+      if (planned->holder || !(plan->flags & PLAN_HELPER)) die("mount on %s", planned->target);
+      leave_out(planned);
+    }
   }
 }

@@ -31,17 +31,14 @@
 #define HIDE(call) IF_EQUAL(call, 1), FAIL(ENOSYS)
 #define REFUSE_BITS(call, index, bits) IF_EQUAL(call, 4), LOAD(ARGUMENT(index)), IF_ANY_BIT(bits, 1), FAIL(EPERM), ALLOW
 #define REFUSE_RANGE(first, last) IF_ABOVE((first) - 1, 2), {BPF_IF_ABOVE, 1, 0, last}, FAIL(EPERM)
-#define USUAL_SOCKETS_ONLY(call) \
-  IF_EQUAL(call, 15), LOAD(ARGUMENT(0)), UNLESS_EQUAL(AF_UNIX, 4), UNLESS_EQUAL(AF_INET, 3), \
-      UNLESS_EQUAL(AF_INET6, 2), UNLESS_EQUAL(AF_NETLINK, 1), FAIL(EAFNOSUPPORT), \
-      LOAD(ARGUMENT(2)), UNLESS_EQUAL(0, 6), UNLESS_EQUAL(IPPROTO_TCP, 5), UNLESS_EQUAL(IPPROTO_UDP, 4), \
-      UNLESS_EQUAL(IPPROTO_ICMP, 3), UNLESS_EQUAL(IPPROTO_ICMPV6, 2), UNLESS_EQUAL(SOCKET_DIAGNOSTICS, 1), \
-      FAIL(EPROTONOSUPPORT), ALLOW
 
 #define NAMESPACE_FLAGS \
   (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP)
 #define TIOCLINUX_REQUEST 0x541c
-#define SOCKET_DIAGNOSTICS 4
+#define NETLINK_ROUTES 0
+#define NETLINK_DIAGNOSTICS 4
+// Every socket type past stream, datagram and raw has one of these.
+#define RARE_SOCKET_TYPE_BITS 0xc
 // No driver has this request, and no ioctl on a bad descriptor gives this error.
 #define ARE_WE_CONFINED 0x68666278
 #define CONFINED EOWNERDEAD
@@ -54,8 +51,19 @@ static const struct filter_instruction confinement[] = {
     // Typing into a terminal, and making the kernel load a line discipline.
     IF_EQUAL(SYS_ioctl, 10), LOAD(ARGUMENT(1)), REFUSE(TIOCSTI), REFUSE(TIOCLINUX_REQUEST), REFUSE(TIOCSETD),
     IF_EQUAL(ARE_WE_CONFINED, 1), FAIL(CONFINED), ALLOW,
-    // Some families, such as AF_VSOCK, reach past the network namespace; the rest are mostly modules to attack.
-    USUAL_SOCKETS_ONLY(SYS_socket), USUAL_SOCKETS_ONLY(SYS_socketpair),
+
+    // Some families, such as AF_VSOCK, reach past the network namespace. The other families, types and protocols
+    // that are left out are mostly modules to attack.
+    IF_EQUAL(SYS_socketpair, 4), LOAD(ARGUMENT(0)), UNLESS_EQUAL(AF_UNIX, 1), FAIL(EAFNOSUPPORT), ALLOW,
+    IF_EQUAL(SYS_socket, 23), LOAD(ARGUMENT(0)),
+        IF_EQUAL(AF_UNIX, 1), ALLOW,
+        IF_EQUAL(AF_NETLINK, 5), LOAD(ARGUMENT(2)),
+            UNLESS_EQUAL(NETLINK_ROUTES, 2), UNLESS_EQUAL(NETLINK_DIAGNOSTICS, 1), FAIL(EPROTONOSUPPORT), ALLOW,
+        UNLESS_EQUAL(AF_INET, 2), UNLESS_EQUAL(AF_INET6, 1), FAIL(EAFNOSUPPORT),
+        LOAD(ARGUMENT(1)), IF_ANY_BIT(RARE_SOCKET_TYPE_BITS, 1), FAIL(EPROTONOSUPPORT),
+        LOAD(ARGUMENT(2)), UNLESS_EQUAL(0, 5), UNLESS_EQUAL(IPPROTO_TCP, 4), UNLESS_EQUAL(IPPROTO_UDP, 3),
+            UNLESS_EQUAL(IPPROTO_ICMP, 2), UNLESS_EQUAL(IPPROTO_ICMPV6, 1), FAIL(EPROTONOSUPPORT), ALLOW,
+
     // These hold a pipe's lock while they wait on a socket, and the keeper at its other end would hang past any
     // signal. An offset makes sendfile safe, as only a file has one. On EINVAL, programs copy the bytes themselves.
     IF_EQUAL(SYS_splice, 1), FAIL(EINVAL),

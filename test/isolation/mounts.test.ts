@@ -68,9 +68,14 @@ test("links from an earlier generation uncover nothing in a mount", async () => 
 
 test.each(["/", "/dev", "/proc/sys"])("a link cannot lead a mount onto %s", async (path) => {
   const mounts = [{ source: tempFolder(), target: "/deep/data" }];
-  const box = await (await openRuntime()).create({ user: "root", mounts });
+  const runtime = await openRuntime();
+  const box = await runtime.create({ user: "root", mounts });
   await box.run(sh(`mv /deep /old; mkdir /deep; ln -s ${path} /deep/data`), { check: true });
   expect((await failureOf(box.restart())).message).toContain("symbolic link");
+
+  // Its files are still within reach, and so is the cure.
+  await box.files.remove("/deep/data");
+  await (await runtime.get(box.id)).start();
 });
 
 test("a link that a box plants on PATH shows the next box nothing but programs", async () => {
@@ -97,6 +102,9 @@ test("the folders where a tool's servers keep their sockets are hidden", async (
   const prefix = writeFiles(tempFolder("db-1.2"), { "bin/db": "#!/bin/sh", "conf/file": "", "run/socket": "" });
   const cli = openCli(undefined, { PATH: `${prefix}/bin:${process.env.PATH}` });
   expect((await cli("run -w", [prefix], "--", sh("find . -type f | sort"))).stdout).toBe("./bin/db\n./conf/file\n");
+
+  const inner = writeFiles(join(prefix, "run/inner"), { mine: "" });
+  expect((await cli.with({ cwd: inner }, "run --here -- find .. -type f")).stdout).toBe("../inner/mine\n");
 });
 
 test("cp follows no link that leads out of a writable mount", async () => {
@@ -114,6 +122,17 @@ test("cp follows no link that leads out of a writable mount", async () => {
 });
 
 if (isRoot) {
+  test("a folder that shuts the box out of the home is hidden, in case it opens later", async () => {
+    const home = tempHome("top/locked/deep/state");
+    const [source, locked] = [join(home, "../../.."), join(home, "../..")];
+    fs.chownSync(locked, 70000, 70000);
+    fs.chmodSync(locked, 0o700);
+    const box = await (await openRuntime(home)).create({ mounts: [{ source, target: "/mnt", mode: "ro" }] });
+    await box.start();
+    fs.chmodSync(locked, 0o755);
+    expect((await box.run(["find", "/mnt"])).stdout).toBe("/mnt\n/mnt/locked\n");
+  });
+
   test("a home that another user has got into first is refused", async () => {
     const [shared, seized] = [tempHome(), tempHome()];
     for (const home of [shared, seized]) fs.chmodSync(home, 0o1777);

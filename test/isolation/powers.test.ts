@@ -19,6 +19,9 @@ testWith("cc")("a box makes no user namespace, and has no keyctl, io_uring, bpf 
   // No module is ever loaded here: the descriptor is a bad one, which only root gets far enough to be told.
   if (isRoot) expect(["EBADF", "ENOSYS"]).toContain(await outside("module"));
   expect([await inside("module"), await inside("vsock")]).toEqual(["EPERM", "EAFNOSUPPORT"]);
+  // Unguarded, these could have the kernel load a module, so they are tried in the box alone.
+  expect([await inside("ipsec"), await inside("sctp")]).toEqual(["EPROTONOSUPPORT", "EPROTONOSUPPORT"]);
+  expect(await inside("routes")).toBe("ok");
 });
 
 testWith("cc", "unshare")("a box cannot write a read-only mount, remount it or take it off", async () => {

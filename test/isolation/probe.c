@@ -80,6 +80,9 @@ int main(int count, char **words) {
   TRY("sendfile-at", sendfile(open("/dev/null", O_WRONLY), open("/etc/passwd", O_RDONLY), &(off_t){0}, 1));
   TRY("hide", hide_own_death());
   TRY("vsock", socket(AF_VSOCK, SOCK_STREAM, 0));
+  TRY("ipsec", socket(AF_NETLINK, SOCK_RAW, 6));
+  TRY("routes", socket(AF_NETLINK, SOCK_RAW, 0));
+  TRY("sctp", socket(AF_INET, SOCK_SEQPACKET, 0));
   TRY("inject", ioctl(0, TIOCSTI, "#"));
   TRY("abstract", connect_abstract(subject));
   TRY("trace", ptrace(PTRACE_SEIZE, pid, 0, 0));

@@ -102,8 +102,10 @@ function hintFor(step: string, error: string, { home }: Facts): string {
   if (step.startsWith("id-map the mount")) {
     return "Its filesystem cannot map ids, which root's boxes need. Mount it read-only, or run as an ordinary user.";
   }
-  if (/^(make the mount point|mount on)/.test(step)) {
-    if (error === "ELOOP") return "A symbolic link is in its way, which the box may have made. Remove the link.";
+  if (step.startsWith("mount on")) {
+    if (error === "ELOOP") {
+      return "A symbolic link is in its way, which the box may have made. Remove it, or `cp` the files to a new box.";
+    }
     return "Under a read-only folder the target must exist already, and a file can only cover a file.";
   }
   if (step === "mount the overlay") return "Move HOLDFAST_HOME back to a local filesystem such as ext4, XFS or Btrfs.";

@@ -58,9 +58,12 @@ function guardsOf(holder: PlannedMount, hidden: readonly string[], fromUser: rea
     .filter((path) => holderOf(`${path}/`, fromUser) === holder);
   const pinned =
     flags & Flag.readOnly ? [] : new Set([...masked.flatMap((path) => between(target, path)), ...toReadOnly]);
+  // A mask that is to hold a mount needs room for the mount point.
+  const maskFlags = (path: string) =>
+    Flag.mask | (fromUser.some((other) => isWithin(other.target, path)) ? 0 : Flag.readOnly);
   return [
     ...[...pinned].map((path) => ({ source: "", target: path, flags: Flag.pin, holder })),
-    ...masked.map((path) => ({ source: "", target: path, flags: Flag.mask, holder })),
+    ...masked.map((path) => ({ source: "", target: path, flags: maskFlags(path), holder })),
   ];
 }
 
@@ -79,10 +82,9 @@ export function planMounts(home: string, spec: BoxSpec, root: RootFilesystem, sh
       maps,
     });
   }
-  const hidden = root.hidden.filter((path) => !spec.mounts.some(({ target }) => isWithin(target, path)));
   // Whoever can reach the home can talk to every keeper in it, and read every box's environment.
   return [
-    ...fromImage.flatMap((mount) => [mount, ...guardsOf(mount, [home, ...hidden], [])]),
+    ...fromImage.flatMap((mount) => [mount, ...guardsOf(mount, [home, ...root.hidden], fromUser)]),
     ...fromUser.flatMap((mount) => [mount, ...guardsOf(mount, [home], fromUser)]),
   ];
 }
