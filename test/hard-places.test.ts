@@ -2,7 +2,7 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { isRoot, openRuntime, tempFolder, tempHome, testWith } from "./support/machine.ts";
+import { isAlive, isRoot, openRuntime, tempFolder, tempHome, testWith } from "./support/machine.ts";
 import { CLI, openCli, start } from "./support/programs.ts";
 import { failureOf, sh } from "./support/streams.ts";
 
@@ -123,4 +123,14 @@ test("a removal or a stop that its client did not finish is finished by the next
   }
   await expect.poll(() => cli.json("ls --json")).toMatchObject([{ name: "stopped", status: "stopped" }]);
   expect(fs.readdirSync(join(cli.home, "boxes"))).toHaveLength(1);
+});
+
+test("a removal ends a box whose state file went while it booted", async () => {
+  const home = tempHome();
+  const box = await (await openRuntime(home)).create({ detach: true });
+  await box.start();
+  const { pid } = await box.info();
+  fs.rmSync(join(home, "boxes", box.id, "state"));
+  await box.remove({ force: true });
+  await expect.poll(() => isAlive(pid)).toBe(false);
 });

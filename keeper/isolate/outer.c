@@ -128,6 +128,9 @@ int boot_box(void) {
     waitpid(keeper, NULL, 0);  // it has reported why, unless it was killed
     return 125;
   }
+  // Removed during the boot, the box could never be found again.
+  struct stat status;
+  MUST(fstatat(folder, STATE_FILE, &status, 0), "find the box's state");
   if (!helper) state_write_up(state, plan, keeper);
   dprintf(LAUNCHER_FD, "ready %d\n", keeper);
   report_fd = STDERR_FILENO;

@@ -31,6 +31,7 @@ struct attachment {
   struct buffer input;
   uint64_t input_received;
   bool input_ends, detached;
+  bool mid_line;  // the last byte that the process was given did not end a line
   struct {
     uint64_t input_taken;
     bool input_closed, exit, end;
@@ -208,20 +209,32 @@ static bool input_closed(const struct process *process) {
   return process->exited || (process->started && process->input.fd < 0);
 }
 
+// A terminal has no end but the key that says so. Within a line, the first press only sends that line.
+static bool type_end(struct attachment *attachment, int terminal) {
+  struct termios settings;
+  if (tcgetattr(terminal, &settings) < 0) return true;
+  if (attachment->mid_line && settings.c_lflag & ICANON && write(terminal, &settings.c_cc[VEOF], 1) < 0) return false;
+  attachment->mid_line = false;
+  return write(terminal, &settings.c_cc[VEOF], 1) > 0;
+}
+
 // Returns false when the process takes no more for now.
 static bool feed(struct attachment *attachment, struct watch *input) {
   struct buffer *queue = &attachment->input;
   if (buffer_length(queue) > 0) {
     ssize_t count = write(input->fd, queue->bytes + queue->start, buffer_length(queue));
-    if (count > 0) buffer_consume(queue, (size_t)count);
-    else if (errno != EAGAIN) watch_close(input);
+    if (count > 0) {
+      uint8_t last = queue->bytes[queue->start + (size_t)count - 1];
+      attachment->mid_line = last != '\n' && last != '\r';
+      buffer_consume(queue, (size_t)count);
+    } else if (errno != EAGAIN) {
+      watch_close(input);
+    }
     if (buffer_length(queue) > 0) return false;
   }
   if (!attachment->input_ends) return true;
-  // A terminal has no end but the key that says so.
-  struct termios settings;
   if (!attachment->process->terminal) watch_close(input);
-  else if (tcgetattr(input->fd, &settings) == 0 && write(input->fd, &settings.c_cc[VEOF], 1) < 0) return false;
+  else if (!type_end(attachment, input->fd)) return false;
   attachment->input_ends = false;
   return true;
 }

@@ -51,9 +51,17 @@ export class Booter {
     return this.#persist<number | FilesLease>(box, async (_, seen) => {
       if (seen.kind === "live") return seen.generation;
       await this.#clearAway(box, seen);
-      const lease = await this.#helpers.lease(box);
+      const lease = await this.#helpers.lease(box).catch(async (error) => {
+        await this.#undoIfRemoved(box);
+        await this.#registry.load(box); // a removal is the better explanation
+        throw error;
+      });
       return lease && { route: lease.route, release: () => lease.release().then(() => this.#undoIfRemoved(box)) };
     });
+  }
+
+  closeHelpers(reason: Error): Promise<void> {
+    return this.#helpers.close(reason);
   }
 
   /** Tries until `attempt` gives a result. A box that is stopping is waited for first. */
@@ -74,7 +82,8 @@ export class Booter {
     }
     throw new HoldfastError(
       "unavailable",
-      `Box ${quoted(box.name)} has been busy for a minute, probably with a copy. Try again when that is done.`,
+      `Box ${quoted(box.name)} has been busy for a minute, with a copy or an open file stream. ` +
+        "Try again when that is done, or start the box before opening one.",
     );
   }
 

@@ -157,7 +157,10 @@ export class Box implements AsyncDisposable {
     return process;
   }
 
-  /** The main command's kept output, from this generation or the last. With `follow`, also what comes until it ends. */
+  /**
+   * The main command's kept output, from this generation or the last. With `follow`, also what comes until it ends,
+   * or until `signal` aborts.
+   */
   async logs(options: Abortable & { follow?: boolean } = {}): Promise<Output> {
     const { follow, signal } = check.checkOptions(options, { ...ABORTABLE, follow: check.flag });
     const info = await this.info();
@@ -165,6 +168,7 @@ export class Box implements AsyncDisposable {
     const pacing = follow ? Pacing.following : Pacing.snapshot;
     const output = this.#open(info.generation, { id: MAIN_PROCESS_ID, pacing, tty: info.tty });
     await opened(output, signal);
+    abortable(output.settled, signal).catch(() => output.detach());
     return output;
   }
 

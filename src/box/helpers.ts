@@ -1,7 +1,7 @@
 // Helper boots, which serve the files of boxes that are not up. Calls that overlap share one.
 import { KeeperConnection } from "../keeper/connection.ts";
 import { killedStatus } from "../keeper/messages.ts";
-import { stayingAlive } from "../support/async.ts";
+import { ignore, stayingAlive } from "../support/async.ts";
 import type { BoxRef, FilesLease } from "./backend.ts";
 import type { Driver } from "./driver.ts";
 
@@ -13,6 +13,7 @@ interface Shared {
 export class Helpers {
   readonly #driver: Driver;
   readonly #shared = new Map<string, Shared>();
+  #closedWith: Error | undefined;
 
   constructor(driver: Driver) {
     this.#driver = driver;
@@ -20,6 +21,7 @@ export class Helpers {
 
   /** Null if something else has the box for now. */
   async lease({ id, spec }: BoxRef): Promise<FilesLease | null> {
+    if (this.#closedWith) throw this.#closedWith;
     const boot = async () => {
       const helper = await this.#driver.bootHelper(id, spec);
       return helper && { connection: new KeeperConnection(helper.stream), gone: helper.gone };
@@ -41,7 +43,10 @@ export class Helpers {
     return {
       route: {
         holdMs: 0,
-        connect: async () => (connection.isOpen ? connection : null),
+        connect: async () => {
+          if (this.#closedWith) throw this.#closedWith;
+          return connection.isOpen ? connection : null;
+        },
         remains: async () => ({ exit: killedStatus() }),
       },
       async release() {
@@ -50,5 +55,16 @@ export class Helpers {
         await stayingAlive(gone);
       },
     };
+  }
+
+  /** Calls that are under way fail with `reason`. */
+  async close(reason: Error): Promise<void> {
+    this.#closedWith = reason;
+    const end = async ({ booted }: Shared) => {
+      const helper = await booted.catch(ignore);
+      helper?.connection.close(reason);
+      await helper?.gone;
+    };
+    if (this.#shared.size > 0) await stayingAlive(Promise.all([...this.#shared.values()].map(end)));
   }
 }

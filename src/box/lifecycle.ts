@@ -37,6 +37,7 @@ export class Lifecycle implements Backend {
   /** The boxes that end with this process. Generation 0 is a throwaway box that has not booted. */
   readonly #owned = new Map<string, { box: BoxRef; generation: number }>();
   readonly #underWay = new Set<Promise<unknown>>();
+  #closed = false;
 
   constructor(scope: string, store: BoxStore, driver: Driver) {
     this.#driver = driver;
@@ -57,8 +58,11 @@ export class Lifecycle implements Backend {
       spec,
       intent: { wanted: "created", generation: 0, detach: spec.detach },
     };
-    await this.#registry.add(record);
-    if (spec.autoRemove && !spec.detach) this.#owned.set(id, { box: record, generation: 0 });
+    const add = async () => {
+      await this.#registry.add(record);
+      if (spec.autoRemove && !spec.detach) this.#owned.set(id, { box: record, generation: 0 });
+    };
+    await this.#track(add());
     return record;
   }
 
@@ -183,6 +187,7 @@ export class Lifecycle implements Backend {
       }
       if (seen.kind === "unknown" && !seen.silent) throw unknownError(box.name, seen.problem);
       await sleep(UNSTARTED_POLL_MS);
+      if (this.#closed) throw closedError();
     }
   }
 
@@ -260,11 +265,13 @@ export class Lifecycle implements Backend {
   }
 
   async close(): Promise<void> {
+    await this.#booter.closeHelpers(closedError()); // first, since a boot may be waiting for one to go
     await Promise.allSettled(this.#underWay);
     const failures: unknown[] = [];
     await mapLimited([...this.#owned.values()], 8 * BOXES_AT_ONCE, ({ box }) =>
       this.release(box).catch((error) => failures.push(error)),
     );
+    this.#closed = true;
     this.#lookout.close(closedError());
     if (failures.length > 0) throw failures[0];
   }

@@ -50,8 +50,16 @@ export function commandOptions(flags: Values<typeof COMMAND_FLAGS>): Omit<ExecOp
   };
 }
 
+function currentFolder(): string {
+  try {
+    return process.cwd();
+  } catch {
+    throw invalid("--here needs the current folder, which has been deleted. Change to another.");
+  }
+}
+
 export function boxOptions(flags: Values<typeof BOX_FLAGS>, cmd: string[]): CreateOptions {
-  const here = flags.here ? process.cwd() : undefined;
+  const here = flags.here ? currentFolder() : undefined;
   return {
     ...commandOptions(flags),
     name: flags.name,

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { PACKAGE_ROOT } from "../package-root.ts";
+import { ignore } from "../support/async.ts";
 import { invalid } from "../support/failures.ts";
 import { quoted } from "../support/text.ts";
 import { type Command, columns } from "./command.ts";
@@ -56,10 +57,13 @@ async function dispatch([name = "help", ...args]: string[]): Promise<number> {
 
 /** Runs one command line, and ends the process with its status. */
 export async function main(args: string[]): Promise<never> {
-  const status = await dispatch(args).catch((error) => {
+  try {
+    const status = await dispatch(args);
+    await flush();
+    process.exit(status);
+  } catch (error) {
     reportFailure(error);
-    return OWN_FAILURE;
-  });
-  await flush();
-  process.exit(status);
+    await flush().catch(ignore);
+    process.exit(OWN_FAILURE);
+  }
 }

@@ -2,12 +2,14 @@
 import { HoldfastError } from "../api/errors.ts";
 import type { ExitStatus } from "../api/types.ts";
 import { ignore } from "../support/async.ts";
+import { errorCode, explained } from "../support/failures.ts";
 import { printable } from "../support/text.ts";
 
 export const TIMED_OUT = 124;
 export const OWN_FAILURE = 125;
 
 const opened = new Set<NodeJS.WriteStream>();
+let printFailure: Error | null | undefined;
 
 /** Opened on first use, since that costs a quiet command a few milliseconds. A reader may leave at any time. */
 export function standard(name: "stdout" | "stderr"): NodeJS.WriteStream {
@@ -16,12 +18,16 @@ export function standard(name: "stdout" | "stderr"): NodeJS.WriteStream {
   return stream;
 }
 
+/** Throws if something that was printed got lost, other than by its reader's leaving. */
 export async function flush(): Promise<void> {
   await Promise.all([...opened].map((stream) => new Promise((resolve) => stream.write("", resolve))));
+  if (printFailure && errorCode(printFailure) !== "EPIPE") throw explained("write to stdout", printFailure);
 }
 
 export function printLine(text: string): void {
-  standard("stdout").write(`${text}\n`);
+  standard("stdout").write(`${text}\n`, (error) => {
+    printFailure ??= error;
+  });
 }
 
 /** JSON leaves some control characters as they are, and a terminal would obey them. */

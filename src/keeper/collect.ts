@@ -71,7 +71,8 @@ export async function collect(process: Process, options: CollectOptions): Promis
       process[name].on("data", (chunk: Buffer) => kept.add(chunk));
       process[name].on("end", resolve).on("error", reject);
     });
-  if (options.input !== undefined) process.stdin.end(options.input);
+  // A terminal is never closed, so it has to be told that there is no input.
+  if (options.input !== undefined || process.tty) process.stdin.end(options.input);
 
   const work = Promise.all([read("stdout", stdout), read("stderr", stderr), process.wait()]);
   const [, , exit] = await abortable(work, options.signal).finally(() => process.detach());

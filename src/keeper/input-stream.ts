@@ -18,7 +18,7 @@ export class InputStream extends Writable {
   readonly #unacknowledged: { end: number; type: number; payload: Writer }[] = [];
   #acknowledged = 0;
   #pending: { bytes: Buffer; done: Done } | undefined;
-  #refused = false;
+  #closed = false;
   /** The offset of the next byte to go. */
   sent = 0;
 
@@ -43,7 +43,7 @@ export class InputStream extends Writable {
 
   /** The process takes no more. */
   refuse(): void {
-    this.#refused = true;
+    this.#closed = true;
     this.#unacknowledged.length = 0;
     this.#flush();
   }
@@ -54,9 +54,20 @@ export class InputStream extends Writable {
   }
 
   override _final(done: Done): void {
-    // The end takes up one offset, so that it too happens once.
-    if (!this.#refused) this.#transmit(Request.inputEnd, new Writer().u64(this.sent), 1);
+    this.#close();
     done();
+  }
+
+  override _destroy(error: Error | null, done: Done): void {
+    this.#close();
+    done(error);
+  }
+
+  #close(): void {
+    // The end takes up one offset, so that it too happens once.
+    if (!this.#closed) this.#transmit(Request.inputEnd, new Writer().u64(this.sent), 1);
+    this.#closed = true;
+    this.#flush();
   }
 
   #transmit(type: number, payload: Writer, count: number): void {
@@ -68,7 +79,7 @@ export class InputStream extends Writable {
   #flush(): void {
     const pending = this.#pending;
     if (!pending) return;
-    while (pending.bytes.length > 0 && !this.#refused) {
+    while (pending.bytes.length > 0 && !this.#closed) {
       const piece = pending.bytes.subarray(0, PIECE_BYTES);
       if (this.sent + piece.length - this.#acknowledged > INPUT_WINDOW_BYTES) return;
       this.#transmit(Request.input, new Writer().u64(this.sent).raw(piece), piece.length);

@@ -147,6 +147,8 @@ export class OutputStream extends Readable {
       this.#taken += bytes?.length ?? 0;
       this.#wanted = false;
       this.push(bytes ?? null);
+      // A decoder that holds back half a character asks for no more.
+      if (bytes && this.readableEncoding && this.readableLength === 0) this.read(0);
     }
   }
 

@@ -54,6 +54,30 @@ test("an env file is for the box alone, and never steers the CLI's own Node", as
   expect(stdout).toBe("--require=./hook.cjs\n");
 });
 
+test("a report that cannot be written is a failure, unless its reader has left", async () => {
+  const { shell } = openCli();
+  expect(await shell("holdfast ls --json > /dev/full")).toMatchObject({
+    status: 125,
+    stderr: expect.stringContaining("no space"),
+  });
+  expect(await shell("set -o pipefail; holdfast ls --json | true")).toMatchObject({ status: 0, stderr: "" });
+});
+
+test("--here in a folder that has been deleted says so", async () => {
+  const script = 'rmdir "$PWD"; holdfast run --here -- true';
+  expect((await openCli().shell(script, { cwd: tempFolder("gone") })).stderr).toContain("has been deleted");
+});
+
+test("a signal to an attach that waits for the start leaves the box as it was", async () => {
+  const cli = openCli();
+  await cli("create --name later --rm -- echo ran");
+  const attach = cli.start("attach later");
+  await expect.poll(async () => (await cli.json("inspect later")).generation).toBe(1);
+  attach.child.kill("SIGTERM");
+  expect([143, "SIGTERM"]).toContain((await attach.done).status);
+  expect((await cli("start -a later")).stdout).toBe("ran\n");
+});
+
 test("pipelines behave", async () => {
   const { shell } = openCli();
   const sum = createHash("sha256").update(Buffer.alloc(50_000_000)).digest("hex");
@@ -188,7 +212,7 @@ test.each([
   ["run -v data:/x -- true", /start it with ".\/"/],
   ["run -v /usr:x -- true", /HOST:BOX/],
   ["run -v /usr:/x:rx -- true", /"rw" or "ro"/],
-  ["run -v /usr/share:/usr/absent --name once -- true", /mount point \/usr\/absent.*must exist/],
+  ["run -v /usr/share:/usr/absent --name once -- true", /mount on \/usr\/absent.*must exist/],
   ["run -w relative -- true", /absolute path/],
   ["run -u stranger -- true", /no user "stranger"/],
   ["run --env-file /absent -- true", /env file "\/absent".*no such file/],

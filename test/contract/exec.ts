@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { expect } from "vitest";
 import { uniqueSeconds } from "../support/machine.ts";
-import { bytesOf, failureOf, listen, sh, textOf } from "../support/streams.ts";
+import { bytesOf, failureOf, listen, sh, textOf, untilFile } from "../support/streams.ts";
 
 const AWKWARD = ["", " ", "a b", "'\"`$(x)\\", "line\nbreak", "--flag", "*", "é☃🎉", "x".repeat(100_000)];
 
@@ -135,5 +135,28 @@ export function execCases(it) {
     await listen((await box.exec(["node", "-e", script])).stdout).until("up");
     expect(await textOf((await box.dial(80)).end("echo"))).toBe("echo");
     expect((await failureOf(box.dial(81))).message).toContain("connection refused");
+  });
+
+  it("decodes a character that arrives in two pieces", async (runtime) => {
+    const box = await runtime.create();
+    const process = await box.exec(sh(`printf '\\303'; touch /tmp/half; ${untilFile("/tmp/go")}; printf '\\251'`));
+    const reading = process.stdout.setEncoding("utf8").toArray();
+    await box.run(sh(`${untilFile("/tmp/half")}; touch /tmp/go`));
+    expect((await reading).join("")).toBe("é");
+  });
+
+  it("ends the input when stdin is destroyed", async (runtime) => {
+    const process = await (await runtime.create()).exec(["cat"], { stdin: true });
+    process.stdin.write("so far");
+    process.stdin.destroy();
+    expect(await textOf(process.stdout)).toBe("so far");
+  });
+
+  it("ends a terminal's input for run, even in the middle of a line", async (runtime) => {
+    const box = await runtime.create();
+    for (const input of [undefined, "ab", "ab\n"]) {
+      const { stdout } = await box.run(["wc", "-c"], { tty: true, input });
+      expect(stdout).toMatch(new RegExp(`${input?.length ?? 0}\r\n$`));
+    }
   });
 }

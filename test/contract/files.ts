@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { createReadStream } from "node:fs";
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { expect } from "vitest";
@@ -67,5 +68,21 @@ export function filesCases(it) {
     const writes = names.map((name, index) => (index % 2 ? box : twin).files.write(`/tmp/many/${name}`, name));
     await Promise.all([...writes, box.start()]);
     expect((await box.files.list("/tmp/many")).map(({ name }) => name)).toEqual(names);
+  });
+
+  it("leaves a file as it was when the stream to write from cannot be opened", async (runtime) => {
+    const { files } = await runtime.create();
+    await files.write("kept", "precious");
+    expect((await failureOf(files.write("kept", createReadStream("/absent")))).code).toBe("ENOENT");
+    expect(String(await files.read("kept"))).toBe("precious");
+  });
+
+  it("boots for an exec between file streams that were opened before it", async (runtime) => {
+    const box = await runtime.create();
+    await box.files.write("in", "quiet");
+    const [input, output] = [box.files.createReadStream("in"), box.files.createWriteStream("out")];
+    const process = await box.exec(["tr", "a-z", "A-Z"], { stdin: true });
+    await Promise.all([pipeline(input, process.stdin), pipeline(process.stdout, output)]);
+    expect(String(await box.files.read("out"))).toBe("QUIET");
   });
 }

@@ -156,4 +156,15 @@ export function outputCases(it) {
     const logs = await box.logs();
     expect([await textOf(logs.stdout), await textOf(logs.stderr)]).toEqual(["one\ntwo\n", "oops\n"]);
   });
+
+  it("stops following the logs at an abort, and the box runs on", async (runtime) => {
+    const box = await runtime.create({ cmd: sh("echo one; sleep 999") });
+    await box.start();
+    const aborter = new AbortController();
+    const { stdout } = await box.logs({ follow: true, signal: aborter.signal });
+    await listen(stdout).until("one");
+    aborter.abort();
+    await once(stdout, "end");
+    expect((await box.info()).status).toBe("running");
+  });
 }

@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { expect } from "vitest";
 import { uniqueSeconds } from "../support/machine.ts";
 import { failureOf, listen, sh, textOf } from "../support/streams.ts";
@@ -173,5 +174,17 @@ export function ownershipCases(it) {
       await starting;
     }
     expect([await runtime.list(), await site.isRunning(seconds)]).toEqual([[], false]);
+  });
+
+  it("close ends every call that is under way, and leaves nothing of a run", async (runtime, site) => {
+    const box = await runtime.create({ name: "unstarted" });
+    await box.files.write("big", Buffer.alloc(20_000_000));
+    const stream = box.files.createReadStream("big");
+    await once(stream, "readable");
+    const calls = [failureOf(box.wait()), failureOf(runtime.run(["sleep", "999"]))];
+    await runtime.close();
+    const errors = await Promise.all([...calls, failureOf(stream.toArray())]);
+    expect(errors.map(({ code }) => code)).toEqual(["closed", "closed", "closed"]);
+    expect(await (await site.open()).list()).toMatchObject([{ name: "unstarted" }]);
   });
 }

@@ -13,8 +13,9 @@ export default defineCommand({
     return withBox(name, async (box) => {
       const process = await box.attach(processId);
       const wayBack = ["holdfast attach", box.name, processId ?? []].flat().join(" ");
-      return (await new Foreground().attend(process, { ...options, joinsLate: true, outlivesHangUp: true, wayBack }))
-        .status;
+      const isUnstarted = async () => (await box.info()).status === "created";
+      const manner = { ...options, joinsLate: true, outlivesHangUp: true, isUnstarted, wayBack };
+      return (await new Foreground().attend(process, manner)).status;
     });
   },
 });

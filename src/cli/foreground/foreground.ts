@@ -1,5 +1,6 @@
 // Makes a process in a box behave as if it were this one: its streams, its signals, its terminal and its exit.
 import type { Process, StreamName } from "../../api/types.ts";
+import { signalNumber } from "../../keeper/signals.ts";
 import { deferred, ignore } from "../../support/async.ts";
 import { errorCode, explained } from "../../support/failures.ts";
 import { notice, standard, statusOf } from "../report.ts";
@@ -21,6 +22,8 @@ export interface ForegroundOptions {
   joinsLate?: boolean;
   /** A hang-up detaches, and is not passed on. That is always so for a process with a terminal. */
   outlivesHangUp?: boolean;
+  /** Whether the process is yet to be started by someone else. Until then a signal is meant for this client. */
+  isUnstarted?(): Promise<boolean>;
   /** The command that comes back to it. */
   wayBack: string;
 }
@@ -34,6 +37,7 @@ export class Foreground {
   readonly #target = deferred<Process>();
   readonly #left = deferred<number>();
   #outlivesHangUp = false;
+  #isUnstarted: ForegroundOptions["isUnstarted"];
 
   /** Signals are caught from here on, and reach the process once there is one. */
   constructor() {
@@ -42,9 +46,9 @@ export class Foreground {
     }
   }
 
-  #onSignal(name: (typeof FORWARDED)[number], target: Process): void {
-    if (name === "SIGHUP" && this.#outlivesHangUp) {
-      this.#left.resolve(HUNG_UP);
+  async #onSignal(name: (typeof FORWARDED)[number], target: Process): Promise<void> {
+    if ((name === "SIGHUP" && this.#outlivesHangUp) || (await this.#isUnstarted?.().catch(ignore))) {
+      this.#left.resolve(128 + signalNumber(name));
       return;
     }
     target.kill(name).catch(ignore);
@@ -55,6 +59,7 @@ export class Foreground {
   async attend(target: Process, options: ForegroundOptions): Promise<Outcome> {
     const { interactive, keys, joinsLate = false, wayBack } = options;
     this.#outlivesHangUp = target.tty || !!options.outlivesHangUp;
+    this.#isUnstarted = options.isUnstarted;
     this.#target.resolve(target);
     const raw = target.tty && interactive && process.stdin.isTTY;
     const screen = target.tty && standard("stdout").isTTY ? new ScreenModes() : undefined;

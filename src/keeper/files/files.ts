@@ -25,6 +25,10 @@ function checkPath(path: unknown): string {
   throw invalid("A path must be a string that is not empty and has no NUL in it.");
 }
 
+async function* resumed<T>(first: IteratorResult<T>, rest: AsyncIterator<T>): AsyncGenerator<T> {
+  for (let step = first; !step.done; step = await rest.next()) yield step.value;
+}
+
 export class BoxFiles implements Files {
   readonly #cwd: string;
   readonly #shared: readonly string[];
@@ -63,27 +67,38 @@ export class BoxFiles implements Files {
       throw invalid("mode must be permission bits such as 0o644, without setuid or setgid.");
     }
     const request = { path: this.#resolve(path), mode, flags: FileFlag.recursive | (append ? FileFlag.append : 0) };
-    await this.#use(options, (session) => session.write(request, whole ? [data] : data));
+    if (whole) return this.#use(options, (session) => session.write(request, [data]));
+
+    const source = data[Symbol.asyncIterator]();
+    try {
+      // A source that cannot be opened must leave the file as it was, and an idle one must not hold the box.
+      const first = await abortable(source.next(), options.signal);
+      await this.#use(options, (session) => session.write(request, resumed(first, source)));
+    } finally {
+      source.return?.().catch(ignore);
+    }
   }
 
   createReadStream(path: string, options: Abortable = {}): Readable {
     const request = { path: this.#resolve(path) };
-    let lease: SessionLease | undefined;
+    let leasing: Promise<SessionLease> | undefined;
     let chunks: AsyncIterator<Buffer, undefined> | undefined;
-    const open = async () => {
-      lease = await this.#lease();
-      chunks = lease.session.read(request);
+    // Opened at the first read, so that a box can still be booted to take the bytes.
+    const next = async () => {
+      leasing ??= this.#lease();
+      chunks ??= (await leasing).session.read(request);
+      return chunks.next();
     };
+    const release = async () => (await leasing?.catch(ignore))?.release();
     return new Readable({
       signal: options.signal,
-      construct: (done) => void open().then(() => done(), done),
       read() {
-        chunks?.next().then(
+        next().then(
           ({ value }) => this.push(value ?? null),
           (error: Error) => this.destroy(error),
         );
       },
-      destroy: (error, done) => void Promise.resolve(lease?.release()).then(() => done(error), done),
+      destroy: (error, done) => void release().then(() => done(error), done),
     });
   }
 

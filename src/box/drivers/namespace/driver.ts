@@ -5,6 +5,7 @@ import { type ErrorCode, HoldfastError } from "../../../api/errors.ts";
 import type { StreamName } from "../../../api/types.ts";
 import { SystemImages } from "../../../image/system/system.ts";
 import type { Tail } from "../../../keeper/process.ts";
+import { stayingAlive } from "../../../support/async.ts";
 import { errorCode, explained, invalid, unless } from "../../../support/failures.ts";
 import { isWithin } from "../../../support/paths.ts";
 import { quoted } from "../../../support/text.ts";
@@ -136,6 +137,10 @@ export class NamespaceDriver implements Driver {
 
   async destroy(id: string): Promise<void> {
     if (!this.#removeIfEmptied(this.#folderOf(id))) await this.#runTool("destroy", this.#folderOf(id));
+    // A removal that raced with the boot may have taken the lock's file, and then only the launcher can find it.
+    const launched = this.#launched.get(id);
+    launched?.abandon();
+    if (launched) await stayingAlive(launched.gone);
   }
 
   /** A throwaway box's keeper has deleted its files by the end, which saves starting another program here. */

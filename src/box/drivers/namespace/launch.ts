@@ -27,6 +27,8 @@ export interface Launched {
   socket: Socket;
   /** Resolves when the outer half has let go of the box. It does not keep Node alive. */
   gone: Promise<void>;
+  /** Kills the outer half, and so the box, which then records nothing. */
+  abandon(): void;
 }
 
 function failureIn(report: string): StepFailed {
@@ -89,7 +91,7 @@ export async function launch(keeper: string, home: string, plan: Buffer): Promis
     child.unref();
     // An owned box's outer half hangs up just before it exits.
     const hungUp = new Promise<void>((resolve) => socket.once("end", resolve));
-    return { socket: socket.unref(), gone: Promise.race([exited, hungUp]) };
+    return { socket: socket.unref(), gone: Promise.race([exited, hungUp]), abandon: () => child.kill("SIGKILL") };
   }
   socket.destroy();
   await exited; // until then it holds the box's lock
