@@ -4,6 +4,7 @@ import { cpus, release, tmpdir } from "node:os";
 import { join } from "node:path";
 import { Runtime } from "holdfast";
 import { measureIdle } from "./idle.js";
+import { median, percentile } from "./measure.js";
 import { SPEED_CASES } from "./speed.js";
 
 const chosen = (key) => process.argv.length <= 2 || process.argv.includes(key);
@@ -15,16 +16,17 @@ const runtime = await Runtime.open();
 try {
   const who = process.geteuid() === 0 ? "root" : "an ordinary user";
   console.log(`\nAs ${who}: ${cpus().length} x ${cpus()[0].model}, Linux ${release()}, Node ${process.version}\n`);
-  row("Work", "Holdfast", "Peer", "Time ratio", "Target");
-  row("---", "---", "---", "---", "---");
+  row("Work", "Holdfast", "Peer", "Time ratio", "At the 90th percentile", "Target");
+  row("---", "---", "---", "---", "---", "---");
   for (const { work, peer, atMost, measure } of SPEED_CASES.filter(({ key }) => chosen(key))) {
     const times = await measure(runtime);
-    const ratio = times.ours / times.peer;
+    const [ratio, tailRatio] = [50, 90].map((rank) => percentile(times.ours, rank) / percentile(times.peer, rank));
     row(
       work,
-      ms(times.ours),
-      `${ms(times.peer)}, ${peer}`,
+      ms(median(times.ours)),
+      `${ms(median(times.peer))}, ${peer}`,
       ratio.toFixed(2),
+      tailRatio.toFixed(2),
       `${atMost.toFixed(1)}, ${ratio <= atMost ? "met" : "missed"}`,
     );
   }

@@ -1,7 +1,11 @@
 import { spawn } from "node:child_process";
 
+export function percentile(values, rank) {
+  return values.toSorted((a, b) => a - b)[Math.floor((values.length * rank) / 100)];
+}
+
 export function median(values) {
-  return values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
+  return percentile(values, 50);
 }
 
 export async function timed(work) {
@@ -10,7 +14,7 @@ export async function timed(work) {
   return performance.now() - start;
 }
 
-/** Median times in ms. The two take turns, and turns at going first, so that the machine's mood hits both alike. */
+/** Times in ms. The two take turns, and turns at going first, so that the machine's mood hits both alike. */
 export async function compare({ ours, peer, rounds }) {
   const times = { ours: [], peer: [] };
   const warmUp = Math.ceil(rounds / 10);
@@ -18,7 +22,7 @@ export async function compare({ ours, peer, rounds }) {
     const turns = Object.entries({ ours, peer });
     for (const [side, work] of round % 2 ? turns.reverse() : turns) times[side].push(await timed(work));
   }
-  return { ours: median(times.ours.slice(warmUp)), peer: median(times.peer.slice(warmUp)) };
+  return { ours: times.ours.slice(warmUp), peer: times.peer.slice(warmUp) };
 }
 
 /** Runs a program with its output piped and read, as a box's is. Resolves to the count of bytes on stdout. */

@@ -77,9 +77,13 @@ export class Lifecycle implements Backend {
   async inspect(box: BoxRef): Promise<BoxInfo> {
     const record = await this.#recordOf(box);
     const seen = record && (await this.#registry.look(record));
-    // With nothing to see, it may have been removed during the look.
-    if (!seen || (seen.kind === "none" && !(await this.#recordOf(box)))) return this.#registry.farewell(box);
+    if (!seen || (await this.#wentDuringLook(box, seen))) return this.#registry.farewell(box);
     return describe(record, seen);
+  }
+
+  /** A box that has just been removed looks like one that has never booted. */
+  async #wentDuringLook(box: BoxRef, seen: Sighting): Promise<boolean> {
+    return seen.kind === "none" && !(await this.#recordOf(box));
   }
 
   /** Null once the box has been removed, which is finished here if it is under way. */
@@ -180,6 +184,7 @@ export class Lifecycle implements Backend {
       const record = await this.#recordOf(box);
       if (!record) return this.#registry.farewell(box);
       const seen = await stayingAlive(abortable(this.#untilEnded(record), signal));
+      if (await this.#wentDuringLook(box, seen)) return this.#registry.farewell(box);
       const info = describe(record, seen);
       if (info.status === "stopped") {
         if (!(await this.#registry.sweep(box, seen))) await this.#registry.hasLeft(box.id, seen.generation);
