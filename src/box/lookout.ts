@@ -71,6 +71,9 @@ export class Lookout {
       const again = await this.#driver.observe(id);
       return again?.generation === generation && !again.ending ? unrecordedEnd(generation) : undefined;
     }
+    // An end is final, and a keeper that has announced one is probably too far gone to be asked.
+    const told = connection.state;
+    if (told?.generation === generation && told.phase === Phase.ended) return endOf(told);
     const state = await within(ANSWER_PATIENCE_MS, settledState(connection));
     if (state === undefined)
       return { kind: "unknown", generation, problem: "Its keeper does not answer.", silent: true };

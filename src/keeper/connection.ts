@@ -51,8 +51,8 @@ export class KeeperConnection {
         this.close(error as Error);
       }
     });
-    stream.on("error", ignore).on("close", () => this.close(new LinkLost()));
-    stream.on("end", () => this.close(new LinkLost()));
+    stream.on("error", ignore).on("close", () => this.close());
+    stream.on("end", () => this.close());
     stream.resume().unref?.();
     this.send(0, Request.hello, new Writer().u32(PROTOCOL_VERSION).u32(rights));
   }
@@ -143,8 +143,9 @@ export class KeeperConnection {
     await this.request(Request.signal, new Writer().blob(processId).u32(signal));
   }
 
-  close(failure: Error = new LinkLost()): void {
+  close(reason?: Error): void {
     if (this.#failure) return;
+    const failure = reason ?? new LinkLost();
     this.#failure = failure;
     this.#stream.destroy();
     this.#ended.resolve(undefined);
