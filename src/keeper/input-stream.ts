@@ -15,6 +15,7 @@ type Done = (error?: Error | null) => void;
  */
 export class InputStream extends Writable {
   readonly #send: (type: number, payload: Writer) => void;
+  readonly #isTerminal: () => boolean;
   readonly #unacknowledged: { end: number; type: number; payload: Writer }[] = [];
   #acknowledged = 0;
   #pending: { bytes: Buffer; done: Done } | undefined;
@@ -22,9 +23,10 @@ export class InputStream extends Writable {
   /** The offset of the next byte to go. */
   sent = 0;
 
-  constructor(send: (type: number, payload: Writer) => void) {
+  constructor(send: (type: number, payload: Writer) => void, isTerminal: () => boolean) {
     super();
     this.#send = send;
+    this.#isTerminal = isTerminal;
     // A process may exit before it has read everything. Whoever cares has a callback or a listener.
     this.on("error", ignore);
   }
@@ -59,6 +61,8 @@ export class InputStream extends Writable {
   }
 
   override _destroy(error: Error | null, done: Done): void {
+    // A terminal's end is a key press, which would run a half-typed line and end the shell for everyone.
+    this.#closed ||= this.#isTerminal();
     this.#close();
     done(error);
   }

@@ -58,7 +58,10 @@ export function checkTerminalSize(cols: unknown, rows: unknown): void {
 export class KeeperProcess extends EventEmitter implements Process {
   readonly id: string;
   tty: boolean;
-  readonly stdin: InputStream = new InputStream((type, payload) => this.#send(type, payload));
+  readonly stdin: InputStream = new InputStream(
+    (type, payload) => this.#send(type, payload),
+    () => this.tty,
+  );
   readonly stdout: OutputStream = this.#output("stdout");
   readonly stderr: OutputStream = this.#output("stderr");
 

@@ -37,7 +37,7 @@ test("a source goes into a folder that exists, and otherwise takes the destinati
   for (const line of ["dir b:new", "dir b:new", "dir/file b:renamed", "dir/file b:new/dir/", "dir/. b:/tmp"]) {
     expect((await cp(line)).stderr).toBe("");
   }
-  const { stdout } = await cli("exec b --", sh("find . -type f | sort"));
+  const { stdout } = await cli("exec b --", sh("find . -xdev -type f | sort"));
   expect(stdout).toBe("./file\n./new/dir/file\n./new/file\n./renamed\n");
   expect((await cp("dir b:renamed")).stderr).toContain("directory over");
   expect((await cp("b:absent out")).stderr).toContain("no such file");

@@ -152,6 +152,17 @@ export function execCases(it) {
     expect(await textOf(process.stdout)).toBe("so far");
   });
 
+  it("types nothing into a terminal when one client's stdin is destroyed", async (runtime) => {
+    const box = await runtime.create();
+    const first = await box.exec(sh('read line; echo "got $line"'), { tty: true });
+    const heard = listen(first.stdout);
+    first.stdin.write("half");
+    await heard.until("half");
+    first.stdin.destroy();
+    (await box.attach(first.id)).stdin.write(" and half\r");
+    await heard.until("got half and half");
+  });
+
   it("ends a terminal's input for run, even in the middle of a line", async (runtime) => {
     const box = await runtime.create();
     for (const input of [undefined, "ab", "ab\n"]) {

@@ -41,6 +41,17 @@ test("a box cannot move Holdfast's home aside, and put its own in that place", a
   expect((await box.run(sh("mv /mnt/.cache /mnt/aside"))).stderr).toContain("busy");
 });
 
+test("a mount within the hidden home shows nothing else there, and leaves nothing there", async () => {
+  const home = tempHome("project/state");
+  const mounts = [
+    { source: dirname(home), target: "/mnt" },
+    { source: writeFiles(tempFolder(), { file: "" }), target: "/mnt/state/a/b", mode: "ro" },
+  ];
+  const { stdout } = await (await openRuntime(home)).run(sh("ls /mnt/state; ls /mnt/state/a/b"), { mounts });
+  expect(stdout).toBe("a\nfile\n");
+  expect(fs.readdirSync(home)).not.toContain("a");
+});
+
 test("a box cannot move a read-only mount's folder aside within a writable one", async () => {
   const source = writeFiles(tempFolder(), { ".git/hooks/check": "", "src/file": "" });
   const mounts = [

@@ -69,13 +69,14 @@ export class BoxFiles implements Files {
     const request = { path: this.#resolve(path), mode, flags: FileFlag.recursive | (append ? FileFlag.append : 0) };
     if (whole) return this.#use(options, (session) => session.write(request, [data]));
 
+    options.signal?.throwIfAborted();
     const source = data[Symbol.asyncIterator]();
     try {
       // A source that cannot be opened must leave the file as it was, and an idle one must not hold the box.
       const first = await abortable(source.next(), options.signal);
       await this.#use(options, (session) => session.write(request, resumed(first, source)));
     } finally {
-      source.return?.().catch(ignore);
+      Promise.resolve(source.return?.()).catch(ignore);
     }
   }
 

@@ -55,7 +55,7 @@ function guardsOf(holder: PlannedMount, hidden: readonly string[], fromUser: rea
   const toReadOnly = fromUser
     .filter((other) => other.flags & Flag.readOnly && isWithin(other.target, target))
     .flatMap((other) => between(target, other.target))
-    .filter((path) => holderOf(`${path}/`, fromUser) === holder);
+    .filter((path) => holderOf(`${path}/`, fromUser) === holder && !masked.some((mask) => isWithin(path, mask)));
   const pinned =
     flags & Flag.readOnly ? [] : new Set([...masked.flatMap((path) => between(target, path)), ...toReadOnly]);
   // A mask that is to hold a mount needs room for the mount point.
