@@ -21,7 +21,7 @@ const PACKAGES = {
   "qemu-aarch64": ["qemu-user"],
 };
 
-export function hasVenv() {
+function hasVenv() {
   return spawnSync("/usr/bin/python3", ["-c", "import ensurepip"]).status === 0;
 }
 

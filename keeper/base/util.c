@@ -108,6 +108,15 @@ int make_folders(int dir, const char *path, unsigned resolve) {
   return folder;
 }
 
+int make_parent(int dir, const char *path, unsigned resolve, char name[static PATH_MAX]) {
+  char copy[PATH_MAX];
+  const char *last;
+  snprintf(copy, sizeof copy, "%s", path);
+  const char *folder = split_path(copy, &last);
+  snprintf(name, PATH_MAX, "%s", last);
+  return make_folders(dir, folder, resolve);
+}
+
 const char *split_path(char *path, const char **name) {
   size_t length = strlen(path);
   while (length > 1 && path[length - 1] == '/') path[--length] = '\0';

@@ -1,6 +1,7 @@
 // Small helpers that every part of the keeper uses.
 #pragma once
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -51,6 +52,9 @@ int open_resolving(int dir, const char *path, int flags, unsigned mode, unsigned
 
 // Makes a folder and its missing parents, resolving each step as `resolve` says. Returns an O_PATH descriptor.
 int make_folders(int dir, const char *path, unsigned resolve);
+
+// Does that for the folder that `path` is in. `name` gets the path's last name.
+int make_parent(int dir, const char *path, unsigned resolve, char name[static PATH_MAX]);
 
 // Cuts `path` in place into its folder, which is returned, and its last name.
 const char *split_path(char *path, const char **name);

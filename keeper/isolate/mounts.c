@@ -18,10 +18,8 @@ static int make_point(int start, const char *path, unsigned resolve, bool folder
   if (folder) return make_folders(start, path, resolve);
   int point = open_resolving(start, path, O_PATH, 0, resolve);
   if (point >= 0 || errno != ENOENT) return point;
-  char copy[PATH_MAX];
-  const char *name;
-  snprintf(copy, sizeof copy, "%s", path);
-  SCOPED_FD parent = make_folders(start, split_path(copy, &name), resolve);
+  char name[PATH_MAX];
+  SCOPED_FD parent = make_parent(start, path, resolve, name);
   if (parent < 0 || mknodat(parent, name, S_IFREG | 0644, 0) < 0) return -1;
   return open_resolving(start, path, O_PATH, 0, resolve);
 }

@@ -114,10 +114,8 @@ static int create_file(const struct file_request *request) {
   int fd = open_path(request, flags, mode);
   if (fd >= 0 || errno != ENOENT || !(request->flags & FILE_RECURSIVE)) return fd;
 
-  char copy[PATH_MAX];
-  const char *name;
-  snprintf(copy, sizeof copy, "%s", request->path);
-  SCOPED_FD parent = make_folders(AT_FDCWD, split_path(copy, &name), NO_MAGIC_LINKS);
+  char name[PATH_MAX];
+  SCOPED_FD parent = make_parent(AT_FDCWD, request->path, NO_MAGIC_LINKS, name);
   return parent < 0 ? -1 : open_path(request, flags, mode);
 }
 

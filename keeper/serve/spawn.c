@@ -89,10 +89,8 @@ __attribute__((noreturn)) static void give_up(int status, const char *what, cons
 
 static void make_working_folder(const struct command *command) {
   if (access(command->cwd, F_OK) == 0 || errno != ENOENT) return;
-  char copy[PATH_MAX];
-  const char *name;
-  snprintf(copy, sizeof copy, "%s", command->cwd);
-  SCOPED_FD parent = make_folders(AT_FDCWD, split_path(copy, &name), NO_MAGIC_LINKS);
+  char name[PATH_MAX];
+  SCOPED_FD parent = make_parent(AT_FDCWD, command->cwd, NO_MAGIC_LINKS, name);
   // Only a folder that was made here is given away. Another command may have been quicker.
   if (parent >= 0 && mkdirat(parent, name, 0755) == 0) {
     if (!confine_child || fchownat(parent, name, command->uid, command->gid, AT_SYMLINK_NOFOLLOW) == 0) return;

@@ -270,14 +270,15 @@ export class Lifecycle implements Backend {
   }
 
   async close(): Promise<void> {
-    await this.#booter.closeHelpers(closedError()); // first, since a boot may be waiting for one to go
+    const reason = closedError();
+    await this.#booter.closeHelpers(reason); // first, since a boot may be waiting for one to go
     await Promise.allSettled(this.#underWay);
     const failures: unknown[] = [];
     await mapLimited([...this.#owned.values()], 8 * BOXES_AT_ONCE, ({ box }) =>
       this.release(box).catch((error) => failures.push(error)),
     );
     this.#closed = true;
-    this.#lookout.close(closedError());
+    this.#lookout.close(reason);
     if (failures.length > 0) throw failures[0];
   }
 }

@@ -2,7 +2,7 @@
 import { KeeperConnection, LinkLost } from "../keeper/connection.ts";
 import { type KeeperState, killedStatus } from "../keeper/messages.ts";
 import { Phase } from "../keeper/protocol.ts";
-import { sleep, within } from "../support/async.ts";
+import { SharedCalls, sleep, within } from "../support/async.ts";
 import { errorMessage } from "../support/failures.ts";
 import { RecentMap } from "../support/recent-map.ts";
 import type { Driver, Ending } from "./driver.ts";
@@ -38,7 +38,7 @@ export class Lookout {
   readonly #driver: Driver;
   /** Least recently used first. */
   readonly #connections = new Map<string, KeeperConnection>();
-  readonly #dialling = new Map<string, Promise<KeeperConnection | null>>();
+  readonly #dialling = new SharedCalls<KeeperConnection | null>();
   readonly #endsHeard = new RecentMap<string, Sighting>(MAX_ENDS_KEPT);
   #closedWith: Error | undefined;
 
@@ -116,12 +116,7 @@ export class Lookout {
     if (this.#closedWith) throw this.#closedWith;
     const known = this.#connections.get(id);
     if (known?.isOpen) return this.#keep(id, known);
-    let dialling = this.#dialling.get(id);
-    if (!dialling) {
-      dialling = this.#dial(id).finally(() => this.#dialling.delete(id));
-      this.#dialling.set(id, dialling);
-    }
-    return dialling;
+    return this.#dialling.run(id, () => this.#dial(id));
   }
 
   async #dial(id: string): Promise<KeeperConnection | null> {

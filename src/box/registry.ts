@@ -1,7 +1,7 @@
 // The boxes of one scope: their records, what is seen of them, and their removal.
 import { HoldfastError } from "../api/errors.ts";
 import type { BoxInfo } from "../api/types.ts";
-import { ignore, mapLimited, within } from "../support/async.ts";
+import { ignore, mapLimited, SharedCalls, within } from "../support/async.ts";
 import { errorCode, errorMessage, invalid } from "../support/failures.ts";
 import { RecentMap } from "../support/recent-map.ts";
 import { quoted } from "../support/text.ts";
@@ -25,7 +25,7 @@ export class Registry {
   readonly #store: BoxStore;
   readonly #driver: Driver;
   readonly #lookout: Lookout;
-  readonly #erasing = new Map<string, Promise<void>>();
+  readonly #erasing = new SharedCalls<void>();
   readonly #farewells = new RecentMap<string, BoxInfo>(MAX_ENDS_KEPT);
 
   constructor(scope: string, store: BoxStore, driver: Driver, lookout: Lookout) {
@@ -160,12 +160,7 @@ export class Registry {
     const { id, intent } = stored.record;
     const doomed = intent.wanted === "removed" ? stored : await this.intend(stored, { ...intent, wanted: "removed" });
     if (!doomed) return false;
-    let erasing = this.#erasing.get(id);
-    if (!erasing) {
-      erasing = this.#driver.destroy(id).then(() => this.#store.delete(doomed));
-      this.#erasing.set(id, erasing);
-    }
-    await erasing.finally(() => this.#erasing.delete(id));
+    await this.#erasing.run(id, () => this.#driver.destroy(id).then(() => this.#store.delete(doomed)));
     return true;
   }
 }

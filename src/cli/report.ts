@@ -5,7 +5,7 @@ import { ignore } from "../support/async.ts";
 import { errorCode, explained } from "../support/failures.ts";
 import { printable } from "../support/text.ts";
 
-export const TIMED_OUT = 124;
+const TIMED_OUT = 124;
 export const OWN_FAILURE = 125;
 
 const opened = new Set<NodeJS.WriteStream>();

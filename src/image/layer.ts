@@ -12,9 +12,8 @@ import {
 } from "node:fs";
 import { posix } from "node:path";
 import { errorCode } from "../support/failures.ts";
+import { MAX_LINK_HOPS } from "../support/links.ts";
 import { randomId } from "../support/text.ts";
-
-const MAX_LINK_HOPS = 40;
 
 export interface Owner {
   uid: number;

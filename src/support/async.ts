@@ -56,3 +56,30 @@ export async function mapLimited<T, R>(items: readonly T[], width: number, map: 
   await Promise.all(Array.from({ length: Math.min(width, items.length) }, work));
   return results;
 }
+
+/** Calls that overlap, and have the same key, share the first one's work. */
+export class SharedCalls<T> {
+  readonly #underWay = new Map<string, Promise<T>>();
+
+  run(key: string, work: () => Promise<T>): Promise<T> {
+    const call = this.#underWay.get(key) ?? work().finally(() => this.#underWay.delete(key));
+    this.#underWay.set(key, call);
+    return call;
+  }
+}
+
+/** Reads the first item ahead, so that a source that cannot be read fails before its destination is touched. */
+export async function begun<T>(source: AsyncIterable<T>): Promise<AsyncIterableIterator<T>> {
+  const items = source[Symbol.asyncIterator]();
+  let ahead: IteratorResult<T> | undefined = await items.next();
+  const resumed: AsyncIterableIterator<T> = {
+    async next() {
+      const result = ahead ?? (await items.next());
+      ahead = undefined;
+      return result;
+    },
+    return: items.return?.bind(items),
+    [Symbol.asyncIterator]: () => resumed,
+  };
+  return resumed;
+}

@@ -2,7 +2,7 @@ import { lstatSync, readlinkSync } from "node:fs";
 import { posix } from "node:path";
 
 // Linux's own limit.
-const MAX_LINK_HOPS = 40;
+export const MAX_LINK_HOPS = 40;
 
 export type Hop = [link: string, target: string];
 

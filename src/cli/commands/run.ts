@@ -1,4 +1,5 @@
 import type { Box } from "../../box/box.ts";
+import { ignore } from "../../support/async.ts";
 import { invalid } from "../../support/failures.ts";
 import { BOX_FLAGS, boxOptions } from "../box-flags.ts";
 import { withRuntime } from "../boxes.ts";
@@ -13,7 +14,7 @@ async function orRemove<T>(box: Box, starting: () => Promise<T>): Promise<T> {
   try {
     return await starting();
   } catch (error) {
-    await box.remove({ force: true }).catch(() => {});
+    await box.remove({ force: true }).catch(ignore);
     throw error;
   }
 }
@@ -59,5 +60,5 @@ export default defineCommand({
 /** Someone else may have restarted or removed the box by now, and that is not this command's to wait for. */
 async function untilEnded(box: Box): Promise<void> {
   const info = await box.info().catch(() => null);
-  if (info?.generation === 1) await box.wait().catch(() => {});
+  if (info?.generation === 1) await box.wait().catch(ignore);
 }

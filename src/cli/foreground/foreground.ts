@@ -12,8 +12,6 @@ import { enterRawMode, terminalSize } from "./terminal.ts";
 const FORWARDED = ["SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2"] as const;
 // An interactive shell ignores TERM, but whoever sent it wants their terminal back.
 const TERM_PATIENCE_MS = 3000;
-const HUNG_UP = 129;
-const TERMINATED = 143;
 
 export interface ForegroundOptions {
   interactive: boolean;
@@ -48,11 +46,16 @@ export class Foreground {
 
   async #onSignal(name: (typeof FORWARDED)[number], target: Process): Promise<void> {
     if ((name === "SIGHUP" && this.#outlivesHangUp) || (await this.#isUnstarted?.().catch(ignore))) {
-      this.#left.resolve(128 + signalNumber(name));
+      this.#leaveFor(name);
       return;
     }
     target.kill(name).catch(ignore);
-    if (name === "SIGTERM" && target.tty) setTimeout(this.#left.resolve, TERM_PATIENCE_MS, TERMINATED);
+    if (name === "SIGTERM" && target.tty) setTimeout(() => this.#leaveFor(name), TERM_PATIENCE_MS);
+  }
+
+  /** With the status of a program that the signal ended. */
+  #leaveFor(signal: string): void {
+    this.#left.resolve(128 + signalNumber(signal));
   }
 
   /** Resolves when the process has ended and its output is shown, or when this client leaves it running. */
@@ -95,7 +98,7 @@ export class Foreground {
 
   #onBroken(target: Process, stream: StreamName, error: Error, joinsLate: boolean): void {
     if (errorCode(error) === "EIO" && this.#outlivesHangUp) {
-      this.#left.resolve(HUNG_UP);
+      this.#leaveFor("SIGHUP");
     } else if (target.tty || joinsLate) {
       this.#left.resolve(0);
     } else if (errorCode(error) === "EPIPE" || errorCode(error) === "ECONNRESET") {

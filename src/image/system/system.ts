@@ -1,5 +1,6 @@
 // The `system` image: the machine's own programs, read-only, under a made-up /etc and an empty home.
 import { existsSync, mkdirSync, renameSync, statSync, writeFileSync } from "node:fs";
+import { SharedCalls } from "../../support/async.ts";
 import { explained } from "../../support/failures.ts";
 import { bootId, readSetting } from "../../support/machine.ts";
 import { quoted, randomId } from "../../support/text.ts";
@@ -58,7 +59,7 @@ function shortHash(text: string): string {
 /** Makes the image's layers when the machine has changed, and otherwise only checks that it has not. */
 export class SystemImages {
   readonly #home: string;
-  readonly #underWay = new Map<string, Promise<Prepared>>();
+  readonly #making = new SharedCalls<Prepared>();
   #last: Prepared | undefined;
 
   constructor(home: string) {
@@ -74,12 +75,7 @@ export class SystemImages {
       this.#last = known;
       return known;
     }
-    let making = this.#underWay.get(key);
-    if (!making) {
-      making = this.#make(image, user, idBase, key, file).finally(() => this.#underWay.delete(key));
-      this.#underWay.set(key, making);
-    }
-    this.#last = await making;
+    this.#last = await this.#making.run(key, () => this.#make(image, user, idBase, key, file));
     return this.#last;
   }
 

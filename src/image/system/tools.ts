@@ -2,7 +2,7 @@
 import { existsSync, lstatSync, readdirSync, statSync } from "node:fs";
 import { posix } from "node:path";
 import { type Hop, trace } from "../../support/links.ts";
-import { isWithin } from "../../support/paths.ts";
+import { isWithin, outermost } from "../../support/paths.ts";
 
 // Each costs a box about 50 µs to start.
 const MAX_TOOL_MOUNTS = 256;
@@ -133,12 +133,11 @@ export function findTools(entries: readonly string[], system: readonly string[],
   const search = new Search(system, home);
   for (const entry of new Set(entries)) search.addPathEntry(entry);
 
-  const shown = [...search.shown];
-  const outermost = shown.filter((path) => !shown.some((other) => other !== path && isWithin(path, other)));
-  if (outermost.length > MAX_TOOL_MOUNTS) {
+  const shown = outermost([...search.shown]);
+  if (shown.length > MAX_TOOL_MOUNTS) {
     process.emitWarning(`PATH leads to over ${MAX_TOOL_MOUNTS} places. Boxes see only the first ${MAX_TOOL_MOUNTS}.`);
   }
-  const mounts = outermost.slice(0, MAX_TOOL_MOUNTS).map((path) => ({ path, isFolder: isFolder(path) }));
+  const mounts = shown.slice(0, MAX_TOOL_MOUNTS).map((path) => ({ path, isFolder: isFolder(path) }));
   const isCovered = (path: string) =>
     search.isSystem(path) || /^\/(proc|sys|dev|etc)\//.test(path) || mounts.some((mount) => isWithin(path, mount.path));
   const links = [...search.links].filter(([link]) => !isCovered(link));

@@ -3,6 +3,7 @@
 import { posix } from "node:path";
 import { HoldfastError } from "../../api/errors.ts";
 import type { CopyResult } from "../../api/types.ts";
+import { begun } from "../../support/async.ts";
 import { invalid } from "../../support/failures.ts";
 import { quoted } from "../../support/text.ts";
 import { FileFlag } from "../protocol.ts";
@@ -67,18 +68,6 @@ class Copy {
       });
     });
   }
-}
-
-/** Reads the first chunk ahead, so that a source that cannot be read leaves the destination untouched. */
-async function begun(content: AsyncIterable<Buffer>): Promise<AsyncIterable<Buffer>> {
-  const chunks = content[Symbol.asyncIterator]();
-  let ahead: IteratorResult<Buffer> | undefined = await chunks.next();
-  const next = async () => {
-    const result = ahead ?? (await chunks.next());
-    ahead = undefined;
-    return result;
-  };
-  return { [Symbol.asyncIterator]: () => ({ next, return: chunks.return?.bind(chunks) }) };
 }
 
 async function using<T>(folder: Folder, work: (folder: Folder) => Promise<T>): Promise<T> {

@@ -2,7 +2,7 @@ import { posix } from "node:path";
 import { PassThrough, Readable, Writable } from "node:stream";
 import { HoldfastError } from "../../api/errors.ts";
 import type { Abortable, CopyResult, FileInfo, Files, WriteOptions } from "../../api/types.ts";
-import { abortable, ignore } from "../../support/async.ts";
+import { abortable, begun, ignore } from "../../support/async.ts";
 import { invalid } from "../../support/failures.ts";
 import { quoted } from "../../support/text.ts";
 import { FileFlag } from "../protocol.ts";
@@ -23,10 +23,6 @@ function describe(entry: Entry, name: string = entry.name.toString()): FileInfo 
 function checkPath(path: unknown): string {
   if (typeof path === "string" && path !== "" && !path.includes("\0")) return path;
   throw invalid("A path must be a string that is not empty and has no NUL in it.");
-}
-
-async function* resumed<T>(first: IteratorResult<T>, rest: AsyncIterator<T>): AsyncGenerator<T> {
-  for (let step = first; !step.done; step = await rest.next()) yield step.value;
 }
 
 export class BoxFiles implements Files {
@@ -70,13 +66,13 @@ export class BoxFiles implements Files {
     if (whole) return this.#use(options, (session) => session.write(request, [data]));
 
     options.signal?.throwIfAborted();
-    const source = data[Symbol.asyncIterator]();
+    // Before the lease, so that an idle source does not hold the box.
+    const beginning = begun(data);
     try {
-      // A source that cannot be opened must leave the file as it was, and an idle one must not hold the box.
-      const first = await abortable(source.next(), options.signal);
-      await this.#use(options, (session) => session.write(request, resumed(first, source)));
+      const content = await abortable(beginning, options.signal);
+      await this.#use(options, (session) => session.write(request, content));
     } finally {
-      Promise.resolve(source.return?.()).catch(ignore);
+      beginning.then((content) => content.return?.()).catch(ignore);
     }
   }
 

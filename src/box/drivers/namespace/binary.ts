@@ -15,6 +15,7 @@ import {
 import { dirname } from "node:path";
 import { HoldfastError } from "../../../api/errors.ts";
 import { PACKAGE_ROOT } from "../../../package-root.ts";
+import { ignore, SharedCalls } from "../../../support/async.ts";
 import { explained } from "../../../support/failures.ts";
 import { printable, quoted, randomId } from "../../../support/text.ts";
 
@@ -23,7 +24,7 @@ const EXECUTE_ONLY = 0o100;
 const PREBUILT_FOLDER = `${PACKAGE_ROOT}/dist/keeper`;
 
 let knownName: string | undefined;
-const installing = new Map<string, Promise<void>>();
+const installing = new SharedCalls<void>();
 
 /** It holds a hash of the sources, so a running keeper's file is never replaced by another release's. */
 function keeperName(): string {
@@ -66,7 +67,7 @@ async function install(path: string): Promise<void> {
       if (existsSync(prebuilt)) return copyFileSync(prebuilt, temporary);
       await compile(temporary);
       // This only spares other homes the wait, so a package that cannot be written to is no failure.
-      await place(prebuilt, 0o755, (copy) => copyFileSync(temporary, copy)).catch(() => {});
+      await place(prebuilt, 0o755, (copy) => copyFileSync(temporary, copy)).catch(ignore);
     });
   } catch (error) {
     throw explained(`install the keeper as ${quoted(path)}`, error);
@@ -74,19 +75,9 @@ async function install(path: string): Promise<void> {
 }
 
 /** HOLDFAST_KEEPER names another build to use as it is, such as one with sanitizers. */
-export function keeperPath(home: string): string {
-  return process.env.HOLDFAST_KEEPER || `${home}/bin/${keeperName()}`;
-}
-
 export async function ensureKeeper(home: string): Promise<string> {
-  const path = keeperPath(home);
-  if (process.env.HOLDFAST_KEEPER || existsSync(path)) return path;
-  if (!installing.has(path)) {
-    installing.set(
-      path,
-      install(path).finally(() => installing.delete(path)),
-    );
-  }
-  await installing.get(path);
+  if (process.env.HOLDFAST_KEEPER) return process.env.HOLDFAST_KEEPER;
+  const path = `${home}/bin/${keeperName()}`;
+  if (!existsSync(path)) await installing.run(path, () => install(path));
   return path;
 }

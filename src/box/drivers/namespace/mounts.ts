@@ -1,9 +1,8 @@
 // Decides every mount of a box, in order.
 import { statSync } from "node:fs";
-import type { Mount } from "../../../api/types.ts";
 import type { RootFilesystem } from "../../../image/system/system.ts";
 import { explained } from "../../../support/failures.ts";
-import { isWithin } from "../../../support/paths.ts";
+import { isWithin, outermost } from "../../../support/paths.ts";
 import { quoted } from "../../../support/text.ts";
 import type { BoxSpec } from "../../spec.ts";
 import { mountIdMap } from "./ids.ts";
@@ -32,7 +31,7 @@ function depthOf({ target }: { target: string }): number {
   return target.split("/").length;
 }
 
-function holderOf<T extends Mount | PlannedMount>(path: string, mounts: readonly T[]): T | undefined {
+function holderOf(path: string, mounts: readonly PlannedMount[]): PlannedMount | undefined {
   return mounts.findLast(({ target }) => target !== path && isWithin(path, target));
 }
 
@@ -48,10 +47,9 @@ function between(outer: string, inner: string): string[] {
  */
 function guardsOf(holder: PlannedMount, hidden: readonly string[], fromUser: readonly PlannedMount[]): PlannedMount[] {
   const { source, target, flags } = holder;
-  const masked = hidden
-    .filter((path) => isWithin(path, source))
-    .map((path) => target + (source === "/" ? path : path.slice(source.length)))
-    .filter((path, _, all) => !all.some((other) => other !== path && isWithin(path, other)));
+  const masked = outermost(hidden.filter((path) => isWithin(path, source))).map(
+    (path) => target + (source === "/" ? path : path.slice(source.length)),
+  );
   const toReadOnly = fromUser
     .filter((other) => other.flags & Flag.readOnly && isWithin(other.target, target))
     .flatMap((other) => between(target, other.target))
