@@ -120,8 +120,8 @@ struct attachment *attachment_find(struct connection *connection, uint32_t chann
   return NULL;
 }
 
-void attachment_detach(struct attachment *attachment) {
-  if (attachment->told.end && attachment->pacing != SNAPSHOT && attachment->rights & RIGHT_USE)
+void attachment_detach(struct attachment *attachment, bool saw_end) {
+  if (saw_end && attachment->told.end && attachment->pacing != SNAPSHOT && attachment->rights & RIGHT_USE)
     attachment->process->seen = true;
   attachment->detached = true;
   disconnect(attachment);

@@ -25,7 +25,8 @@ void attachment_open(struct connection *connection, uint32_t channel, struct pro
                      const struct attach_request *request);
 struct attachment *attachment_find(struct connection *connection, uint32_t channel);
 
-void attachment_detach(struct attachment *attachment);
+// Only the client knows `saw_end`: its detach may have crossed the END on the wire.
+void attachment_detach(struct attachment *attachment, bool saw_end);
 // These three return false if the client broke the protocol.
 bool attachment_acknowledge(struct attachment *attachment, uint8_t stream, uint64_t offset);
 bool attachment_input(struct attachment *attachment, uint64_t offset, const uint8_t *bytes, size_t count);

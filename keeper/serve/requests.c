@@ -91,7 +91,9 @@ static enum refusal on_channel_frame(struct connection *connection, struct frame
   struct attachment *attachment = attachment_find(connection, frame->channel);
   if (!attachment) return 0;
   if (frame->type == DETACH) {
-    attachment_detach(attachment);
+    bool saw_end = take_u8(frame);
+    if (frame->bad) return REFUSE_MALFORMED;
+    attachment_detach(attachment, saw_end);
     return 0;
   }
   uint8_t stream = frame->type == ACK ? take_u8(frame) : 0;

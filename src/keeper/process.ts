@@ -264,7 +264,8 @@ export class KeeperProcess extends EventEmitter implements Process {
     if (this.#over) return;
     this.#over = true;
     if (this.#link) {
-      this.#link.connection.send(this.#link.channel, Request.detach);
+      const sawEnd = outcome instanceof Error ? 0 : 1;
+      this.#link.connection.send(this.#link.channel, Request.detach, new Writer().u8(sawEnd));
       this.#link.connection.closeChannel(this.#link.channel);
       this.#link = undefined;
     }

@@ -5,7 +5,8 @@ import * as fs from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
 import fc from "fast-check";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
+import { KeeperConnection } from "../../src/keeper/connection.ts";
 import { KeeperProcess } from "../../src/keeper/process.ts";
 import * as protocol from "../../src/keeper/protocol.ts";
 import { Writer } from "../../src/keeper/wire.ts";
@@ -123,6 +124,30 @@ test("an exit that its client did not see is kept for it", async () => {
   await expect.poll(() => watcher.processes()).toEqual([]);
   const late = new KeeperProcess(keeper.route, { id: process.id, pacing: Pacing.following });
   expect([await textOf(late.stdout), (await late.wait()).exitCode]).toEqual(["unseen\n", 3]);
+});
+
+test("an exit that crosses a detach on the wire is kept too", async () => {
+  const keeper = await bareKeeper();
+  const socket = connect(keeper.path);
+  const connection = new KeeperConnection(socket);
+  onTestFinished(() => connection.close());
+  const request = { id: "p", pacing: Pacing.paced, command: command(sh("read go; exit 3")) };
+  const process = new KeeperProcess({ ...keeper.route, connect: async () => connection }, request);
+  await process.opened;
+  socket.pause();
+  process.stdin.write("go\n");
+  const watcher = keeper.open();
+  await expect.poll(() => watcher.processes()).toEqual([]);
+  process.detach();
+  socket.resume();
+  await connection.status();
+  const late = new KeeperProcess(keeper.route, { id: "p", pacing: Pacing.following });
+  expect((await late.wait()).exitCode).toBe(3);
+
+  // Now that it has been seen, it goes.
+  await (await keeper.route.connect()).status();
+  const later = new KeeperProcess(keeper.route, { id: "p", pacing: Pacing.following });
+  expect((await failureOf(later.wait())).code).toBe("not_found");
 });
 
 test("no sequence of frames brings it down", async () => {
