@@ -24,13 +24,10 @@ type PlacesOf = (secret: BoundSecret) => BoundSecret["places"];
 
 const inJson: Encoding = (value) => asBytes(jsonEscaped(value));
 
-function inHeader(value: string): string {
+export function inHeader(value: string): string {
   const bytes = asBytes(value);
   if (isHeaderValue(bytes)) return bytes;
-  throw new Refusal(
-    "credential_unavailable",
-    "The secret has a line break or a control character, which no header can",
-  );
+  throw new Refusal("credential_unavailable", "The secret has a control character, so no header can carry it");
 }
 
 /** How a value is written into a body of that type. Null if none is. */

@@ -1,0 +1,94 @@
+// Serves https://inference.local: the box names no provider and holds no key, and the owner's route supplies both.
+import type { Inference } from "../../api/network.ts";
+import { canonicalTarget } from "../../policy/paths.ts";
+import { ignore } from "../../support/async.ts";
+import { Mask } from "../secrets/mask.ts";
+import { inHeader } from "../secrets/swap.ts";
+import type { Carriage, Certificates, Tunnel } from "../tunnel.ts";
+import { Conversation } from "./conversation.ts";
+import type { Exchange } from "./exchange.ts";
+import { type Header, valuesOf } from "./headers.ts";
+import { Refusal } from "./refusal.ts";
+
+const RULE = "inference";
+const MAX_REQUEST_BYTES = 10 * 1024 * 1024;
+/** The API refuses a request that names none. */
+const ANTHROPIC_VERSION = "2023-06-01";
+
+type Api = NonNullable<Inference["api"]>;
+
+/** Matched against "METHOD /path". The last is Bedrock's, which no route speaks. */
+const CALLS: [pattern: RegExp, apis: Api[]][] = [
+  [/^POST \/v1\/(chat\/completions|completions|responses|embeddings)$/, ["openai"]],
+  [/^POST \/v1\/messages$/, ["anthropic"]],
+  [/^GET \/v1\/models(\/.*)?$/, ["openai", "anthropic"]],
+  [/^POST \/model\/[^/]+\/invoke$/, []],
+];
+
+/** All others are dropped, the box's own credentials among them. */
+const KEPT_HEADERS: Record<Api, string[]> = {
+  openai: ["accept", "content-type", "user-agent"],
+  anthropic: ["accept", "content-type", "user-agent", "anthropic-version", "anthropic-beta"],
+};
+
+function headersFor(route: Inference, url: URL, given: readonly Header[]): Header[] {
+  const { api = "openai", key } = route;
+  const headers: Header[] = [["Host", url.host]];
+  headers.push(...given.filter(([name]) => KEPT_HEADERS[api].includes(name.toLowerCase())));
+  if (key) headers.push(api === "openai" ? ["Authorization", `Bearer ${inHeader(key)}`] : ["x-api-key", inHeader(key)]);
+  if (api === "anthropic" && valuesOf(headers, "anthropic-version").length === 0) {
+    headers.push(["anthropic-version", ANTHROPIC_VERSION]);
+  }
+  return headers;
+}
+
+function withModel(body: Buffer, model: string): Buffer {
+  try {
+    const call: unknown = JSON.parse(body.toString());
+    if (typeof call !== "object" || call === null || Array.isArray(call)) throw new TypeError("Not an object");
+    // Servers written in Go read a key in any case.
+    const others = Object.entries(call).filter(([key]) => key.toLowerCase() !== "model");
+    return Buffer.from(JSON.stringify({ model, ...Object.fromEntries(others) }));
+  } catch {
+    throw new Refusal("invalid_request", "The body must be a JSON object", 400);
+  }
+}
+
+async function serve(conversation: Conversation, exchange: Exchange, route: Inference | null): Promise<void> {
+  const { method, headers } = exchange.request;
+  if (!conversation.isSecure) throw new Refusal("unsupported_l7_protocol", "Use https://inference.local");
+  const target = canonicalTarget(exchange.request.target);
+  if ("flaw" in target) throw new Refusal("invalid_request_target", `The target ${target.flaw}`);
+  const { path, query } = target;
+  const call = `${method} ${path}`;
+  conversation.subject = { method, path };
+  const [, apis] = CALLS.find(([pattern]) => pattern.test(call)) ?? [];
+  if (!apis) throw new Refusal("policy_denied", `${call} is not a call that inference.local serves`);
+  if (!route) throw new Refusal("upstream_failed", "The box has no inference route. Create it with one", 503);
+  const { api = "openai", model, key } = route;
+  if (!apis.includes(api)) throw new Refusal("invalid_request", `${call} is not in the route's API, ${api}`, 400);
+
+  const body = await exchange.hold(MAX_REQUEST_BYTES);
+  if (!body) throw new Refusal("limit_exceeded", `The body is longer than ${MAX_REQUEST_BYTES} bytes`, 413);
+  const url = new URL(route.url);
+  await exchange.forward({
+    target: url.pathname.replace(/(\/v1)?\/*$/, "") + path + query,
+    headers: headersFor(route, url, headers),
+    body: method === "POST" && model ? withModel(body, model) : body,
+    tlsHost: url.protocol === "https:" ? url.hostname.replace(/^\[|\]$/g, "") : null,
+    mask: key ? new Mask([key]) : null,
+    onConnected: () => conversation.record({ verdict: "allow", rule: RULE }),
+  });
+}
+
+/** `tunnel.dial()` leads to the host and port of the route's URL. No policy applies. */
+export function serveInference(
+  tunnel: Tunnel,
+  context: { certificates: Certificates; route: Inference | null },
+): Carriage {
+  const conversation: Conversation = new Conversation(tunnel, context.certificates, {
+    rule: () => RULE,
+    handle: (exchange) => serve(conversation, exchange, context.route).then(() => false),
+  });
+  return { reconsider: ignore };
+}
