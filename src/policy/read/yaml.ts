@@ -1,0 +1,180 @@
+// Turns YAML or JSON into data, and remembers where each part of it was written.
+import {
+  isAlias,
+  isMap,
+  isScalar,
+  LineCounter,
+  type ParsedNode,
+  parseDocument,
+  type YAMLError,
+  type YAMLMap,
+} from "yaml";
+import { errorMessage } from "../../support/failures.ts";
+import { printable, quoted } from "../../support/text.ts";
+import type { Part, Report, Spot, Step } from "./findings.ts";
+import { isMapping, MAX_DEPTH, MAX_DOCUMENT_BYTES, type Mapping, TOO_DEEP, TOO_LARGE } from "./plain-data.ts";
+
+/** A merge copies keys, so a short file could otherwise ask for a great deal of work. */
+const MAX_MERGED_KEYS = 100_000;
+const QUOTE_IT = 'Put text that starts with "*", such as a wildcard, in quotes.';
+
+const SYNTAX_ADVICE: Partial<Record<YAMLError["code"], string>> = {
+  MULTIPLE_DOCS: 'A second document starts here. Keep one in a file, and remove this "---".',
+  TAB_AS_INDENT: "This line is indented with a tab, which YAML forbids. Use spaces.",
+  BAD_ALIAS: `This is read as an alias or an anchor, and is not a valid one. ${QUOTE_IT}`,
+  TAG_RESOLVE_FAILED: 'This is read as a YAML tag, which has no meaning here. Put text that starts with "!" in quotes.',
+  RESOURCE_EXHAUSTION: TOO_DEEP,
+};
+
+type Offsets = Map<Step, Record<Part, number>>;
+type Complain = (offset: number, message: string, field?: string) => undefined;
+
+/**
+ * The library's own conversion keeps no positions, takes quadratic time over keys and aliases, and refuses an anchor
+ * for being used often. Here an alias shares its anchor's value, and `plainCopy` bounds what that adds up to.
+ */
+class Converter {
+  readonly #offsets = new Map<unknown, Offsets>();
+  readonly #anchors = new Map<string, unknown>();
+  readonly #complain: Complain;
+  #mergedKeys = 0;
+
+  constructor(complain: Complain) {
+    this.#complain = complain;
+  }
+
+  convert(node: ParsedNode | null, at: Spot, depth: number): unknown {
+    if (node === null) return null;
+    if (depth > MAX_DEPTH) return this.#complain(node.range[0], TOO_DEEP, at.field);
+    if (isAlias(node)) {
+      if (this.#anchors.has(node.source)) return this.#anchors.get(node.source);
+      const cause = `${quoted(`*${node.source}`)} is read as an alias, but no such anchor is complete before it.`;
+      return this.#complain(node.range[0], `${cause} ${QUOTE_IT}`, at.field);
+    }
+    let value: unknown;
+    if (isScalar(node)) value = node.value;
+    else if (isMap(node)) value = this.#convertMap(node, at, depth + 1);
+    else {
+      value = node.items.map((item, index) => this.convert(item, at.in(index), depth + 1));
+      this.#offsets.set(value, new Map(node.items.map(({ range: [start] }, i) => [i, { key: start, value: start }])));
+    }
+    if (node.anchor) this.#anchors.set(node.anchor, value);
+    return value;
+  }
+
+  /** Where the path leads, or else the key of the last thing on it that exists. */
+  offsetOf(data: unknown, path: readonly Step[], part: Part): number | undefined {
+    let last: Record<Part, number> | undefined;
+    let value = data;
+    for (const step of path) {
+      const next = this.#offsets.get(value)?.get(step);
+      if (!next) return last?.key;
+      last = next;
+      value = (value as Mapping)[step];
+    }
+    return last?.[part];
+  }
+
+  #convertMap(node: YAMLMap.Parsed, at: Spot, depth: number): Mapping {
+    const mapping: Mapping = Object.create(null);
+    const offsets: Offsets = new Map();
+    const written = new Set<string>();
+    this.#offsets.set(mapping, offsets);
+    for (const pair of node.items) {
+      const start = pair.key.range[0];
+      const name = this.convert(pair.key, at, depth);
+      if (name === undefined) continue;
+      if (typeof name === "object" && name !== null) {
+        this.#complain(
+          start,
+          'A list or a map stands where a key should. Put text with "{" or "[" in quotes.',
+          at.field,
+        );
+        continue;
+      }
+      const key = isScalar(pair.key) ? pair.key.source : String(name);
+      const value = this.convert(pair.value, at.in(key), depth);
+      if (key === "<<" && isScalar(pair.key) && pair.key.type === "PLAIN") {
+        for (const source of [value].flat()) this.#merge(source, mapping, offsets, start);
+        continue;
+      }
+      if (written.has(key)) {
+        this.#complain(start, `The key ${quoted(key)} is here twice. Rename one, or join the two.`, at.in(key).field);
+      }
+      written.add(key);
+      mapping[key] = value;
+      // A nested block starts on a later line, where it would be taken for its first item.
+      offsets.set(key, { key: start, value: isScalar(pair.value) && value !== null ? pair.value.range[0] : start });
+    }
+    return mapping;
+  }
+
+  #merge(source: unknown, mapping: Mapping, offsets: Offsets, start: number): void {
+    if (source !== undefined && !isMapping(source)) {
+      this.#complain(start, '"<<" merges maps only. Give it the alias of a map, or a list of those.');
+      return;
+    }
+    for (const [key, offset] of this.#offsets.get(source) ?? []) {
+      if (++this.#mergedKeys === MAX_MERGED_KEYS) {
+        this.#complain(start, `Merges copy ${MAX_MERGED_KEYS} keys or more. Use wildcards, or fewer rules.`);
+      }
+      if (this.#mergedKeys >= MAX_MERGED_KEYS) return;
+      if (offsets.has(key)) continue;
+      mapping[key] = source?.[key];
+      offsets.set(key, offset);
+    }
+  }
+}
+
+function textOf(content: string | Uint8Array, root: Spot): string | undefined {
+  if (Buffer.byteLength(content) > MAX_DOCUMENT_BYTES)
+    return root.reject(`${TOO_LARGE}. Use wildcards, or fewer rules.`);
+  const notText = "The file is not UTF-8, nor UTF-16 with a byte order mark. Save it as UTF-8.";
+  try {
+    const text = typeof content === "string" ? content : decode(content);
+    return text.includes("\0") ? root.reject(notText) : text.replace(/^\ufeff+/, "").replace(/\r{0,2}\n|\r/g, "\n");
+  } catch {
+    return root.reject(notText);
+  }
+}
+
+function decode(bytes: Uint8Array): string {
+  const encoding = { "255,254": "utf-16le", "254,255": "utf-16be" }[bytes.subarray(0, 2).join()];
+  return new TextDecoder(encoding, { fatal: true }).decode(bytes);
+}
+
+function syntaxMessage(cause: string): string {
+  return `This is not valid YAML: ${printable(cause.slice(0, 200))}. Check the indentation, brackets and quotes here.`;
+}
+
+/** The result means nothing if the report has failed. From here on, the report's findings have positions. */
+export function parseYaml(content: string | Uint8Array, report: Report): unknown {
+  const text = textOf(content, report.root);
+  if (text === undefined) return undefined;
+  const lineCounter = new LineCounter();
+  const positionOf = (offset: number) => {
+    const { line, col } = lineCounter.linePos(offset);
+    return { line, column: col };
+  };
+  const complain: Complain = (offset, message, field = "") => {
+    report.add("error", () => ({ message, field, ...positionOf(offset) }));
+  };
+  try {
+    const options = { lineCounter, prettyErrors: false, uniqueKeys: false, resolveKnownTags: false, merge: false };
+    const { contents, errors, warnings } = parseDocument(text, { ...options, schema: "core" });
+    // One slip sets off several complaints, of which only the first on a line says anything.
+    const lines = new Set<number>();
+    for (const { code, message, pos } of [...errors, ...warnings]) {
+      const { line } = positionOf(pos[0]);
+      if (!lines.has(line)) complain(pos[0], SYNTAX_ADVICE[code] ?? syntaxMessage(message));
+      lines.add(line);
+    }
+    if (report.failed) return undefined;
+    const converter = new Converter(complain);
+    const data = converter.convert(contents, report.root, 0);
+    report.locate = (path, part) => positionOf(converter.offsetOf(data, path, part) ?? contents?.range[0] ?? 0);
+    return data;
+  } catch (error) {
+    return report.root.reject(error instanceof RangeError ? TOO_DEEP : syntaxMessage(errorMessage(error)));
+  }
+}
