@@ -76,7 +76,7 @@ class Inspection implements Carriage, Handler {
     const { request } = exchange;
     const head = headOf(request);
     let routed = this.#route(head);
-    let body = request.framing ? null : NO_BODY;
+    let body: Buffer | null = request.framing ? null : NO_BODY;
     if (routed.maxBodyBytes !== null && body === null) {
       const maxBytes = Math.min(routed.maxBodyBytes, MAX_JUDGED_BODY_BYTES);
       body = await exchange.hold(maxBytes);
