@@ -64,8 +64,10 @@ function checkEnforcement({ endpoint, written, at }: ReadEndpoint): void {
   const [key] = present(written, JUDGING_KEYS);
   if (protocol === "sql" && enforce) {
     at.in("enforcement").error('SQL is not inspected, so it cannot be enforced. Use "audit", or "protocol: tcp".');
+    return;
   }
-  if (!at.isWhole || !key) return;
+  // Deny rules with no protocol are an error already.
+  if (!at.isWhole || !key || (protocol === null && written.deny_rules)) return;
   if (protocol === null) {
     const wayOut = 'Add "protocol: rest" and "enforcement: enforce", or remove it.';
     at.in(key).warn(`"${key}" restricts nothing, as the endpoint has no protocol. ${wayOut}`, "key");

@@ -1,6 +1,7 @@
 // Endpoints that one connection can match have to agree on how it is handled.
 import { canonicalHost, hostsCanMeet } from "../hosts.ts";
 import type { ReadEndpoint } from "./endpoint.ts";
+import { type Outline, outlineOf, outlinesAgree } from "./outline.ts";
 import { Scope } from "./path-globs.ts";
 
 type Settings = [name: string, valueOf: (read: ReadEndpoint) => unknown][];
@@ -30,6 +31,8 @@ interface Member {
   order: number;
   /** The same for those that agree on every setting. */
   camp: string;
+  /** Of its host: the cheap way to tell most pairs apart. */
+  outline: Outline;
   /** Null if paths play no part. */
   scope: Scope | null;
 }
@@ -53,7 +56,7 @@ function endsWithin(end: string): string[] {
 }
 
 function canMeet(a: Member, b: Member): boolean {
-  if (a.scope && b.scope && !a.scope.meets(b.scope)) return false;
+  if (!outlinesAgree(a.outline, b.outline) || (a.scope && b.scope && !a.scope.meets(b.scope))) return false;
   return hostsCanMeet(a.read.endpoint.host, b.read.endpoint.host);
 }
 
@@ -88,7 +91,8 @@ function check(endpoints: ReadEndpoint[], settings: Settings, byPath: boolean, r
   for (const [order, read] of endpoints.entries()) {
     const path = byPath ? read.endpoint.path : null;
     const camp = settings.map(([, value]) => value(read)).join("\n");
-    const member = { read, order, camp, scope: path === null ? null : new Scope(path) };
+    const outline = outlineOf(canonicalHost(read.endpoint.host ?? "*"));
+    const member = { read, order, camp, outline, scope: path === null ? null : new Scope(path) };
     const specificity = path?.replaceAll("*", "").length ?? 0;
     for (const port of read.endpoint.ports ?? []) addTo(groups, `${port} ${specificity}`, member);
   }

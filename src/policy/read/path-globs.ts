@@ -2,6 +2,7 @@
 import { quoted } from "../../support/text.ts";
 import { compileScope, globProblem, hasGlobSyntax } from "../glob.ts";
 import type { Spot } from "./findings.ts";
+import { type Outline, outlineOf, outlinesAgree } from "./outline.ts";
 
 const ESCAPE = /%([\dA-F]{2})/g;
 const NEVER_ESCAPED = /[\w.~!$&'()*+,;=:@-]/;
@@ -45,16 +46,13 @@ export function checkPathGlob(glob: string, allowEncodedSlash: boolean, at: Spot
 export class Scope {
   readonly #glob: string;
   readonly #isLiteral: boolean;
-  readonly #start: string;
-  readonly #end: string;
+  readonly #outline: Outline;
   #matches: ((path: string) => boolean) | undefined;
 
   constructor(glob: string) {
-    const pieces = glob.split(/[*?[\]{}\\]/);
     this.#glob = glob;
     this.#isLiteral = !hasGlobSyntax(glob);
-    this.#start = glob.split(/[*?[{\\]/, 1)[0] ?? "";
-    this.#end = pieces.at(-1) ?? "";
+    this.#outline = outlineOf(glob);
   }
 
   /** Exact where the wildcards are stars. With others, two that only begin and end alike are taken to meet. */
@@ -63,8 +61,6 @@ export class Scope {
       this.#matches ??= compileScope(this.#glob);
       return this.#matches(other.#glob);
     }
-    if (this.#isLiteral) return other.meets(this);
-    const startsAgree = this.#start.startsWith(other.#start) || other.#start.startsWith(this.#start);
-    return startsAgree && (this.#end.endsWith(other.#end) || other.#end.endsWith(this.#end));
+    return this.#isLiteral ? other.meets(this) : outlinesAgree(this.#outline, other.#outline);
   }
 }

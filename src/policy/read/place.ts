@@ -45,7 +45,7 @@ export function whyUnreachable(host: string): string | null {
   if (host.length > MAX_NAME_LENGTH || !/^[\w*-]+(\.[\w*-]+)*$/.test(host)) {
     return 'Give one name such as "api.example.com", a pattern such as "*.example.com", or an IP address.';
   }
-  return /(^|\.)\d+$/.test(host)
+  return /(^|\.)\d+$|^\d+\.[\d.*]+$/.test(host)
     ? "An IPv4 address is four numbers from 0 to 255, with no wildcard or leading zero."
     : null;
 }

@@ -20,11 +20,16 @@ const QUOTE_IT = 'Put text that starts with "*", such as a wildcard, in quotes.'
 
 const SYNTAX_ADVICE: Partial<Record<YAMLError["code"], string>> = {
   MULTIPLE_DOCS: 'A second document starts here. Keep one in a file, and remove this "---".',
-  TAB_AS_INDENT: "This line is indented with a tab, which YAML forbids. Use spaces.",
   BAD_ALIAS: `This is read as an alias or an anchor, and is not a valid one. ${QUOTE_IT}`,
   TAG_RESOLVE_FAILED: 'This is read as a YAML tag, which has no meaning here. Put text that starts with "!" in quotes.',
   RESOURCE_EXHAUSTION: TOO_DEEP,
 };
+
+/** In a file that does not parse, one of these is the cause, and the parser's own words would mislead. */
+const HAZARDS: [sign: RegExp, message: string][] = [
+  [/^```/m, "This is a Markdown code fence. Remove it, and keep only what it encloses."],
+  [/^ *\t[ \t]*[^\s#]/m, "This line is indented with a tab, which YAML forbids. Use spaces."],
+];
 
 type Offsets = Map<Step, Record<Part, number>>;
 type Complain = (offset: number, message: string, field?: string) => undefined;
@@ -132,10 +137,17 @@ function textOf(content: string | Uint8Array, root: Spot): string | undefined {
   const notText = "The file is not UTF-8, nor UTF-16 with a byte order mark. Save it as UTF-8.";
   try {
     const text = typeof content === "string" ? content : decode(content);
-    return text.includes("\0") ? root.reject(notText) : text.replace(/^\ufeff+/, "").replace(/\r{0,2}\n|\r/g, "\n");
+    return text.includes("\0") ? root.reject(notText) : tidy(text);
   } catch {
     return root.reject(notText);
   }
+}
+
+/** Text that was copied from a web page has no-break spaces where YAML needs plain ones. */
+function tidy(text: string): string {
+  const lines = text.replace(/^\ufeff+/, "").replace(/\r{0,2}\n|\r/g, "\n");
+  if (!lines.includes("\u00a0")) return lines;
+  return lines.replace(/^[ \u00a0-]+|[:,{[]\u00a0/gm, (spacing) => spacing.replaceAll("\u00a0", " "));
 }
 
 function decode(bytes: Uint8Array): string {
@@ -145,6 +157,22 @@ function decode(bytes: Uint8Array): string {
 
 function syntaxMessage(cause: string): string {
   return `This is not valid YAML: ${printable(cause.slice(0, 200))}. Check the indentation, brackets and quotes here.`;
+}
+
+function complainOfSyntax(text: string, errors: YAMLError[], lineCounter: LineCounter, complain: Complain): void {
+  for (const [sign, message] of errors.length > 0 ? HAZARDS : []) {
+    const offset = text.search(sign);
+    if (offset < 0) continue;
+    complain(offset, message);
+    return;
+  }
+  // One slip sets off several complaints, of which only the first on a line says anything.
+  const lines = new Set<number>();
+  for (const { code, message, pos } of errors) {
+    const { line } = lineCounter.linePos(pos[0]);
+    if (!lines.has(line)) complain(pos[0], SYNTAX_ADVICE[code] ?? syntaxMessage(message));
+    lines.add(line);
+  }
 }
 
 /** The result means nothing if the report has failed. From here on, the report's findings have positions. */
@@ -162,17 +190,13 @@ export function parseYaml(content: string | Uint8Array, report: Report): unknown
   try {
     const options = { lineCounter, prettyErrors: false, uniqueKeys: false, resolveKnownTags: false, merge: false };
     const { contents, errors, warnings } = parseDocument(text, { ...options, schema: "core" });
-    // One slip sets off several complaints, of which only the first on a line says anything.
-    const lines = new Set<number>();
-    for (const { code, message, pos } of [...errors, ...warnings]) {
-      const { line } = positionOf(pos[0]);
-      if (!lines.has(line)) complain(pos[0], SYNTAX_ADVICE[code] ?? syntaxMessage(message));
-      lines.add(line);
-    }
-    if (report.failed) return undefined;
+    complainOfSyntax(text, [...errors, ...warnings], lineCounter, complain);
+    if (!contents && !report.failed)
+      complain(0, "The file is empty, or all comments. Check that it is the one you meant.");
+    if (!contents || report.failed) return undefined;
     const converter = new Converter(complain);
     const data = converter.convert(contents, report.root, 0);
-    report.locate = (path, part) => positionOf(converter.offsetOf(data, path, part) ?? contents?.range[0] ?? 0);
+    report.locate = (path, part) => positionOf(converter.offsetOf(data, path, part) ?? contents.range[0]);
     return data;
   } catch (error) {
     return report.root.reject(error instanceof RangeError ? TOO_DEEP : syntaxMessage(errorMessage(error)));

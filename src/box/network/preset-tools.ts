@@ -1,0 +1,151 @@
+// Asks npm, pip and apt where they fetch from. None of the questions makes a connection.
+import { execFile } from "node:child_process";
+import { HoldfastError } from "../../api/errors.ts";
+import { errorCode } from "../../support/failures.ts";
+import { readSetting } from "../../support/machine.ts";
+import { quoted } from "../../support/text.ts";
+import { type Preset, Sources } from "./preset-sources.ts";
+
+/** They answer within a second, unless the machine is very busy. */
+const ANSWER_TIMEOUT_MS = 30_000;
+const MAX_ANSWER_BYTES = 1024 * 1024;
+
+// Pip's own parser weighs its files, sections and variables, and no command of its prints the outcome.
+const PIP_QUESTION = `
+import json, sys
+try:
+    from pip._internal.commands import create_command
+    from pip._internal.models.index import PyPI
+except ImportError:
+    sys.exit(127)
+options = create_command("install").parse_args([])[0]
+print(json.dumps({
+    "index": [] if options.no_index else [options.index_url],
+    "extraIndexes": [] if options.no_index else options.extra_index_urls,
+    "links": options.find_links,
+    "trustedHosts": options.trusted_hosts,
+    "builtInHost": PyPI.netloc,
+    "builtInFileHost": PyPI.file_storage_domain,
+}))
+`;
+
+interface PipAnswer {
+  index: string[];
+  extraIndexes: string[];
+  links: string[];
+  trustedHosts: string[];
+  builtInHost: string;
+  builtInFileHost: string;
+}
+
+interface Question<T> {
+  tool: string;
+  program: string;
+  args: string[];
+  /** A command that shows the user what went wrong. The tool's own words are kept back, as they may hold a password. */
+  check: string;
+  parse(output: string): T;
+}
+
+function ask<T>({ tool, program, args, check, parse }: Question<T>): Promise<T> {
+  // Not in the caller's folder: a box may have written the .npmrc, or a Python module, that is there.
+  const options = { cwd: "/", timeout: ANSWER_TIMEOUT_MS, killSignal: "SIGKILL", maxBuffer: MAX_ANSWER_BYTES } as const;
+  const cannot = `Cannot use the preset "${tool}", whose hosts come from ${tool}'s configuration`;
+  return new Promise((resolve, reject) => {
+    execFile(program, args, options, (error, output) => {
+      if (errorCode(error) === "ENOENT" || error?.code === 127) {
+        const cause = `${tool} is not installed on this machine. Install it, or name the hosts with --allow.`;
+        return reject(new HoldfastError("not_found", `${cannot}: ${cause}`));
+      }
+      try {
+        if (error) throw error;
+        resolve(parse(output));
+      } catch {
+        const cause = error?.killed ? `gave no answer in ${ANSWER_TIMEOUT_MS / 1000} s` : "could not read it";
+        reject(new HoldfastError("io", `${cannot}: ${tool} ${cause}. Run \`${check}\` to see why, or use --allow.`));
+      }
+    });
+  });
+}
+
+function npmSettings(listing: string): Map<string, unknown> {
+  const lines = [...listing.matchAll(/^((?:@\S+:)?registry|strict-ssl) = ("[^"]*"|true|false)/gm)];
+  if (lines.length === 0) throw new Error("Not a listing of npm's settings.");
+  return new Map(lines.map(([, key = "", value = ""]) => [key, JSON.parse(value)]));
+}
+
+export async function npmPreset(): Promise<Preset> {
+  const settings = await ask({
+    tool: "npm",
+    program: "npm",
+    // The JSON form leaves out a URL that has a password. This one shows it with the password starred out.
+    args: ["config", "list", "--long", "--no-json", "--no-update-notifier"],
+    check: "npm config list",
+    parse: npmSettings,
+  });
+  const sources = new Sources("npm");
+  for (const [key, value] of settings) {
+    for (const url of typeof value === "string" ? sources.add(value) : []) {
+      if (!url.includes("***")) sources.env[`npm_config_${key}`] = url;
+      else
+        sources.warn(
+          `hides part of the URL of ${quoted(key)} as a secret. Its host is allowed; set the URL in the box.`,
+        );
+    }
+  }
+  if (settings.get("strict-ssl") === false) sources.env.npm_config_strict_ssl = "false";
+  return sources.preset();
+}
+
+export async function pipPreset(): Promise<Preset> {
+  const answer = await ask<PipAnswer>({
+    tool: "pip",
+    program: "python3",
+    args: ["-c", PIP_QUESTION],
+    check: "python3 -m pip config list",
+    parse: JSON.parse,
+  });
+  const sources = new Sources("pip");
+  const [index = [], extraIndexes = [], links = []] = [answer.index, answer.extraIndexes, answer.links].map((urls) =>
+    urls.flatMap((url) => sources.add(url)),
+  );
+  const used = [...index, ...extraIndexes, ...links].map((url) => new URL(url));
+  if (used.some(({ host }) => host === answer.builtInHost)) sources.add(`https://${answer.builtInFileHost}`);
+  // A trusted host that is no index is where a mirror keeps its files.
+  const trusted = answer.trustedHosts.filter((host) => !host.includes("@"));
+  for (const name of trusted) {
+    if (used.some(({ host, hostname }) => [host, hostname].includes(name.toLowerCase()))) continue;
+    for (const scheme of ["http", "https"]) sources.add(`${scheme}://${name}`);
+  }
+  const variables = {
+    PIP_INDEX_URL: index,
+    PIP_NO_INDEX: answer.index.length === 0 ? ["1"] : [],
+    PIP_EXTRA_INDEX_URL: extraIndexes,
+    PIP_FIND_LINKS: links,
+    PIP_TRUSTED_HOST: trusted,
+  };
+  for (const [name, values] of Object.entries(variables)) if (values.length > 0) sources.env[name] = values.join(" ");
+  return sources.preset();
+}
+
+function firstWords(text: string): string[] {
+  return [...new Set(text.match(/^[^\s#]+/gm))];
+}
+
+export async function aptPreset(): Promise<Preset> {
+  const uris = await ask({
+    tool: "apt",
+    program: "apt-get",
+    args: ["indextargets", "--no-release-info", "--format", "$(REPO_URI)"],
+    check: "apt-get indextargets",
+    parse: firstWords,
+  });
+  const sources = new Sources("apt");
+  for (const uri of uris) {
+    // Cloud images name a file that lists their mirrors.
+    const file = /^mirror\+file:(.*?)\/?$/.exec(uri)?.[1];
+    const mirrors = file && readSetting(file);
+    for (const url of mirrors ? firstWords(mirrors) : [uri]) sources.add(url);
+  }
+  return sources.preset();
+}
