@@ -15,10 +15,10 @@ export interface Finding {
 }
 
 export type Step = string | number;
-export type Position = Pick<Finding, "line" | "column">;
+type Position = Pick<Finding, "line" | "column">;
 export type Part = "key" | "value";
 /** For a path that leads nowhere, the position of the last thing on it that exists. */
-export type Locate = (path: readonly Step[], part: Part) => Position;
+type Locate = (path: readonly Step[], part: Part) => Position;
 
 /** A function, where the words are costly and may be over the cap. */
 type Message = string | (() => string);

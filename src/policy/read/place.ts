@@ -35,7 +35,8 @@ export function isLoopback(host: string): boolean {
 /** Why no connection can have that normal host, or be allowed to it. A sound pattern passes. */
 export function whyUnreachable(host: string): string | null {
   if (isLoopback(host)) {
-    return `In a box, that is the box itself. For this machine, use --host-port PORT, or allow ${HOST_ALIAS} and connect to that.`;
+    const wayOut = `For this machine, use --host-port PORT, or allow ${HOST_ALIAS} and connect to that.`;
+    return `In a box, that is the box itself. ${wayOut}`;
   }
   if (canonicalAddress(host) !== null) {
     return isBlockedAddress(host) ? "That address is link-local or reserved, and always refused. Remove it." : null;
