@@ -186,6 +186,14 @@ test.each([
   else expect(await Promise.race([next(server), next(server, "close")])).toBe("1006");
 });
 
+test("the messages of a WebSocket that is being read are judged by the new policy", async () => {
+  const { proxy, client } = await open({ endpoint: REWRITING });
+  proxy.setEndpoint(LISTEN_ONLY);
+  client.send("hello");
+  expect(await next(client, "close")).toBe("1008");
+  expect(proxy.events.at(-1)).toMatchObject({ verdict: "deny", method: "WEBSOCKET_TEXT", path: "/ws" });
+});
+
 test("a server's messages are masked however they are fragmented and cut", () => {
   const text = fc.array(fc.constantFrom(VALUE, "sk-", "é", " ".repeat(130))).map((parts) => parts.join(""));
   const sizes = fc.array(fc.nat(40));

@@ -4,9 +4,11 @@ import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
 import type { MaskStream } from "../secrets/mask.ts";
 import { type Header, headText } from "./headers.ts";
-import { drained } from "./sockets.ts";
+import { drained, gatherWrites } from "./sockets.ts";
 
 const NOTHING = Buffer.alloc(0);
+/** Node's own mark is one TLS record, and a write for each record takes a quarter more CPU. */
+const MAX_QUEUED_BYTES = 128 * 1024;
 
 /** The whole body, or else its start: more than `maxBytes` of it, with the rest left in the stream. */
 export async function readUpTo(message: IncomingMessage, maxBytes: number): Promise<Buffer> {
@@ -54,8 +56,9 @@ export async function sendMessage(socket: Socket, message: Message): Promise<voi
   if (rest !== null) {
     for await (const chunk of rest as AsyncIterable<Buffer>) {
       if (!socket.writable) return;
+      gatherWrites(socket);
       write(chunk, false);
-      await drained(socket);
+      if (socket.writableLength >= MAX_QUEUED_BYTES) await drained(socket);
     }
     if (socket.writable) write(NOTHING, true);
   }
@@ -65,5 +68,9 @@ export async function sendMessage(socket: Socket, message: Message): Promise<voi
 
 /** A body that has all arrived is taken at once, so that it goes out in one write with its head. */
 export function bodyOf(message: IncomingMessage): Pick<Message, "start" | "rest"> {
-  return message.complete ? { start: message.read(), rest: null } : { start: null, rest: message };
+  if (!message.complete) return { start: null, rest: message };
+  // Newer releases of Node give one chunk at a time.
+  const chunks: Buffer[] = [];
+  for (let chunk = message.read(); chunk !== null; chunk = message.read()) chunks.push(chunk);
+  return { start: Buffer.concat(chunks), rest: null };
 }

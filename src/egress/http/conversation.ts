@@ -2,6 +2,7 @@
 import type { IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
 import { hostAndPort } from "../../policy/hosts.ts";
+import { canonicalTarget } from "../../policy/paths.ts";
 import type { Denial, RequestVerdict } from "../../policy/verdicts.ts";
 import { ignore } from "../../support/async.ts";
 import { errorCode } from "../../support/failures.ts";
@@ -19,6 +20,11 @@ import { Upstream } from "./upstream.ts";
 
 /** Of a target that has no canonical path, in an event. */
 const MAX_SHOWN_PATH_CHARS = 300;
+
+function shownPath(target: string): string {
+  const canonical = canonicalTarget(target);
+  return "path" in canonical ? canonical.path : target.replace(/[?#].*/s, "").slice(0, MAX_SHOWN_PATH_CHARS);
+}
 
 /** The policy's own "no". */
 export class Denied extends Refusal {
@@ -39,7 +45,7 @@ export interface Handler {
 }
 
 export class Conversation {
-  /** The request under way, for events and refusals. Its handler gives it the canonical path. */
+  /** The request under way, for events and refusals. */
   subject: Subject | undefined;
   readonly #tunnel: Tunnel;
   readonly #certificates: Certificates;
@@ -118,7 +124,7 @@ export class Conversation {
 
   #admit(message: IncomingMessage): BoxRequest {
     const { method = "", url = "" } = message;
-    this.subject = { method, path: url.replace(/[?#].*/s, "").slice(0, MAX_SHOWN_PATH_CHARS) };
+    this.subject = { method, path: shownPath(url) };
     const request = boxRequest(message);
     if (method === "CONNECT" || !url.startsWith("/")) {
       throw new Refusal("invalid_request_target", "The target must be a path, as the box has no proxy to ask");

@@ -61,7 +61,6 @@ async function serve(conversation: Conversation, exchange: Exchange, route: Infe
   if ("flaw" in target) throw new Refusal("invalid_request_target", `The target ${target.flaw}`);
   const { path, query } = target;
   const call = `${method} ${path}`;
-  conversation.subject = { method, path };
   const [, apis] = CALLS.find(([pattern]) => pattern.test(call)) ?? [];
   if (!apis) throw new Refusal("policy_denied", `${call} is not a call that inference.local serves`);
   if (!route) throw new Refusal("upstream_failed", "The box has no inference route. Create it with one", 503);

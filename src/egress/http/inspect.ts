@@ -1,4 +1,5 @@
 // Carries a connection whose requests are judged one by one, or may be given a secret.
+import { WEBSOCKET_TEXT } from "../../policy/matchers.ts";
 import { judgeMessage, judgeRequest, routeRequest } from "../../policy/requests.ts";
 import type { RequestHead, RequestVerdict, Routed } from "../../policy/verdicts.ts";
 import type { Secrets } from "../secrets/secrets.ts";
@@ -7,7 +8,7 @@ import type { Carriage, Certificates, Tunnel } from "../tunnel.ts";
 import { Conversation, Denied, type Handler } from "./conversation.ts";
 import type { Exchange, Outbound } from "./exchange.ts";
 import { type Header, paired, valuesOf, WEBSOCKET_UPGRADE, without } from "./headers.ts";
-import { Refusal } from "./refusal.ts";
+import { Refusal, type Subject } from "./refusal.ts";
 import { interimHead } from "./reply.ts";
 import { headOf } from "./request.ts";
 
@@ -100,8 +101,13 @@ class Inspection implements Carriage, Handler {
   #route(head: RequestHead): Routed {
     const routed = routeRequest(this.#tunnel.passage(), head);
     if (routed.verdict !== "routed") throw new Denied(routed);
-    this.#conversation.subject = { method: head.method, path: routed.path, protocol: routed.protocol };
+    this.#amendSubject({ protocol: routed.protocol });
     return routed;
+  }
+
+  #amendSubject(change: Partial<Subject>): void {
+    const { subject } = this.#conversation;
+    this.#conversation.subject = subject && { ...subject, ...change };
   }
 
   async #carry(exchange: Exchange, underWay: UnderWay, verdict: RequestVerdict): Promise<boolean> {
@@ -160,11 +166,7 @@ class Inspection implements Carriage, Handler {
       throw new Refusal("upstream_failed", "The server chose a WebSocket extension that it was not offered");
     }
     exchange.client.write(interimHead(response, mask, WEBSOCKET_UPGRADE), "latin1");
-    this.#conversation.subject = {
-      method: "WEBSOCKET_TEXT",
-      path: underWay.routed.path,
-      protocol: underWay.routed.protocol,
-    };
+    this.#amendSubject({ method: WEBSOCKET_TEXT });
     relayWebSocket(exchange.client, server, {
       mask,
       screen: underWay.isOpaque ? null : this.#screen(underWay, swap),

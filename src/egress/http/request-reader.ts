@@ -61,7 +61,7 @@ export class RequestReader {
     this.#inlet = new Inlet(socket)
       .on("message", (message: IncomingMessage) => this.#begin(message))
       .on("malformed", (error: Error) => this.#fail(refusalFor(error)));
-    socket.on("data", this.#read).on("end", this.#ended);
+    socket.on("data", this.#read).on("end", this.#ended).resume();
     sharedServer ??= parsingServer();
     sharedServer.emit("connection", this.#inlet);
     if (socket.readableEnded) this.#ended();

@@ -27,3 +27,10 @@ export function drained(socket: Socket): Promise<void> | undefined {
     socket.on("drain", done).on("close", done);
   });
 }
+
+/** What is written until the event loop has done its reading goes out in one system call. */
+export function gatherWrites(socket: Socket): void {
+  if (socket.writableCorked > 0) return;
+  socket.cork();
+  setImmediate(() => socket.uncork());
+}

@@ -22,7 +22,7 @@ const MAX_MESSAGE_BYTES = 4 * 1024 * 1024;
 const MAX_MESSAGE_PIECES = 16_384;
 const Close = { protocolError: 1002, noStatus: 1005, policyViolation: 1008, tooBig: 1009 } as const;
 
-export interface WebSocketDuties {
+interface WebSocketDuties {
   /** For what the server sends. */
   mask: Mask | null;
   /** Gives what to send for each message from the box, or throws to close the WebSocket. */
