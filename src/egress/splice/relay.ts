@@ -26,7 +26,8 @@ export function relay(a: Duplex, b: Duplex, filter?: Filter): () => void {
       if (!isStopped && !to.writableNeedDrain) from.resume();
     };
     const write = (bytes: Buffer | null) => {
-      if (bytes && !isStopped && !to.write(bytes)) from.pause();
+      // Node 20 asks for a pause after any large chunk, even one that the kernel took at once.
+      if (bytes && !isStopped && !to.write(bytes) && to.writableLength > 0) from.pause();
     };
     const filterAndWrite = (chunk: Buffer) => {
       if (isStopped || !through) return;
@@ -37,7 +38,9 @@ export function relay(a: Duplex, b: Duplex, filter?: Filter): () => void {
       setImmediate(flow);
     };
     const ended = () => {
-      if (!isStopped) through?.end();
+      if (isStopped) return;
+      if (wasReset(from)) return void from.destroy();
+      through?.end();
       if (!isStopped) to.end();
     };
     const closed = () => {
@@ -45,13 +48,10 @@ export function relay(a: Duplex, b: Duplex, filter?: Filter): () => void {
     };
     to.on("drain", flow);
     from.on("error", closed).on("close", closed);
+    from.on("data", through ? filterAndWrite : write).on("end", ended);
     if (from.destroyed) closed();
     else if (from.readableEnded) ended();
-    else
-      from
-        .on("data", through ? filterAndWrite : write)
-        .on("end", ended)
-        .resume();
+    else from.resume();
   };
 
   carry(a, b, filter);
@@ -59,6 +59,14 @@ export function relay(a: Duplex, b: Duplex, filter?: Filter): () => void {
   return () => {
     isStopped = true;
   };
+}
+
+/**
+ * libuv reports a reset that comes right behind some bytes as a clean end, which would make half an answer look whole.
+ * A TCP socket that has lost its peer, though we have not ended our side, gives it away.
+ */
+function wasReset(stream: Duplex): boolean {
+  return stream instanceof Socket && !stream.writableEnded && !stream.remotePort && stream.localPort !== undefined;
 }
 
 /** Closes it so that the peer cannot take what it got for the whole. */

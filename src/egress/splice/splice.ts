@@ -75,13 +75,13 @@ function dismiss(tunnel: Tunnel, guard: Guard | null | undefined, error: unknown
     const { reason, message, request } =
       error instanceof Objection ? error : new Objection("invalid_request", errorMessage(error));
     const denial: Denial = { verdict: "deny", rule: tunnel.passage().rule, reason, detail: message };
-    tunnel.record({ ...denial, ...request });
+    tunnel.record({ ...denial, method: request?.method ?? null, path: request?.path ?? null });
     farewell = guard?.farewell(denial, request);
   } catch {
     // The client is reset instead.
   }
   if (!farewell || !client.writable) {
-    client.destroy();
+    reset(client);
     return;
   }
   client.write(farewell);
