@@ -15,7 +15,7 @@ import { valuesOf } from "./headers.ts";
 import { Refusal, refusalResponse, type Subject } from "./refusal.ts";
 import { type BoxRequest, boxRequest } from "./request.ts";
 import { RequestReader } from "./request-reader.ts";
-import { linger } from "./sockets.ts";
+import { HALF_CLOSED_SILENCE_MS, linger } from "./sockets.ts";
 import { Upstream } from "./upstream.ts";
 
 /** Of a target that has no canonical path, in an event. */
@@ -92,6 +92,7 @@ export class Conversation {
       this.abort();
       return;
     }
+    this.#client.once("end", () => this.#client.setTimeout(HALF_CLOSED_SILENCE_MS, () => this.abort()));
     let goesOn = true;
     while (goesOn && !this.#client.destroyed) goesOn = await this.#serveNext();
   }

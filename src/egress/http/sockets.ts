@@ -2,6 +2,8 @@ import type { Socket } from "node:net";
 
 /** Long enough for a slow program to read what is still on its way to it. Only one that never closes waits it out. */
 const LINGER_MS = 10_000;
+/** A program that has exited looks like one that has only ended its side, so a silent server would be kept for ever. */
+export const HALF_CLOSED_SILENCE_MS = 10 * 60_000;
 
 /** Closes gracefully. To close before the peer has ended its side would reset it, and might lose the last bytes. */
 export function linger(socket: Socket): void {
