@@ -1,8 +1,13 @@
 import { defineConfig } from "vitest/config";
 
+// `npm test` runs test/network apart, in a namespace that has no way out.
+const inOwnNetwork = !!process.env.HOLDFAST_TEST_NETWORK;
+
 export default defineConfig({
   test: {
-    include: ["test/**/*.test.ts"],
+    include: [inOwnNetwork ? "test/network/*.test.ts" : "test/**/*.test.ts"],
+    exclude: inOwnNetwork ? [] : ["test/network/**"],
+    globalSetup: inOwnNetwork ? ["test/network/support/name-server.ts"] : [],
     setupFiles: ["test/support/setup.ts"],
     // Only there to end a hang. No test depends on how fast the machine is.
     testTimeout: 120_000,

@@ -33,6 +33,7 @@ static int serve_at(const char *path) {
       .listener = MUST(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "make a socket"),
       .client = -1,
       .lifeline = -1,
+      .notices = -1,
   };
   listen_at(service.listener, path);
   dprintf(STDOUT_FILENO, "ready %d\n", getpid());

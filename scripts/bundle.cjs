@@ -5,6 +5,8 @@ const { dirname, join } = require("node:path");
 
 const ROOT = dirname(__dirname);
 const DIST = join(ROOT, "dist");
+// As src/box/network/load.ts imports it. It is a bundle of its own.
+const NETWORKING = "./networking.ts";
 
 /** A hash of every file under these folders. */
 function hashOf(...folders) {
@@ -37,14 +39,19 @@ function bundleOf(entryPoint, options) {
     define: { "import.meta.dirname": "__dirname" },
     // A real import() would start Node's module loader, which costs more than a box does.
     supported: { "dynamic-import": false },
+    external: [NETWORKING],
     write: false,
     ...options,
   });
-  return outputFiles[0].text;
+  return outputFiles[0].text.replace(`require("${NETWORKING}")`, 'require(__dirname + "/networking.cjs")');
 }
 
 function bundle() {
   replaceFile(join(DIST, "keeper/revision"), `${hashOf("keeper")}\n`);
+  replaceFile(
+    join(DIST, "networking.cjs"),
+    bundleOf("src/box/network/networking.ts", { minifyWhitespace: true, lineLimit: 200 }),
+  );
   replaceFile(join(DIST, "library.cjs"), bundleOf("src/index.ts"));
   const cli = bundleOf("src/cli/main.ts", { minifyWhitespace: true, lineLimit: 200 });
   // V8 checks only the length of the code that a compiled form is for, so the code ends with its own hash.

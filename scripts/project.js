@@ -13,7 +13,9 @@ const COMPILERS = {
 };
 
 export function isInstalled(program) {
-  return (process.env.PATH ?? "").split(delimiter).some((folder) => fs.existsSync(join(folder, program)));
+  return [...(process.env.PATH ?? "").split(delimiter), "/usr/sbin"].some((folder) =>
+    fs.existsSync(join(folder, program)),
+  );
 }
 
 /** Its output goes to stderr, so that `npm start` prints only what Holdfast does. Ends this script if it fails. */

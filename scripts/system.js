@@ -14,20 +14,30 @@ const PACKAGES = {
   make: ["make"],
   git: ["git"],
   python3: ["python3", "python3-venv"],
+  pip: ["python3-pip"],
   unshare: ["util-linux"],
+  ip: ["iproute2"],
+  curl: ["curl"],
+  openssl: ["openssl"],
+  go: ["golang-go"],
+  socat: ["socat"],
+  rg: ["ripgrep"],
   bwrap: ["bubblewrap"],
   "musl-gcc": ["musl-tools"],
   "aarch64-linux-gnu-gcc": ["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"],
   "qemu-aarch64": ["qemu-user"],
 };
 
-function hasVenv() {
-  return spawnSync("/usr/bin/python3", ["-c", "import ensurepip"]).status === 0;
+/** These count only as modules of the system's own Python. */
+const PYTHON_MODULES = { python3: "ensurepip", pip: "pip" };
+
+function isThere(program) {
+  const module = PYTHON_MODULES[program];
+  return module ? spawnSync("/usr/bin/python3", ["-c", `import ${module}`]).status === 0 : isInstalled(program);
 }
 
 /** Installs what is missing if this is root. Returns the packages that are missing still. */
 export function providePackages(programs) {
-  const isThere = (program) => (program === "python3" ? hasVenv() : isInstalled(program));
   const missing = () => programs.filter((program) => !isThere(program)).flatMap((program) => PACKAGES[program]);
   if (missing().length > 0 && isRoot && isInstalled("apt-get")) {
     const env = { ...process.env, DEBIAN_FRONTEND: "noninteractive" };

@@ -7,23 +7,35 @@ import { build, installDependencies, isInstalled, ROOT, run } from "./project.js
 import { isRoot, ordinaryUser, providePackages, scratchFolder } from "./system.js";
 
 const CROSS = process.arch === "x64" ? ["aarch64-linux-gnu-gcc", "qemu-aarch64"] : [];
-const NEEDED = ["cc", "musl-gcc", "make", "git", "python3", "unshare", ...CROSS];
+const NEEDED = ["cc", "musl-gcc", "make", "git", "python3", "pip", "unshare", "ip", "curl", "openssl", "go", ...CROSS];
 const SANITIZED_SUITES = ["test/contract", "test/keeper/protocol", "test/cli/cp", "test/cli/terminal"];
+const SANITIZED_NETWORK_SUITES = ["ways-round", "changes", "supervisor", "keeper", "paths"].map(
+  (name) => `test/network/${name}`,
+);
 // Nothing in these depends on who runs them.
-const ONCE_ONLY = ["test/install.test.ts", "test/keeper/arm64.test.ts"];
+const ONCE_ONLY = ["test/install.test.ts", "test/keeper/arm64.test.ts", "test/egress/**", "test/policy/**"];
 
 const totals = { passed: 0, failed: 0, skipped: 0 };
 const omissions = [];
 
-function runSuites(title, args, { node = process.execPath, options = {} } = {}) {
+/** What starts a command in a network namespace with its own addresses and resolver. */
+function inOwnNetwork(asRoot) {
+  const unshare = ["unshare", "--net", "--mount", ...(asRoot ? [] : ["--map-current-user", "--keep-caps"])];
+  return [...unshare, "sh", "test/network/support/enter.sh"];
+}
+
+function runNetworkSuites(title, args, how = {}) {
+  const launcher = inOwnNetwork(isRoot && !how.options?.uid);
+  if (isInstalled("unshare") && isInstalled("ip"))
+    runSuites(`${title}, in a network of its own`, args, { ...how, launcher });
+}
+
+function runSuites(title, args, { node = process.execPath, options = {}, launcher = [] } = {}) {
   console.log(`\n== ${title}`);
   const report = join(options.cwd ?? scratchFolder(), "report.json");
   const reporters = ["--reporter=default", "--reporter=json", `--outputFile=${report}`];
-  const { status } = spawnSync(node, ["node_modules/vitest/vitest.mjs", "run", ...reporters, ...args], {
-    cwd: ROOT,
-    stdio: "inherit",
-    ...options,
-  });
+  const [program, ...words] = [...launcher, node, "node_modules/vitest/vitest.mjs", "run", ...reporters, ...args];
+  const { status } = spawnSync(program, words, { cwd: ROOT, stdio: "inherit", ...options });
   const counts = fs.existsSync(report) ? JSON.parse(fs.readFileSync(report, "utf8")) : {};
   totals.passed += counts.numPassedTests ?? 0;
   totals.skipped += counts.numPendingTests ?? 0;
@@ -44,14 +56,25 @@ if (missing.length > 0)
 build();
 
 const args = process.argv.slice(2);
-runSuites(isRoot ? "As root" : "As this user", args);
+const asCaller = isRoot ? "As root" : "As this user";
+(args.some((arg) => arg.includes("test/network")) ? runNetworkSuites : runSuites)(asCaller, args);
 if (args.length === 0) {
-  const excluded = ONCE_ONLY.map((path) => `--exclude=${path}`);
-  if (isRoot) runSuites("As an ordinary user", excluded, ordinaryUser());
-  else omissions.push("The run as root: use `sudo npm test`.");
+  runNetworkSuites(asCaller, []);
+  if (isRoot) {
+    const user = ordinaryUser();
+    runSuites(
+      "As an ordinary user",
+      ONCE_ONLY.map((path) => `--exclude=${path}`),
+      user,
+    );
+    runNetworkSuites("As an ordinary user", [], user);
+  } else {
+    omissions.push("The run as root: use `sudo npm test`.");
+  }
   if (isInstalled("cc")) {
     const env = { ...process.env, HOLDFAST_KEEPER: sanitizedKeeper() };
     runSuites("With sanitizers", SANITIZED_SUITES, { options: { env } });
+    runNetworkSuites("With sanitizers", SANITIZED_NETWORK_SUITES, { options: { env } });
   }
 }
 

@@ -7,7 +7,7 @@ import { ROOT, tempFolder, testWith } from "./support/machine.ts";
 import { openCli, start } from "./support/programs.ts";
 
 // Each may import only from those after it.
-const LAYERS = ["index.ts", "cli", "box", "image", "keeper", "support", "api", "package-root.ts"];
+const LAYERS = ["index.ts", "cli", "box", "egress", "policy", "image", "keeper", "support", "api", "package-root.ts"];
 
 test("imports point down the layers, never up", () => {
   const source = join(ROOT, "src");

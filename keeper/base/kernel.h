@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 // Calls from 424 up have one number on every architecture.
 enum {
@@ -16,8 +17,12 @@ enum {
   NR_CLONE3 = 435,
   NR_CLOSE_RANGE = 436,
   NR_OPENAT2 = 437,
+  NR_PIDFD_GETFD = 438,
   NR_MOUNT_SETATTR = 442,
   NR_QUOTACTL_FD = 443,
+  NR_LANDLOCK_CREATE_RULESET = 444,
+  NR_LANDLOCK_ADD_RULE = 445,
+  NR_LANDLOCK_RESTRICT_SELF = 446,
   NR_FCHMODAT2 = 452,
   NR_FUTEX_REQUEUE = 456,
 };
@@ -53,8 +58,37 @@ struct filter_program {
   const struct filter_instruction *instructions;
 };
 enum { BPF_LOAD = 0x20, BPF_IF_EQUAL = 0x15, BPF_IF_ABOVE = 0x25, BPF_IF_ANY_BIT = 0x45, BPF_RETURN = 0x06 };
-enum { SECCOMP_SET_FILTER = 1, SECCOMP_KEEP_SPECULATION = 4 };
-enum { VERDICT_ALLOW = 0x7fff0000, VERDICT_ERRNO = 0x00050000 };
+enum { SECCOMP_SET_FILTER = 1, SECCOMP_KEEP_SPECULATION = 4, SECCOMP_WITH_LISTENER = 8, SECCOMP_WAIT_KILLABLY = 32 };
+enum { VERDICT_ALLOW = 0x7fff0000, VERDICT_NOTIFY = 0x7fc00000, VERDICT_ERRNO = 0x00050000 };
+
+struct seccomp_notice {
+  uint64_t id;
+  uint32_t thread, flags, call, architecture;
+  uint64_t instruction, arguments[6];
+};
+struct seccomp_answer {
+  uint64_t id;
+  int64_t value;
+  int32_t error;
+  uint32_t flags;
+};
+#define NOTICE_RECEIVE 0xc0502100U
+#define NOTICE_ANSWER 0xc0182101U
+#define NOTICE_IS_LIVE 0x40082102U
+enum { ANSWER_CARRY_ON = 1, PIDFD_OF_THREAD = 0x80 };
+
+// The keeper is under the box's filter, which lets a connect() by if its unused fourth argument is this. It is no
+// secret: a program that does the same has only given up its way out.
+#define UNWATCHED 0x68667577
+static inline long connect_unwatched(int socket, const void *address, unsigned size) {
+  return syscall(SYS_connect, socket, address, size, UNWATCHED);
+}
+
+struct __attribute__((packed)) landlock_rule {
+  uint64_t allowed;
+  int32_t fd;
+};
+enum { LANDLOCK_GET_VERSION = 1, LANDLOCK_BENEATH_PATH = 1 };
 
 #if defined(__x86_64__)
 #define NATIVE_ARCHITECTURE 0xc000003eU

@@ -80,6 +80,17 @@ bool write_text(const char *path, const char *text) {
 
 void close_from(int first_fd) { MUST(syscall(NR_CLOSE_RANGE, first_fd, ~0U, 0), "close descriptors"); }
 
+void close_from_but(int first_fd, const int *kept, size_t count) {
+  for (;;) {
+    int next = INT_MAX;
+    for (size_t i = 0; i < count; i++)
+      if (kept[i] >= first_fd) next = MIN(next, kept[i]);
+    if (next > first_fd) MUST(syscall(NR_CLOSE_RANGE, first_fd, next - 1, 0), "close descriptors");
+    if (next == INT_MAX) return;
+    first_fd = next + 1;
+  }
+}
+
 int open_resolving(int dir, const char *path, int flags, unsigned mode, unsigned resolve) {
   struct open_request how = {.flags = (unsigned)(flags | O_CLOEXEC), .mode = mode, .resolve = resolve};
   // A rename anywhere on the machine makes a confined lookup of ".." ask for a retry.
@@ -115,6 +126,15 @@ int make_parent(int dir, const char *path, unsigned resolve, char name[static PA
   const char *folder = split_path(copy, &last);
   snprintf(name, PATH_MAX, "%s", last);
   return make_folders(dir, folder, resolve);
+}
+
+bool make_folder_for(const char *path, uid_t uid, gid_t gid) {
+  if (access(path, F_OK) == 0 || errno != ENOENT) return true;
+  char name[PATH_MAX];
+  SCOPED_FD parent = make_parent(AT_FDCWD, path, NO_MAGIC_LINKS, name);
+  // Only a folder that was made here is given away. Another process may have been quicker.
+  if (parent < 0 || mkdirat(parent, name, 0755) < 0) return errno == EEXIST;
+  return fchownat(parent, name, uid, gid, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
 const char *split_path(char *path, const char **name) {

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
@@ -46,6 +47,8 @@ bool read_all(int fd, void *bytes, size_t count);
 bool write_text(const char *path, const char *text);
 
 void close_from(int first_fd);
+// Like `close_from`, but for those in `kept`, where -1 may stand for none.
+void close_from_but(int first_fd, const int *kept, size_t count);
 
 // openat2, always close-on-exec. `resolve` takes the RESOLVE_* flags.
 int open_resolving(int dir, const char *path, int flags, unsigned mode, unsigned resolve);
@@ -55,6 +58,9 @@ int make_folders(int dir, const char *path, unsigned resolve);
 
 // Does that for the folder that `path` is in. `name` gets the path's last name.
 int make_parent(int dir, const char *path, unsigned resolve, char name[static PATH_MAX]);
+
+// Makes a folder unless something is there, and gives it to that owner: -1 for each keeps it the caller's.
+bool make_folder_for(const char *path, uid_t uid, gid_t gid);
 
 // Cuts `path` in place into its folder, which is returned, and its last name.
 const char *split_path(char *path, const char **name);

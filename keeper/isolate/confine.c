@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "../base/kernel.h"
+#include "landlock.h"
 #include "seccomp.h"
 
 enum capability {
@@ -26,6 +27,7 @@ enum capability {
 #define BIT(capability) ((uint32_t)1 << (capability))
 
 static uint32_t flags, max_processes;
+static struct confinement each_child;
 
 // Docker's default set, less raw sockets and device nodes.
 static uint32_t root_capabilities(void) {
@@ -56,6 +58,9 @@ static bool become(const struct command *command) {
 }
 
 static bool confine_one(const struct command *command) {
+  // Whoever kept the ruleset open could add to it.
+  SCOPED_FD ruleset = each_child.fd;
+  if (ruleset >= 0 && command->program != PROGRAM_SETUP && !landlock_enforce(ruleset)) return false;
   // The workers need openat2, which this filter has to refuse; they never set those bits.
   if (flags & PLAN_NO_SETUID && command->program == PROGRAM_COMMAND && !seccomp_forbid_setuid_files()) return false;
   // The cap comes last, and is not the keeper's, so that a client can still get into a box that has reached it.
@@ -64,7 +69,7 @@ static bool confine_one(const struct command *command) {
 
 // The keeper itself keeps its capabilities. Having more than any process in the box is what stops them from
 // tracing it or changing its priority.
-confine_function *confine_box(const struct plan *plan) {
+void confine_box(const struct plan *plan, struct service *service) {
   flags = plan->flags;
   max_processes = plan->max_processes;
   for (unsigned long capability = 0;; capability++) {
@@ -73,6 +78,8 @@ confine_function *confine_box(const struct plan *plan) {
     if (errno != EINVAL) die("drop capabilities");
     break;
   }
-  if (!seccomp_confine()) die("install the seccomp filter");
-  return confine_one;
+  if (flags & PLAN_NO_NEW_PRIVILEGES) MUST(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "forbid new privileges");
+  each_child = (struct confinement){.apply = confine_one, .fd = landlock_prepare(plan)};
+  service->confinement = &each_child;
+  if (!seccomp_confine(&service->notices)) die("install the seccomp filter");
 }

@@ -12,37 +12,31 @@
 #include <unistd.h>
 
 #include "../base/kernel.h"
+#include "../network/names.h"
 #include "confine.h"
 #include "ids.h"
 #include "root.h"
 #include "sources.h"
 #include "state.h"
 
-// From the range set aside for tests (RFC 2544). With only 127.0.0.1, glibc decides that the machine has no IPv4,
-// and fails to look up "localhost" for programs that ask for configured families only.
-#define PLACEHOLDER_ADDRESS 0xc6120001U
+static void set_address(int control, unsigned long request, uint32_t value) {
+  struct ifreq alias = {.ifr_name = "lo:0"};
+  struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(value)}};
+  memcpy(&alias.ifr_addr, &address, sizeof address);
+  MUST(syscall(SYS_ioctl, control, request, &alias), "address the loopback interface");
+}
 
+// With only 127.0.0.1, glibc would decide that the machine has no IPv4, and fail lookups for configured families.
 static void raise_loopback(void) {
   SCOPED_FD control = MUST(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "raise the loopback interface");
   struct ifreq up = {.ifr_name = "lo", .ifr_flags = IFF_UP};
   MUST(ioctl(control, SIOCSIFFLAGS, &up), "raise the loopback interface");
-  struct ifreq alias = {.ifr_name = "lo:0"};
-  struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(PLACEHOLDER_ADDRESS)}};
-  memcpy(&alias.ifr_addr, &address, sizeof address);
-  MUST(ioctl(control, SIOCSIFADDR, &alias), "address the loopback interface");
+  set_address(control, SIOCSIFADDR, BOX_ADDRESS);
+  set_address(control, SIOCSIFNETMASK, SYNTHETIC_MASK);
 }
 
 static void become_box_root(void) {
   if (setgroups(0, NULL) < 0 || setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0) die("become the box's root");
-}
-
-// The host's descriptors go, but for the few that the service needs. `state` is among those: closing it would
-// drop the lock.
-static void close_all_but(const struct service *service, int state) {
-  int last = MAX(MAX(service->listener, service->lifeline), state);
-  close_from(last + 1);
-  for (int fd = LAUNCHER_FD + 1; fd < last; fd++)
-    if (fd != service->listener && fd != service->lifeline && fd != state) close(fd);
 }
 
 // This process has every capability in its new user namespace, and none outside. Nothing of the box runs until
@@ -67,8 +61,10 @@ void run_inner(struct plan *plan, struct service *service, int state) {
   MUST(prctl(PR_SET_PDEATHSIG, SIGKILL), "tie the box to its outer half");
 
   root_enter(plan, lower);
-  close_all_but(service, state);
-  service->confine = confine_box(plan);
+  // The host's descriptors go, but for these. Closing `state` would drop the lock.
+  const int kept[] = {service->listener, service->lifeline, state};
+  close_from_but(LAUNCHER_FD + 1, kept, COUNT(kept));
+  confine_box(plan, service);
 
   if (!write_all(service->lifeline, &(char){LIFELINE_READY}, 1)) _exit(125);
   report_fd = STDERR_FILENO;

@@ -20,6 +20,7 @@
 #include "root.h"
 #include "sources.h"
 #include "state.h"
+#include "summons.h"
 
 static int open_folder(const struct plan *plan) {
   MUST(chdir(plan->home), "enter the home folder");
@@ -62,7 +63,9 @@ static void watch_over(const struct plan *plan, struct ledger *ledger, int state
     char message;
     if (!watched[LIFELINE].revents) continue;
     if (read(lifeline, &message, 1) != 1) return;
-    if (message == LIFELINE_SAVE && !(plan->flags & PLAN_HELPER)) state_write_ended(state, plan, ledger);
+    if (plan->flags & PLAN_HELPER) continue;
+    if (message == LIFELINE_SAVE) state_write_ended(state, plan, ledger);
+    if (message == LIFELINE_SUMMON) summon_supervisor(plan);
   }
 }
 

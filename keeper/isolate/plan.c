@@ -10,6 +10,12 @@ static struct id_maps take_maps(struct frame *frame) {
   return (struct id_maps){.uids = uids, .gids = take_text(frame)};
 }
 
+static size_t take_count(struct frame *frame) {
+  size_t count = take_u32(frame);
+  if (count > frame->left) die("read the plan");
+  return count;
+}
+
 struct plan *plan_receive(void) {
   static struct buffer storage;
   static struct plan plan;
@@ -28,9 +34,8 @@ struct plan *plan_receive(void) {
   plan.hostname = take_text(&frame);
   plan.max_processes = take_u32(&frame);
   plan.layers = take_texts(&frame);
-  plan.mount_count = take_u32(&frame);
   errno = EINVAL;
-  if (plan.mount_count > frame.left) die("read the plan");
+  plan.mount_count = take_count(&frame);
   plan.mounts = allocate((plan.mount_count + 1) * sizeof *plan.mounts);
   for (size_t i = 0; i < plan.mount_count; i++) {
     struct planned_mount *mount = &plan.mounts[i];
@@ -43,6 +48,18 @@ struct plan *plan_receive(void) {
     mount->flags = take_u32(&frame);
     mount->maps = take_maps(&frame);
   }
+  plan.path_count = take_count(&frame);
+  plan.paths = allocate((plan.path_count + 1) * sizeof *plan.paths);
+  for (size_t i = 0; i < plan.path_count; i++) {
+    plan.paths[i].path = take_text(&frame);
+    plan.paths[i].flags = take_u32(&frame);
+  }
+  plan.uid = take_u32(&frame);
+  plan.gid = take_u32(&frame);
+  plan.call = take_text(&frame);
+  plan.supervisor_socket = take_text(&frame);
+  plan.supervisor_argv = take_texts(&frame);
+  plan.supervisor_envp = take_texts(&frame);
   if (frame.bad || frame.left) die("read the plan");
   return &plan;
 }

@@ -10,11 +10,20 @@
 #define LAUNCHER_FD 3
 
 enum plan_flag {
-  PLAN_OWNED = 1,      // the box ends when the launcher's socket closes
-  PLAN_THROWAWAY = 2,  // its files need not survive a crash, and go when it ends by itself
-  PLAN_HELPER = 4,     // no generation: it serves the launcher's socket alone, and records nothing
-  PLAN_SHIFTED = 8,    // started by root, on a range of unprivileged ids
-  PLAN_NO_SETUID = 16, // a mount would carry setuid files to the host
+  PLAN_OWNED = 1,               // the box ends when the launcher's socket closes
+  PLAN_THROWAWAY = 2,           // its files need not survive a crash, and go when it ends by itself
+  PLAN_HELPER = 4,              // no generation: it serves the launcher's socket alone, and records nothing
+  PLAN_SHIFTED = 8,             // started by root, on a range of unprivileged ids
+  PLAN_NO_SETUID = 16,          // a mount would carry setuid files to the host
+  PLAN_NO_NEW_PRIVILEGES = 32,  // setuid programs gain nothing
+  PLAN_LANDLOCK_REQUIRED = 64,  // whatever of `paths` cannot be had ends the boot
+};
+
+enum path_flag {
+  PATH_READ = 1,
+  PATH_WRITE = 2,
+  PATH_MAKE = 4,      // a folder for the box's user, if nothing is there
+  PATH_OPTIONAL = 8,  // skipped without a word if it cannot be opened
 };
 
 enum mount_flag {
@@ -39,6 +48,11 @@ struct planned_mount {
   int tree;  // the detached copy of the source, once opened; -1 if skipped
 };
 
+struct planned_path {
+  const char *path;
+  uint32_t flags;
+};
+
 struct plan {
   const char *home;
   const char *folder;  // the box's, relative to home
@@ -53,6 +67,13 @@ struct plan {
   char **layers;  // relative to home, top first
   size_t mount_count;
   struct planned_mount *mounts;  // parents before children
+  size_t path_count;             // with none, Landlock is not used
+  struct planned_path *paths;
+  uid_t uid;  // the box's user, inside
+  gid_t gid;
+  // What the home's shared supervisor knows the box by, where it listens, and how it is started.
+  const char *call, *supervisor_socket;
+  char **supervisor_argv, **supervisor_envp;
 };
 
 // Reads it from stdin.

@@ -87,7 +87,8 @@ static void make_devices(void) {
 // All of these belong to the box's own namespaces. They are set through its own /proc: in the host's, every box
 // would leave an entry of the same name, and each lookup would have to pass all the others.
 static void tune(const struct plan *plan) {
-  if (!write_text("proc/sys/user/max_user_namespaces", "0") ||
+  // With TCP Fast Open a send can stand in for a connect, and the keeper would not hear of it.
+  if (!write_text("proc/sys/user/max_user_namespaces", "0") || !write_text("proc/sys/net/ipv4/tcp_fastopen", "0") ||
       !write_text("proc/sys/net/ipv4/ip_unprivileged_port_start", "0"))
     die("set the box's kernel settings");
   if (!(plan->flags & PLAN_SHIFTED)) return;

@@ -7,6 +7,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "../base/kernel.h"
@@ -19,6 +20,7 @@
 
 #define LOAD(offset) {BPF_LOAD, 0, 0, offset}
 #define ALLOW {BPF_RETURN, 0, 0, VERDICT_ALLOW}
+#define NOTIFY {BPF_RETURN, 0, 0, VERDICT_NOTIFY}
 #define FAIL(error) {BPF_RETURN, 0, 0, VERDICT_ERRNO | (error)}
 // Each runs the `count` instructions after it if its condition holds, and skips them otherwise.
 #define IF_EQUAL(value, count) {BPF_IF_EQUAL, 0, count, value}
@@ -43,7 +45,7 @@
 #define ARE_WE_CONFINED 0x68666278
 #define CONFINED EOWNERDEAD
 
-static const struct filter_instruction confinement[] = {
+static const struct filter_instruction box_filter[] = {
     // Other ABIs number their calls differently, and a newer call has not been judged. The x32 ABI counts as newer.
     LOAD(ARCHITECTURE), UNLESS_EQUAL(NATIVE_ARCHITECTURE, 1), FAIL(ENOSYS),
     LOAD(CALL_NUMBER), IF_ABOVE(NR_FUTEX_REQUEUE, 1), FAIL(ENOSYS),
@@ -63,6 +65,10 @@ static const struct filter_instruction confinement[] = {
         LOAD(ARGUMENT(1)), IF_ANY_BIT(RARE_SOCKET_TYPE_BITS, 1), FAIL(EPROTONOSUPPORT),
         LOAD(ARGUMENT(2)), UNLESS_EQUAL(0, 5), UNLESS_EQUAL(IPPROTO_TCP, 4), UNLESS_EQUAL(IPPROTO_UDP, 3),
             UNLESS_EQUAL(IPPROTO_ICMP, 2), UNLESS_EQUAL(IPPROTO_ICMPV6, 1), FAIL(EPROTONOSUPPORT), ALLOW,
+
+    // The keeper carries the connections that the policy allows. An address of a Unix socket's size is spared the trip.
+    IF_EQUAL(SYS_connect, 6), LOAD(ARGUMENT(3)), UNLESS_EQUAL(UNWATCHED, 3),
+        LOAD(ARGUMENT(2)), UNLESS_EQUAL(sizeof(struct sockaddr_un), 1), NOTIFY, ALLOW,
 
     // These hold a pipe's lock while they wait on a socket, and the keeper at its other end would hang past any
     // signal. An offset makes sendfile safe, as only a file has one. On EINVAL, programs copy the bytes themselves.
@@ -99,7 +105,7 @@ static const struct filter_instruction confinement[] = {
   IF_EQUAL(call, 6), LOAD(ARGUMENT(flags_index)), IF_ANY_BIT(CREATING_FLAGS, 3), LOAD(ARGUMENT(flags_index + 1)), \
       IF_ANY_BIT(SETUID_BITS, 1), FAIL(EPERM), ALLOW
 
-// This goes on top of `confinement`, which has already turned other ABIs away.
+// This goes on top of `box_filter`, which has already turned other ABIs away.
 static const struct filter_instruction no_setuid_files[] = {
     LOAD(CALL_NUMBER),
     REFUSE_SETUID_OPEN(SYS_openat, 2), HIDE(NR_OPENAT2),
@@ -112,12 +118,29 @@ static const struct filter_instruction no_setuid_files[] = {
     ALLOW,
 };
 
-// Without this flag, kernels before 5.16 slow every filtered process with speculation barriers.
-static bool install(const struct filter_instruction *instructions, size_t count) {
+// Without the speculation flag, kernels before 5.16 slow every filtered process with barriers.
+static int install(const struct filter_instruction *instructions, size_t count, unsigned flags) {
   struct filter_program program = {.length = (unsigned short)count, .instructions = instructions};
-  return syscall(SYS_seccomp, SECCOMP_SET_FILTER, SECCOMP_KEEP_SPECULATION, &program) == 0;
+  return (int)syscall(SYS_seccomp, SECCOMP_SET_FILTER, SECCOMP_KEEP_SPECULATION | flags, &program);
 }
 
 bool seccomp_is_confined(void) { return ioctl(-1, ARE_WE_CONFINED) < 0 && errno == CONFINED; }
-bool seccomp_confine(void) { return install(confinement, COUNT(confinement)); }
-bool seccomp_forbid_setuid_files(void) { return install(no_setuid_files, COUNT(no_setuid_files)); }
+
+static bool confine_without_notices(void) {
+  struct filter_instruction filter[COUNT(box_filter)];
+  for (size_t i = 0; i < COUNT(filter); i++) {
+    bool notifies = box_filter[i].code == BPF_RETURN && box_filter[i].operand == VERDICT_NOTIFY;
+    filter[i] = notifies ? (struct filter_instruction)ALLOW : box_filter[i];
+  }
+  return install(filter, COUNT(filter), 0) == 0;
+}
+
+bool seccomp_confine(int *notices) {
+  *notices = install(box_filter, COUNT(box_filter), SECCOMP_WITH_LISTENER | SECCOMP_WAIT_KILLABLY);
+  // Before Linux 5.19 any signal ends a program's wait for its answer.
+  if (*notices < 0 && errno == EINVAL) *notices = install(box_filter, COUNT(box_filter), SECCOMP_WITH_LISTENER);
+  // A process has one listener at most, and some container runtimes have taken it. Such a box has no way out.
+  return *notices >= 0 || (errno == EBUSY && confine_without_notices());
+}
+
+bool seccomp_forbid_setuid_files(void) { return install(no_setuid_files, COUNT(no_setuid_files), 0) == 0; }

@@ -3,8 +3,9 @@
 
 #include <stdbool.h>
 
-// Closes the parts of the kernel that namespaces do not divide, and the ways to make more namespaces.
-bool seccomp_confine(void);
+// Closes the parts of the kernel that namespaces do not divide, and the ways to make more namespaces. `notices` gets
+// the descriptor on which each connect() is reported, or -1 if that cannot be had.
+bool seccomp_confine(int *notices);
 // Whether this process is under that filter.
 bool seccomp_is_confined(void);
 

@@ -3,9 +3,11 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "../network/flows.h"
 #include "attachment.h"
 
-// How long an ended box waits for readers that only follow. Paced readers are waited for as long as they live.
+// How long an ended box waits for readers that only follow, and for its last bytes to leave by the network. Paced
+// readers are waited for as long as they live.
 #define FOLLOWER_PATIENCE_MS 2000
 
 static struct ledger *ledger;
@@ -18,6 +20,7 @@ void box_open(struct ledger *shared) {
 }
 
 enum phase box_phase(void) { return ledger->phase; }
+uint64_t box_generation(void) { return ledger->generation; }
 
 void box_send_state(struct connection *connection, uint32_t channel) {
   struct buffer *out = &connection->out;
@@ -106,5 +109,5 @@ bool box_done(void) {
   FOR_EACH(process, &processes, struct process, in_all) {
     if (attachments_any_paced(process) || (patient && !list_empty(&process->attachments))) return false;
   }
-  return true;
+  return !(patient && flows_sending());
 }

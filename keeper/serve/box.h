@@ -7,6 +7,7 @@
 
 void box_open(struct ledger *ledger);
 enum phase box_phase(void);
+uint64_t box_generation(void);
 void box_send_state(struct connection *connection, uint32_t channel);
 
 // Runs the main command, unless that has been done. Returns 0, or a refusal with errno set.

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "../network/supervision.h"
 #include "attachment.h"
 #include "requests.h"
 
@@ -25,7 +26,17 @@ static void touch(struct connection *connection) {
 
 void connection_close(struct connection *connection) {
   watch_close(&connection->watch);
+  supervision_forget(connection);
   touch(connection);
+}
+
+int connection_surrender(struct connection *connection) {
+  connection_send(connection, NULL);
+  int fd = connection->blocked ? -1 : connection->watch.fd;
+  watch_for(&connection->watch, 0);
+  if (fd >= 0) connection->watch.fd = -1;
+  connection_close(connection);
+  return fd;
 }
 
 static bool accepts_requests(const struct connection *connection) {

@@ -26,6 +26,8 @@ extern struct node connections;
 void connection_adopt(int fd);
 // Hangs up; the memory goes in `connections_settle`.
 void connection_close(struct connection *connection);
+// Sends what is buffered, and then gives up the descriptor. If the buffer could not be sent, it hangs up and returns -1.
+int connection_surrender(struct connection *connection);
 
 // Opens a frame in the connection's `out`; `frame_end` completes it, and `connections_settle` sends it.
 size_t reply_begin(struct connection *connection, uint32_t channel, enum reply type);

@@ -7,12 +7,13 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "../base/kernel.h"
 #include "../base/util.h"
 #include "workers.h"
 
 static int connect_to(const void *address, socklen_t size) {
   int fd = socket(((const struct sockaddr *)address)->sa_family, SOCK_STREAM, 0);
-  if (fd < 0 || connect(fd, address, size) == 0) return fd;
+  if (fd < 0 || connect_unwatched(fd, address, size) == 0) return fd;
   close_scoped(&fd);
   return -1;
 }

@@ -20,6 +20,11 @@ enum request {
   SIGNAL = 12,
   RESIZE = 13,
   CLOSE_OUTPUT = 14,
+  REVISE = 15,
+  SUPERVISE = 16,
+  APPLIED = 17,
+  DENY = 18,
+  CARRY = 19,
 };
 
 enum reply {
@@ -35,6 +40,9 @@ enum reply {
   END = 73,
   INPUT_ACK = 74,
   INPUT_CLOSED = 75,
+  REVISED = 76,
+  POLICY = 77,
+  ASK = 78,
 };
 
 enum right { RIGHT_OBSERVE = 1, RIGHT_USE = 2, RIGHT_SUPERVISE = 4, RIGHT_MANAGE = 8 };
@@ -48,13 +56,17 @@ enum refusal {
   REFUSE_LIMIT = 6,
   REFUSE_BAD_USER = 7,
   REFUSE_SYSTEM = 8,
+  REFUSE_STALE = 9,
+  REFUSE_UNSUPERVISED = 10,
+  REFUSE_NO_NETWORK = 11,
 };
 
 enum phase { PHASE_PREPARED = 0, PHASE_RUNNING = 1, PHASE_STOPPING = 2, PHASE_ENDED = 3 };
 enum reason { REASON_NONE = 0, REASON_EXITED = 1, REASON_STOPPED = 2, REASON_KILLED = 3 };
-enum program { PROGRAM_COMMAND = 0, PROGRAM_FILES = 1, PROGRAM_DIAL = 2 };
+enum program { PROGRAM_COMMAND = 0, PROGRAM_FILES = 1, PROGRAM_DIAL = 2, PROGRAM_SETUP = 3 };
 enum input_mode { STDIN_CLOSED = 0, STDIN_OPEN = 1, STDIN_IF_ATTACHED = 2 };
 enum pacing { FOLLOWING = 0, PACED = 1, PACED_IF_UNSTARTED = 2, SNAPSHOT = 3 };
+enum destination { TO_NAME = 0, TO_ADDRESS = 1, TO_HOST_PORT = 2 };
 enum { STDOUT = 0, STDERR = 1, STREAM_COUNT = 2 };
 
 // What a file worker is asked on its stdin, and answers on its stdout.

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 
+#include "../network/supervision.h"
 #include "attachment.h"
 #include "box.h"
 
@@ -59,11 +60,12 @@ static enum refusal on_spawn(struct connection *connection, struct frame *frame)
   struct attach_request request = attach_request_take(frame);
   __attribute__((cleanup(command_free))) struct command command = command_take(frame);
   if (frame->bad || !command.argv[0] || attachment_find(connection, frame->channel)) return REFUSE_MALFORMED;
+  if (command.program == PROGRAM_SETUP && !(connection->rights & RIGHT_MANAGE)) return REFUSE_FORBIDDEN;
 
   // An id that is already there means that the request was resent: it must not run twice.
   struct process *process = process_find(request.process_id);
   if (!process) {
-    bool early_files = box_phase() == PHASE_PREPARED && command.program == PROGRAM_FILES;
+    bool early_files = box_phase() == PHASE_PREPARED && command_serves_files(&command);
     if ((box_phase() != PHASE_RUNNING && !early_files) || main_process->exited) return REFUSE_NOT_RUNNING;
     if (attachments_full() || !(process = process_create(request.process_id))) return REFUSE_LIMIT;
     enum refusal refusal = process_start(process, &command);
@@ -140,6 +142,11 @@ static const struct {
     [SIGNAL] = {on_control, RIGHT_USE},
     [RESIZE] = {on_control, RIGHT_USE},
     [CLOSE_OUTPUT] = {on_control, RIGHT_USE},
+    [REVISE] = {on_revise, RIGHT_MANAGE},
+    [SUPERVISE] = {on_supervise, RIGHT_SUPERVISE},
+    [APPLIED] = {on_applied, RIGHT_SUPERVISE},
+    [DENY] = {on_deny, RIGHT_SUPERVISE},
+    [CARRY] = {on_carry, RIGHT_SUPERVISE},
 };
 
 static enum refusal dispatch(struct connection *connection, struct frame *frame) {

@@ -11,6 +11,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "../network/supervision.h"
 #include "box.h"
 #include "process.h"
 
@@ -88,7 +89,7 @@ static void save_if_lingering(void) {
 
 void serve(const struct service *service) {
   MUST(madvise(service->ledger, sizeof *service->ledger, MADV_DONTFORK), "keep the ledger from children");
-  confine_child = service->confine;
+  confinement = service->confinement;
   loop_open();
   box_open(service->ledger);
   listener = (struct watch){.fd = service->listener, .ready = on_client};
@@ -96,6 +97,7 @@ void serve(const struct service *service) {
   lifeline = (struct watch){.fd = service->lifeline, .ready = on_lifeline};
   watch_for(&children, EPOLLIN);
   watch_for(&lifeline, EPOLLIN);
+  supervision_open(service->notices, service->lifeline);
   if (service->client >= 0) connection_adopt(service->client);
 
   while (!box_done()) {
@@ -106,6 +108,7 @@ void serve(const struct service *service) {
     do {
       processes_settle();
       box_settle();
+      supervision_settle();
       connections_settle();
     } while (processes_touched());
   }

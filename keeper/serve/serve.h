@@ -6,10 +6,11 @@
 
 // Single bytes between the two halves.
 enum lifeline_message {
-  LIFELINE_GO = 'G',     // outer to inner: the ids are mapped and the folder is ready
-  LIFELINE_READY = 'R',  // inner to outer: the box is set up
-  LIFELINE_STOP = 'S',   // outer to inner: stop gracefully
-  LIFELINE_SAVE = 'E',   // inner to outer: the box has ended, but a reader keeps the keeper here
+  LIFELINE_GO = 'G',      // outer to inner: the ids are mapped and the folder is ready
+  LIFELINE_READY = 'R',   // inner to outer: the box is set up
+  LIFELINE_STOP = 'S',    // outer to inner: stop gracefully
+  LIFELINE_SAVE = 'E',    // inner to outer: the box has ended, but a reader keeps the keeper here
+  LIFELINE_SUMMON = 'N',  // inner to outer: the box needs a supervisor
 };
 
 struct service {
@@ -17,7 +18,8 @@ struct service {
   int listener;  // a listening socket, or -1
   int client;    // one connected client, or -1
   int lifeline;  // a socket to the outer half, or -1; the keeper leaves when it closes
-  confine_function *confine;
+  int notices;   // where seccomp reports each connect(), or -1
+  const struct confinement *confinement;
 };
 
 // Fresh zeroed memory that a forked child shares.

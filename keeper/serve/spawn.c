@@ -2,21 +2,18 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <termios.h>
 #include <unistd.h>
 
-#include "../base/kernel.h"
 #include "workers.h"
 
 enum { CANNOT_EXECUTE = 126, NOT_FOUND = 127 };
 
-confine_function *confine_child;
+const struct confinement *confinement;
 
 struct command command_take(struct frame *frame) {
   struct command command = {0};
@@ -33,7 +30,7 @@ struct command command_take(struct frame *frame) {
   command.argv = take_texts(frame);
   command.envp = take_texts(frame);
   // An id of -1 would mean "stay as you are" to the kernel.
-  if (command.program > PROGRAM_DIAL || command.input > STDIN_IF_ATTACHED || command.timeout_ms > INT64_MAX ||
+  if (command.program > PROGRAM_SETUP || command.input > STDIN_IF_ATTACHED || command.timeout_ms > INT64_MAX ||
       command.uid == (uid_t)-1 || command.gid == (gid_t)-1)
     frame->bad = true;
   return command;
@@ -46,7 +43,7 @@ void command_free(struct command *command) {
 
 static bool open_terminal(const struct command *command, struct child *child, int stdio[3]) {
   // A box could point the usual name, which is a link, anywhere.
-  const char *maker = confine_child ? "/dev/pts/ptmx" : "/dev/ptmx";
+  const char *maker = confinement ? "/dev/pts/ptmx" : "/dev/ptmx";
   int master = child->output[STDOUT] = open(maker, O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
   if (master < 0 || unlockpt(master) < 0 || ioctl(master, TIOCSWINSZ, &command->size) < 0) return false;
   // Asking the master avoids a path, which the box could have redirected.
@@ -87,15 +84,9 @@ __attribute__((noreturn)) static void give_up(int status, const char *what, cons
   _exit(status);
 }
 
-static void make_working_folder(const struct command *command) {
-  if (access(command->cwd, F_OK) == 0 || errno != ENOENT) return;
-  char name[PATH_MAX];
-  SCOPED_FD parent = make_parent(AT_FDCWD, command->cwd, NO_MAGIC_LINKS, name);
-  // Only a folder that was made here is given away. Another command may have been quicker.
-  if (parent >= 0 && mkdirat(parent, name, 0755) == 0) {
-    if (!confine_child || fchownat(parent, name, command->uid, command->gid, AT_SYMLINK_NOFOLLOW) == 0) return;
-  }
-  if (errno != EEXIST) give_up(CANNOT_EXECUTE, "cannot make the working folder", command->cwd);
+static bool make_working_folder(const struct command *command) {
+  if (!confinement) return make_folder_for(command->cwd, (uid_t)-1, (gid_t)-1);
+  return make_folder_for(command->cwd, command->uid, command->gid);
 }
 
 // Until the exec this is a copy of the keeper, so its descriptors go first: with one left open, a working
@@ -103,19 +94,20 @@ static void make_working_folder(const struct command *command) {
 __attribute__((noreturn)) static void run_child(const struct command *command, const int stdio[3]) {
   for (int i = 0; i < 3; i++)
     if (dup2(stdio[i], i) < 0) _exit(CANNOT_EXECUTE);
-  close_from(3);
+  close_from_but(3, confinement ? &confinement->fd : NULL, confinement ? 1 : 0);
 
   sigset_t none;
   sigemptyset(&none);
   if (setsid() < 0 || (command->terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0) ||
       signal(SIGPIPE, SIG_DFL) == SIG_ERR || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
     give_up(CANNOT_EXECUTE, "cannot start", "a session");
-  if (command->make_cwd) make_working_folder(command);
-  if (confine_child && !confine_child(command)) give_up(CANNOT_EXECUTE, "cannot confine", "the process");
+  if (command->make_cwd && !make_working_folder(command))
+    give_up(CANNOT_EXECUTE, "cannot make the working folder", command->cwd);
+  if (confinement && !confinement->apply(command)) give_up(CANNOT_EXECUTE, "cannot confine", "the process");
 
   if (chdir(command->cwd) < 0) give_up(CANNOT_EXECUTE, "cannot enter the working folder", command->cwd);
 
-  if (command->program == PROGRAM_FILES) serve_files();
+  if (command_serves_files(command)) serve_files();
   if (command->program == PROGRAM_DIAL) relay_port(command->argv[0]);
   environ = command->envp;  // so that the search uses the command's own PATH
   execvp(command->argv[0], command->argv);
@@ -127,7 +119,7 @@ enum refusal spawn(const struct command *command, struct child *child) {
   int stdio[3] = {-1, -1, -1};
   enum refusal refusal = 0;
   if (!(command->terminal ? open_terminal : open_pipes)(command, child, stdio)) refusal = REFUSE_SYSTEM;
-  else if (confine_child && !hand_over(command, child, stdio)) refusal = REFUSE_BAD_USER;
+  else if (confinement && !hand_over(command, child, stdio)) refusal = REFUSE_BAD_USER;
   // Not vfork: the box could stop the child before its exec, and the keeper would wait for ever.
   else if ((child->pid = fork()) < 0) refusal = REFUSE_SYSTEM;
   else if (child->pid == 0) run_child(command, stdio);

@@ -21,14 +21,22 @@ struct command {
   char **argv, **envp;
 };
 
+static inline bool command_serves_files(const struct command *command) {
+  return command->program == PROGRAM_FILES || command->program == PROGRAM_SETUP;
+}
+
 struct child {
   pid_t pid;
   int input, output[STREAM_COUNT];  // the keeper's non-blocking ends; -1 where there is none
 };
 
-// Runs in each child before it does anything for its client. Without one, children are whoever the keeper is.
-typedef bool confine_function(const struct command *command);
-extern confine_function *confine_child;
+struct confinement {
+  // Runs in each child before it does anything for its client.
+  bool (*apply)(const struct command *command);
+  int fd;  // the one descriptor that `apply` needs, and closes; or -1
+};
+// Without one, children are whoever the keeper is.
+extern const struct confinement *confinement;
 
 // Whether or not the frame turns out bad, the result is given to `command_free`.
 struct command command_take(struct frame *frame);

@@ -55,4 +55,11 @@ export class HoldfastError extends Error {
     this.code = code;
     if (details.result) this.result = details.result;
   }
+
+  /** The package is built as more than one bundle, and each has its own copy of this class. */
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    // biome-ignore lint/complexity/noThisInStatic: for a subclass, `this` is that subclass
+    if (this !== HoldfastError) return Function.prototype[Symbol.hasInstance].call(this, value);
+    return value instanceof Error && value.name === "HoldfastError";
+  }
 }

@@ -49,6 +49,22 @@ export interface PublishedPort {
   address?: string;
 }
 
+export interface NetworkInfo {
+  /** It rises with every change. */
+  revision: number;
+  policy: PolicyDocument | null;
+  /** With the hosts of presets. */
+  allow: string[];
+  allowInternet: boolean;
+  /** Their ids. */
+  providers: string[];
+  /** A provider's secret has no hosts of its own. */
+  secrets: Omit<Secret, "value">[];
+  inference: Omit<Inference, "key"> | null;
+  ports: Required<PublishedPort>[];
+  hostPorts: number[];
+}
+
 /** Stable names for why something was refused. Later releases may add to them. */
 export type DenialCode =
   /** No entry has that host and port. */

@@ -1,4 +1,5 @@
 import type { Readable, Writable } from "node:stream";
+import type { NetworkInfo, NetworkOptions } from "./network.ts";
 
 export interface Abortable {
   /** Ends the waiting, and nothing else: no process is killed for it. */
@@ -19,7 +20,7 @@ export interface Mount {
   mode?: "rw" | "ro";
 }
 
-export interface CreateOptions {
+export interface CreateOptions extends NetworkOptions {
   /** Letters, digits, `_`, `.` and `-`; at most 128. Default: `box-` and the id. */
   name?: string;
   /** Default, and so far the only one: "system". */
@@ -106,6 +107,8 @@ export interface BoxInfo {
   cwd: string;
   mounts: Required<Mount>[];
   labels: Record<string, string>;
+  /** Null if it has never been given a policy, a secret or a port. */
+  network: NetworkInfo | null;
   detach: boolean;
   autoRemove: boolean;
   /** Times are in ISO 8601. */

@@ -1,9 +1,12 @@
 // The seam under Runtime and Box: the lifecycle's calls, and a way to reach a keeper.
+
+import type { NetworkEvent } from "../api/network.ts";
 import type { BoxInfo } from "../api/types.ts";
 import type { Route } from "../keeper/process.ts";
+import type { NetworkChange } from "./network/options.ts";
 import type { BoxSpec, CreateRequest } from "./spec.ts";
 
-/** What never changes about a box. */
+/** What never changes about a box, and its spec as it was when this was read: its policy may have changed since. */
 export interface BoxRef {
   id: string;
   name: string;
@@ -44,6 +47,11 @@ export interface Backend {
   kill(box: BoxRef): Promise<void>;
   wait(box: BoxRef, signal: AbortSignal | undefined): Promise<BoxInfo>;
   remove(box: BoxRef, force: boolean): Promise<void>;
+
+  currentSpec(box: BoxRef): Promise<BoxSpec>;
+  /** It is in force when this resolves. */
+  changeNetwork(box: BoxRef, change: NetworkChange): Promise<void>;
+  events(box: BoxRef, follow: boolean, signal: AbortSignal | undefined): AsyncGenerator<NetworkEvent>;
 
   route(box: BoxRef, generation: number): Route;
   /** Works on a box in any state, and never runs its main command. */

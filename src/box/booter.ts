@@ -18,17 +18,23 @@ const LONGEST_PAUSE_MS = 100;
 
 type Settled = Exclude<Sighting, { kind: "unknown" }>;
 
+export interface BootListener {
+  onBoot(box: BoxRef, generation: number, detach: boolean): void;
+  onWarning(message: string): void;
+  onSummons(box: BoxRef): void;
+}
+
 export class Booter {
   readonly #registry: Registry;
   readonly #driver: Driver;
   readonly #helpers: Helpers;
-  readonly #onBoot: (box: BoxRef, generation: number, detach: boolean) => void;
+  readonly #listener: BootListener;
 
-  constructor(registry: Registry, driver: Driver, onBoot: (box: BoxRef, generation: number, detach: boolean) => void) {
+  constructor(registry: Registry, driver: Driver, listener: BootListener) {
     this.#registry = registry;
     this.#driver = driver;
     this.#helpers = new Helpers(driver);
-    this.#onBoot = onBoot;
+    this.#listener = listener;
   }
 
   /** Resolves to the generation that is up, or that someone else's boot ran in the meantime. */
@@ -42,16 +48,16 @@ export class Booter {
       const recorded = intent.wanted === "up" && intent.generation === generation && intent.detach === detach;
       if (!recorded && !(await this.#registry.intend(stored, { wanted: "up", generation, detach }))) return null;
       await this.#clearAway(box, seen);
-      return (await this.#boot(box, generation, detach)) ? generation : null;
+      return (await this.#boot(stored.record, generation, detach)) ? generation : null;
     });
   }
 
   /** Resolves to the generation if the box is up, and otherwise to a helper. */
   reachFiles(box: BoxRef): Promise<number | FilesLease> {
-    return this.#persist<number | FilesLease>(box, async (_, seen) => {
+    return this.#persist<number | FilesLease>(box, async ({ record }, seen) => {
       if (seen.kind === "live") return seen.generation;
       await this.#clearAway(box, seen);
-      const lease = await this.#helpers.lease(box).catch(async (error) => {
+      const lease = await this.#helpers.lease(record).catch(async (error) => {
         await this.#undoIfRemoved(box);
         await this.#registry.load(box); // a removal is the better explanation
         throw error;
@@ -95,12 +101,15 @@ export class Booter {
   }
 
   async #boot(box: BoxRef, generation: number, detach: boolean): Promise<boolean> {
+    const { id, name, spec } = box;
+    const { onBoot, onWarning, onSummons } = this.#listener;
     try {
-      if (!(await this.#driver.boot({ id: box.id, spec: box.spec, generation, detach }))) return false;
+      const request = { id, name, spec, generation, detach, onWarning, onSummons: () => onSummons(box) };
+      if (!(await this.#driver.boot(request))) return false;
     } catch (error) {
       throw await this.#recordFailure(box, generation, error);
     }
-    this.#onBoot(box, generation, detach);
+    onBoot(box, generation, detach);
 
     // Whoever stopped or removed the box during the boot found nothing to act on.
     const intent = (await this.#registry.read(box))?.record.intent;

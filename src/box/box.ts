@@ -1,5 +1,7 @@
 import type { Duplex } from "node:stream";
 import { HoldfastError, type RunResult } from "../api/errors.ts";
+import type { NetworkEvent } from "../api/network.ts";
+import type { PolicyDocument } from "../api/policy.ts";
 import type {
   Abortable,
   BoxInfo,
@@ -27,12 +29,14 @@ import * as check from "./check.ts";
 import { execCommand, workerCommand } from "./commands.ts";
 import { unknownError } from "./describe.ts";
 import { nullIfLost } from "./lookout.ts";
-import { isJob } from "./spec.ts";
+import * as network from "./network/options.ts";
+import { type BoxSpec, isJob } from "./spec.ts";
 
 const DEFAULT_GRACE_MS = 10_000;
 const MAX_ACCOUNT_FILE_BYTES = 4 * 1024 * 1024;
 
 const ABORTABLE = { signal: check.signal };
+const FOLLOW_OPTIONS = { ...ABORTABLE, follow: check.flag };
 const STOP_OPTIONS = { ...ABORTABLE, graceMs: check.graceMs };
 const COMMAND_OPTIONS = {
   ...ABORTABLE,
@@ -162,7 +166,7 @@ export class Box implements AsyncDisposable {
    * or until `signal` aborts.
    */
   async logs(options: Abortable & { follow?: boolean } = {}): Promise<Output> {
-    const { follow, signal } = check.checkOptions(options, { ...ABORTABLE, follow: check.flag });
+    const { follow, signal } = check.checkOptions(options, FOLLOW_OPTIONS);
     const info = await this.info();
     if (info.status === "unknown") throw unknownError(this.name, info.problem);
     const pacing = follow ? Pacing.following : Pacing.snapshot;
@@ -196,12 +200,35 @@ export class Box implements AsyncDisposable {
   /** Connects to a TCP port on the box's own localhost. */
   async dial(port: number, options: Abortable = {}): Promise<Duplex> {
     const { signal } = check.checkOptions(options, ABORTABLE);
-    const command = workerCommand(this.#ref.spec, Program.dial, String(check.wholeNumber(1, 65535)(port, "The port")));
+    check.port(port, "The port");
+    const command = workerCommand(await this.#spec(), Program.dial, String(port));
     const info = await this.info();
     if (info.status !== "running") throw this.#notRunning("connect to", info);
     const { connectThrough } = await import("../keeper/dial.ts");
     const route = this.#backend().route(this.#ref, info.generation);
     return connectThrough(new KeeperProcess(route, { id: randomId(), pacing: Pacing.paced, command }), port, signal);
+  }
+
+  /**
+   * Replaces the box's policy, and what `allow`, `allowInternet` and presets allowed. It is in force when this resolves,
+   * and only the connections that it does not allow have been closed. A policy that is refused changes nothing.
+   */
+  async setPolicy(policy: string | PolicyDocument): Promise<void> {
+    await this.#backend().changeNetwork(this.#ref, { policy: network.policy(policy, "The policy") });
+  }
+
+  /** Lets any program reach these too: `HOST[:PORT]`, on 80 and 443 unless told. It is in force when this resolves. */
+  async allow(hosts: string | readonly string[]): Promise<void> {
+    await this.#backend().changeNetwork(this.#ref, { allow: network.hosts([hosts].flat(), "The hosts") });
+  }
+
+  /**
+   * The box's network decisions: those that are kept, and then new ones until it has stopped or `signal` aborts. With
+   * `follow: false`, only those that are kept.
+   */
+  events(options: Abortable & { follow?: boolean } = {}): AsyncGenerator<NetworkEvent> {
+    const { follow = true, signal } = check.checkOptions(options, FOLLOW_OPTIONS);
+    return this.#backend().events(this.#ref, follow, signal);
   }
 
   /** Stops the box if it would end with this process anyway. A detached box is left running. */
@@ -211,6 +238,10 @@ export class Box implements AsyncDisposable {
     } catch (error) {
       if (errorCode(error) !== "closed") throw error;
     }
+  }
+
+  #spec(): Promise<BoxSpec> {
+    return this.#backend().currentSpec(this.#ref);
   }
 
   #notice(info: BoxInfo): BoxInfo {
@@ -254,7 +285,7 @@ export class Box implements AsyncDisposable {
     signal?.throwIfAborted();
     const generation = this.#bound ?? (await abortable(this.#bindForExec(), signal));
     const user = request.user === undefined ? undefined : await abortable(this.#account(request.user), signal);
-    const command: Command = execCommand(this.#ref.spec, argv, { ...request, user });
+    const command: Command = execCommand(await this.#spec(), argv, { ...request, user });
     const process = this.#open(generation, { id: randomId(), pacing: Pacing.paced, command });
     try {
       if (await opened(process, signal)) return process;
@@ -291,8 +322,8 @@ export class Box implements AsyncDisposable {
   }
 
   async #leaseFiles(): Promise<SessionLease> {
+    const command = workerCommand(await this.#spec(), Program.files, "files");
     const { route, release } = await this.#backend().leaseFiles(this.#ref);
-    const command = workerCommand(this.#ref.spec, Program.files, "files");
     const session = new FileSession(new KeeperProcess(route, { id: randomId(), pacing: Pacing.paced, command }));
     return {
       session,

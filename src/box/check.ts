@@ -58,12 +58,18 @@ function duration(least: number, most: number): Check<number> {
   return (value, name) => wholeNumber(least, most)(typeof value === "number" ? Math.ceil(value) : value, name);
 }
 
+export const port: Check<number> = wholeNumber(1, 65535);
 export const timeoutMs: Check<number> = duration(1, YEAR_MS);
 export const graceMs: Check<number> = duration(0, 24 * 3600 * 1000);
 
 export function signal(value: unknown, name: string): AbortSignal {
   if (typeof (value as AbortSignal | null)?.throwIfAborted === "function") return value as AbortSignal;
   throw invalid(`${name} must be an AbortSignal.`);
+}
+
+export function callback(value: unknown, name: string): (message: string) => void {
+  if (typeof value === "function") return value as (message: string) => void;
+  throw invalid(`${name} must be a function.`);
 }
 
 export function words(value: unknown, name: string): string[] {

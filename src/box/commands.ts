@@ -1,5 +1,6 @@
 // What a keeper is told to run, given a box's spec.
 import { posix } from "node:path";
+import { HoldfastError } from "../api/errors.ts";
 import type { TerminalSize } from "../api/types.ts";
 import type { Account } from "../image/accounts.ts";
 import type { Command } from "../keeper/messages.ts";
@@ -19,13 +20,20 @@ export interface ExecRequest {
 
 export function execCommand(spec: BoxSpec, argv: readonly string[], request: ExecRequest): Command {
   const { user = spec.user, tty = null } = request;
+  if (spec.restrictions?.fixedUser && (user.uid !== spec.user.uid || user.gid !== spec.user.gid)) {
+    throw new HoldfastError(
+      "permission_denied",
+      "The box's policy names the user that all of it runs as. Leave the user out.",
+    );
+  }
   const env = {
-    PATH: spec.image.path.join(":"),
+    PATH: (spec.restrictions?.searchPath ?? spec.image.path).join(":"),
     HOME: user.home,
     USER: user.name,
     LOGNAME: user.name,
     LANG: "C.UTF-8",
     ...(tty && { TERM: "xterm-256color" }),
+    ...spec.network?.env,
     ...spec.env,
     ...request.env,
   };

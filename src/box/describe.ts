@@ -4,6 +4,7 @@ import type { BoxInfo } from "../api/types.ts";
 import { Phase } from "../keeper/protocol.ts";
 import { quoted } from "../support/text.ts";
 import type { Sighting } from "./lookout.ts";
+import { describeNetwork } from "./network/spec.ts";
 import type { BoxRecord, Intent } from "./store.ts";
 
 type Condition = Pick<BoxInfo, "status"> &
@@ -57,6 +58,7 @@ export function describe({ id, name, createdAt, spec, intent }: Omit<BoxRecord, 
     cwd: spec.cwd,
     mounts: spec.mounts.map((mount) => ({ ...mount })),
     labels: { ...spec.labels },
+    network: spec.network && describeNetwork(spec.network),
     detach: intent.detach,
     autoRemove: spec.autoRemove,
     createdAt,

@@ -1,4 +1,5 @@
 // The seam between the lifecycle and a way of isolating boxes. Only drivers know paths and process ids.
+import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import type { ExitStatus, StopReason, StreamName } from "../api/types.ts";
 import type { Tail } from "../keeper/process.ts";
@@ -18,10 +19,15 @@ export type Observation = { generation: number } & ({ ending: Ending } | { endin
 
 export interface BootRequest {
   id: string;
+  name: string;
   spec: BoxSpec;
   generation: number;
   /** Otherwise the box ends with this process. */
   detach: boolean;
+  /** For whatever of a best-effort policy could not be had. */
+  onWarning(message: string): void;
+  /** A box that is not detached needs this process to supervise it. It may ask more than once. */
+  onSummons(): void;
 }
 
 export interface Capabilities {
@@ -49,11 +55,13 @@ export interface Driver {
   /** Null if something else has the box for now. */
   bootHelper(id: string, spec: BoxSpec): Promise<Helper | null>;
   /** A byte stream to the box's keeper, or null if it has none. */
-  dial(id: string): Promise<Duplex | null>;
+  dial(id: string): Promise<Socket | null>;
   /** Null if the box has never booted. Throws if it cannot be observed. */
   observe(id: string): Promise<Observation | null>;
   /** The main command's last output, once that generation has ended. */
   lastOutput(id: string, generation: number): Promise<Record<StreamName, Tail> | undefined>;
+  /** Where the box's network events are kept. It goes with the box. */
+  journalFile(id: string): string;
   /** Resolves when nothing is left running of that generation. It does not keep Node alive. */
   watch(id: string, generation: number): Promise<void>;
   kill(id: string, generation: number): Promise<void>;

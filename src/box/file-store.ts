@@ -25,7 +25,7 @@ import { RecentMap } from "../support/recent-map.ts";
 import { quoted, randomId } from "../support/text.ts";
 import type { BoxRecord, BoxStore, Page, Stored } from "./store.ts";
 
-const RECORD_VERSION = 1;
+const RECORD_VERSION = 2;
 const PAGE_RECORDS = 1000;
 const MAX_READ_TRIES = 100;
 const MAX_KNOWN_RECORDS = 256;
@@ -69,7 +69,8 @@ function parse(text: string, folder: string): BoxRecord {
   }
   // The id becomes part of a path.
   if (!/^[0-9a-f]{12}$/.test(record.id) || !record.spec?.user || !record.intent?.wanted) throw damaged(folder);
-  return record;
+  // Version 1 had no policies.
+  return version === 1 ? { ...record, spec: { ...record.spec, network: null, restrictions: null } } : record;
 }
 
 function removeFolder(folder: string): void {

@@ -1,6 +1,6 @@
 // Helper boots, which serve the files of boxes that are not up. Calls that overlap share one.
 import { KeeperConnection } from "../keeper/connection.ts";
-import { killedStatus } from "../keeper/messages.ts";
+import { routeOver } from "../keeper/process.ts";
 import { ignore, stayingAlive } from "../support/async.ts";
 import type { BoxRef, FilesLease } from "./backend.ts";
 import type { Driver } from "./driver.ts";
@@ -40,15 +40,9 @@ export class Helpers {
       return null;
     }
     const { connection, gone } = helper;
+    const route = routeOver(connection);
     return {
-      route: {
-        holdMs: 0,
-        connect: async () => {
-          if (this.#closedWith) throw this.#closedWith;
-          return connection.isOpen ? connection : null;
-        },
-        remains: async () => ({ exit: killedStatus() }),
-      },
+      route: { ...route, connect: () => (this.#closedWith ? Promise.reject(this.#closedWith) : route.connect()) },
       async release() {
         if (!leave()) return;
         connection.close();

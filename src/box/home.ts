@@ -5,7 +5,7 @@ import { HoldfastError } from "../api/errors.ts";
 import { errorMessage, explained, unless } from "../support/failures.ts";
 import { quoted } from "../support/text.ts";
 
-const OWN_FOLDERS = ["bin", "boxes", "layers", "records"];
+const OWN_FOLDERS = ["bin", "boxes", "keys", "layers", "providers", "records", "supervisor"];
 
 export function defaultHome(): string {
   const { HOLDFAST_HOME, XDG_DATA_HOME } = process.env;

@@ -1,11 +1,12 @@
 // The life of a box, written once over a store and a driver: record the intent, then act.
 import { HoldfastError } from "../api/errors.ts";
+import type { NetworkEvent } from "../api/network.ts";
 import type { BoxInfo } from "../api/types.ts";
 import { killedStatus } from "../keeper/messages.ts";
 import type { Remains, Route } from "../keeper/process.ts";
 import { MAIN_PROCESS_ID, Phase } from "../keeper/protocol.ts";
 import { abortable, ignore, mapLimited, sleep, stayingAlive, within } from "../support/async.ts";
-import { errorCode } from "../support/failures.ts";
+import { errorCode, errorMessage } from "../support/failures.ts";
 import { quoted, randomId } from "../support/text.ts";
 import type { Backend, BootOptions, BoxRef, FilesLease, Found } from "./backend.ts";
 import { Booter } from "./booter.ts";
@@ -13,10 +14,13 @@ import { mainCommand } from "./commands.ts";
 import { describe, unknownError } from "./describe.ts";
 import type { Driver } from "./driver.ts";
 import { endOf, Lookout, nullIfLost, type Sighting, unrecordedEnd } from "./lookout.ts";
+import { Networks } from "./network/networks.ts";
+import type { NetworkChange } from "./network/options.ts";
+import type { Site } from "./network/ward.ts";
 import { BOXES_AT_ONCE, defaultName, Registry } from "./registry.ts";
 import { resolveSpec } from "./resolve.ts";
-import type { CreateRequest } from "./spec.ts";
-import type { BoxRecord, BoxStore, Intent } from "./store.ts";
+import type { BoxSpec, CreateRequest } from "./spec.ts";
+import type { BoxRecord, Intent } from "./store.ts";
 
 // Past its grace period a keeper kills the box itself. This is for one that cannot.
 const STOP_OVERRUN_MS = 5000;
@@ -34,20 +38,27 @@ export class Lifecycle implements Backend {
   readonly #lookout: Lookout;
   readonly #registry: Registry;
   readonly #booter: Booter;
+  readonly #networks: Networks;
   /** The boxes that end with this process. Generation 0 is a throwaway box that has not booted. */
   readonly #owned = new Map<string, { box: BoxRef; generation: number }>();
   readonly #underWay = new Set<Promise<unknown>>();
   #closed = false;
 
-  constructor(scope: string, store: BoxStore, driver: Driver) {
+  constructor(site: Site, onWarning: (message: string) => void) {
+    const { scope, store, driver } = site;
     this.#driver = driver;
     this.#lookout = new Lookout(driver);
     this.#registry = new Registry(scope, store, driver, this.#lookout);
-    this.#booter = new Booter(this.#registry, driver, (...boot) => this.#onBoot(...boot));
+    this.#networks = new Networks(site, this.#registry, onWarning);
+    this.#booter = new Booter(this.#registry, driver, {
+      onBoot: (...boot) => this.#onBoot(...boot),
+      onWarning,
+      onSummons: (box) => this.#networks.supervise(box),
+    });
   }
 
   async create(request: CreateRequest): Promise<BoxRef> {
-    const spec = resolveSpec(request);
+    const spec = await this.#track(this.#networks.resolve(resolveSpec(request), request));
     this.#driver.admit(spec);
     const id = randomId();
     const record: BoxRecord = {
@@ -63,6 +74,7 @@ export class Lifecycle implements Backend {
       if (spec.autoRemove && !spec.detach) this.#owned.set(id, { box: record, generation: 0 });
     };
     await this.#track(add());
+    this.#networks.warnOf(record);
     return record;
   }
 
@@ -106,7 +118,17 @@ export class Lifecycle implements Backend {
 
   async #tellToStart(box: BoxRef, generation: number): Promise<boolean> {
     const connection = await this.#lookout.connect(box.id, generation);
-    return !!(await connection?.start(mainCommand(box.spec)).catch(nullIfLost))?.startedAt;
+    if (!connection) return false;
+    const spec = await this.currentSpec(box);
+    if (connection.state?.phase === Phase.prepared) {
+      await this.#networks.enact({ ...box, spec }, connection).catch(async (error) => {
+        await this.#driver.kill(box.id, generation);
+        throw new HoldfastError("boot_failed", `Box ${quoted(box.name)} did not start. ${errorMessage(error)}`, {
+          cause: error,
+        });
+      });
+    }
+    return !!(await connection.start(mainCommand(spec)).catch(nullIfLost))?.startedAt;
   }
 
   async #runMain(box: BoxRef, generation: number): Promise<number> {
@@ -224,6 +246,22 @@ export class Lifecycle implements Backend {
     this.#owned.delete(box.id);
   }
 
+  async currentSpec(box: BoxRef): Promise<BoxSpec> {
+    return ((await this.#registry.read(box))?.record ?? box).spec;
+  }
+
+  changeNetwork(box: BoxRef, change: NetworkChange): Promise<void> {
+    return this.#track(this.#networks.change(box, change));
+  }
+
+  events(box: BoxRef, follow: boolean, signal: AbortSignal | undefined): AsyncGenerator<NetworkEvent> {
+    const isOver = async () => {
+      const record = follow && !this.#closed && (await this.#recordOf(box));
+      return !record || describe(record, await this.#registry.look(record)).status === "stopped";
+    };
+    return this.#networks.events(box, isOver, signal);
+  }
+
   route({ id }: BoxRef, generation: number): Route {
     const remains = async (processId: string): Promise<Remains> => {
       const observed = processId === MAIN_PROCESS_ID ? await this.#driver.observe(id) : null;
@@ -277,6 +315,7 @@ export class Lifecycle implements Backend {
     await mapLimited([...this.#owned.values()], 8 * BOXES_AT_ONCE, ({ box }) =>
       this.release(box).catch((error) => failures.push(error)),
     );
+    await this.#networks.close();
     this.#closed = true;
     this.#lookout.close(reason);
     if (failures.length > 0) throw failures[0];

@@ -1,5 +1,6 @@
 // The boxes of one scope: their records, what is seen of them, and their removal.
 import { HoldfastError } from "../api/errors.ts";
+import type { NetworkEvent } from "../api/network.ts";
 import type { BoxInfo } from "../api/types.ts";
 import { ignore, mapLimited, SharedCalls, within } from "../support/async.ts";
 import { errorCode, errorMessage, invalid } from "../support/failures.ts";
@@ -9,11 +10,14 @@ import type { BoxRef, Found } from "./backend.ts";
 import { describe, removedError } from "./describe.ts";
 import type { Driver } from "./driver.ts";
 import { type Lookout, MAX_ENDS_KEPT, NEVER_BOOTED, type Sighting } from "./lookout.ts";
+import { readJournal } from "./network/journal.ts";
 import { isBoxName } from "./spec.ts";
 import type { BoxRecord, BoxStore, Intent, Stored } from "./store.ts";
 
 // An ended keeper goes within milliseconds, unless a reader that has stalled keeps it.
 const LEAVING_PATIENCE_MS = 500;
+// Each may be some megabytes, and is asked for at once or not at all.
+const MAX_JOURNALS_KEPT = 8;
 export const BOXES_AT_ONCE = 32;
 
 export function defaultName(id: string): string {
@@ -27,6 +31,7 @@ export class Registry {
   readonly #lookout: Lookout;
   readonly #erasing = new SharedCalls<void>();
   readonly #farewells = new RecentMap<string, BoxInfo>(MAX_ENDS_KEPT);
+  readonly #lastEvents = new RecentMap<string, NetworkEvent[]>(MAX_JOURNALS_KEPT);
 
   constructor(scope: string, store: BoxStore, driver: Driver, lookout: Lookout) {
     this.scope = scope;
@@ -142,6 +147,8 @@ export class Registry {
       if (!stored) return true;
       if (stored.record.intent.generation > seen.generation && !stored.record.intent.bootFailure) return false;
       this.#farewells.set(box.id, describe(stored.record, seen));
+      const events = readJournal(this.#driver.journalFile(box.id));
+      if (events.length > 0) this.#lastEvents.set(box.id, events);
       if (await this.erase(stored)) return true;
     }
   }
@@ -153,6 +160,11 @@ export class Registry {
     const info = this.#farewells.get(box.id) ?? (heard && describe({ ...box, intent }, heard));
     if (!info) throw removedError(box.name);
     return info;
+  }
+
+  /** Those of a box that this client has swept. */
+  lastEvents(id: string): NetworkEvent[] | undefined {
+    return this.#lastEvents.get(id);
   }
 
   /** False if someone else changed the record first. */

@@ -40,6 +40,8 @@ export function resolveSpec(request: CreateRequest): BoxSpec {
     timeoutMs: request.timeoutMs ?? null,
     detach: request.detach ?? false,
     autoRemove: request.autoRemove ?? false,
+    network: null,
+    restrictions: null,
   };
   if (Buffer.byteLength(JSON.stringify(spec)) > MAX_SPEC_BYTES) {
     throw new HoldfastError(

@@ -10,11 +10,15 @@ import { FileStore } from "./file-store.ts";
 import { defaultHome, openHome } from "./home.ts";
 import { closedError, Lifecycle } from "./lifecycle.ts";
 import { CREATE_OPTIONS, type CreateRequest } from "./spec.ts";
-
-const LOCAL_SCOPE = "local";
+import { LOCAL_SCOPE } from "./store.ts";
 
 const { cmd: _cmd, stdin: _stdin, detach: _detach, autoRemove: _autoRemove, ...FOR_ONE_COMMAND } = CREATE_OPTIONS;
 const RUN_OPTIONS = { ...FOR_ONE_COMMAND, ...check.COLLECT_OPTIONS };
+const OPEN_OPTIONS = { home: check.text, onWarning: check.callback };
+
+function emitWarning(message: string): void {
+  process.emitWarning(message, "HoldfastWarning");
+}
 
 /** Makes and finds boxes. Any number of runtimes, in any number of processes, may share one home. */
 export class Runtime implements AsyncDisposable {
@@ -27,10 +31,10 @@ export class Runtime implements AsyncDisposable {
 
   /**
    * Boxes on this machine, with no daemon. `home` holds their state: by default HOLDFAST_HOME, or `holdfast` in the
-   * XDG data folder.
+   * XDG data folder. `onWarning` hears of what a policy does not do as it seems to; by default Node prints that.
    */
-  static async open(options: { home?: string } = {}): Promise<Runtime> {
-    const wanted = check.checkOptions(options, { home: check.text }).home;
+  static async open(options: { home?: string; onWarning?: (message: string) => void } = {}): Promise<Runtime> {
+    const { home: wanted, onWarning = emitWarning } = check.checkOptions(options, OPEN_OPTIONS);
     if (process.platform !== "linux" || !["x64", "arm64"].includes(process.arch)) {
       throw new HoldfastError(
         "unsupported",
@@ -39,7 +43,8 @@ export class Runtime implements AsyncDisposable {
       );
     }
     const home = openHome(wanted ?? defaultHome());
-    return new Runtime(new Lifecycle(LOCAL_SCOPE, new FileStore(`${home}/records`), new NamespaceDriver(home)));
+    const [store, driver] = [new FileStore(`${home}/records`), new NamespaceDriver(home)];
+    return new Runtime(new Lifecycle({ home, scope: LOCAL_SCOPE, store, driver }, onWarning));
   }
 
   /** Records a box. Nothing runs until `start` or `exec`. */

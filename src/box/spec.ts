@@ -7,6 +7,8 @@ import type { SystemImage } from "../image/system/system.ts";
 import { invalid } from "../support/failures.ts";
 import { quoted } from "../support/text.ts";
 import * as check from "./check.ts";
+import { NETWORK_OPTIONS } from "./network/options.ts";
+import type { NetworkSpec, Restrictions } from "./network/spec.ts";
 
 const MAX_MOUNTS = 256;
 const MAX_LABELS = 256;
@@ -30,6 +32,9 @@ export interface BoxSpec {
   timeoutMs: number | null;
   detach: boolean;
   autoRemove: boolean;
+  /** Null for a box that reaches nothing, and never has. */
+  network: NetworkSpec | null;
+  restrictions: Restrictions | null;
 }
 
 export function isJob(spec: BoxSpec): boolean {
@@ -120,10 +125,8 @@ export const CREATE_OPTIONS = {
   timeoutMs: check.timeoutMs,
   detach: check.flag,
   autoRemove: check.flag,
-  policy: check.notYet,
-  secrets: check.notYet,
+  ...NETWORK_OPTIONS,
   limits: check.notYet,
-  ports: check.notYet,
 };
 
 export type CreateRequest = check.Checked<typeof CREATE_OPTIONS>;

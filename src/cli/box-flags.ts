@@ -4,6 +4,7 @@ import type { CreateOptions, ExecOptions } from "../api/types.ts";
 import { invalid } from "../support/failures.ts";
 import type { Values } from "./command.ts";
 import { readEnvFile } from "./env-file.ts";
+import { NETWORK_FLAGS, networkOptions } from "./network-flags.ts";
 import { parseDuration, parseMount, splitPair } from "./values.ts";
 
 export const COMMAND_FLAGS = {
@@ -23,6 +24,7 @@ export const BOX_FLAGS = {
   volume: { short: "v", value: "HOST:BOX[:ro]", repeats: true, help: "Mount a file or folder of the host" },
   label: { short: "l", value: "KEY=VALUE", repeats: true, help: "Label the box" },
   rm: { help: "Remove the box when it ends" },
+  ...NETWORK_FLAGS,
 } as const;
 
 function environment(flags: Values<typeof COMMAND_FLAGS>): Record<string, string> {
@@ -62,6 +64,7 @@ export function boxOptions(flags: Values<typeof BOX_FLAGS>, cmd: string[]): Crea
   const here = flags.here ? currentFolder() : undefined;
   return {
     ...commandOptions(flags),
+    ...networkOptions(flags),
     name: flags.name,
     cmd,
     cwd: here ? posix.resolve(here, flags.workdir ?? ".") : flags.workdir,

@@ -5,7 +5,7 @@ import type { Box } from "../box/box.ts";
 import { Runtime } from "../box/runtime.ts";
 import { mapLimited } from "../support/async.ts";
 import { quoted } from "../support/text.ts";
-import { OWN_FAILURE, printLine, reportFailure } from "./report.ts";
+import { OWN_FAILURE, printLine, reportFailure, warn } from "./report.ts";
 import { splitPair } from "./values.ts";
 
 const BOXES_AT_ONCE = 32;
@@ -15,7 +15,7 @@ export const LABEL_FILTER = {
 } as const;
 
 export async function withRuntime<T>(work: (runtime: Runtime) => Promise<T>): Promise<T> {
-  const runtime = await Runtime.open();
+  const runtime = await Runtime.open({ onWarning: warn });
   try {
     return await work(runtime);
   } finally {

@@ -85,6 +85,25 @@ export function defineCommand<const F extends Flags>(definition: Definition<F>):
   };
 }
 
+/** A command whose first word chooses among others. */
+export function defineGroup(summary: string, commands: Record<string, Command>): Command {
+  const rows = Object.entries(commands).map(([word, command]): [string, string] => [word, command.summary]);
+  const help = (name: string) => `${summary}.\n\nUsage: holdfast ${name} COMMAND [FLAGS] …\n\n${columns(rows)}`;
+  return {
+    summary,
+    help,
+    async run(name, [word = "", ...args]) {
+      const command = Object.hasOwn(commands, word) ? commands[word] : undefined;
+      if (command) return command.run(`${name} ${word}`, args);
+      if (word !== "--help" && word !== "-h") {
+        throw invalid(`Give one of ${Object.keys(commands).join(", ")}. See \`holdfast ${name} --help\`.`);
+      }
+      standard("stdout").write(help(name));
+      return 0;
+    },
+  };
+}
+
 function parse(command: string, args: string[], flags: Flags, wordsAfter: number): Invocation<Flags> {
   const values: Record<string, boolean | string | string[] | undefined> = {};
   const options: Record<string, { type: "string" | "boolean"; short?: string }> = {};

@@ -44,6 +44,10 @@ export function notice(text: string, newline = "\n"): void {
   standard("stderr").write(`[holdfast] ${text}${newline}`);
 }
 
+export function warn(text: string): void {
+  notice(`warning: ${printable(text)}`);
+}
+
 export function reportFailure(error: unknown): void {
   const unexpected = error instanceof Error && !(error instanceof HoldfastError) && !("syscall" in error);
   const text = unexpected ? `Unexpected error: ${error.stack}` : error instanceof Error ? error.message : String(error);

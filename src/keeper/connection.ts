@@ -2,7 +2,16 @@ import type { Duplex } from "node:stream";
 import { HoldfastError } from "../api/errors.ts";
 import type { ProcessInfo } from "../api/types.ts";
 import { deferred, ignore } from "../support/async.ts";
-import { type Command, type KeeperState, readProcesses, readRefusal, readState, writeCommand } from "./messages.ts";
+import {
+  type Command,
+  type KeeperState,
+  type Revision,
+  readProcesses,
+  readRefusal,
+  readState,
+  writeCommand,
+  writeRevision,
+} from "./messages.ts";
 import { INPUT_WINDOW_BYTES, Phase, PROTOCOL_VERSION, Reply, Request, Right } from "./protocol.ts";
 import { type Frame, FrameDecoder, protocolError, Reader, Writer } from "./wire.ts";
 
@@ -31,6 +40,7 @@ type Transport = Duplex & { ref?(): unknown; unref?(): unknown };
  */
 export class KeeperConnection {
   readonly #stream: Transport;
+  readonly #keepsAlive: boolean;
   readonly #channels = new Map<number, Channel>();
   readonly #ended = deferred<KeeperState | undefined>();
   readonly #closed = deferred<void>();
@@ -41,8 +51,13 @@ export class KeeperConnection {
   /** The last that the keeper has said. */
   state: KeeperState | undefined;
 
-  constructor(stream: Transport, rights: number = Right.observe | Right.use | Right.manage) {
+  constructor(
+    stream: Transport,
+    rights: number = Right.observe | Right.use | Right.manage,
+    { keepsAlive = true } = {},
+  ) {
     this.#stream = stream;
+    this.#keepsAlive = keepsAlive;
     const decoder = new FrameDecoder();
     stream.on("data", (chunk: Buffer) => {
       try {
@@ -93,7 +108,7 @@ export class KeeperConnection {
     if (this.#failure) throw this.#failure;
     do this.#lastChannel = (this.#lastChannel % 0xffffffff) + 1;
     while (this.#channels.has(this.#lastChannel));
-    if (this.#channels.size === 0) this.#stream.ref?.();
+    if (this.#channels.size === 0 && this.#keepsAlive) this.#stream.ref?.();
     this.#channels.set(this.#lastChannel, channel);
     return this.#lastChannel;
   }
@@ -141,6 +156,11 @@ export class KeeperConnection {
 
   async signal(processId: string, signal: number): Promise<void> {
     await this.request(Request.signal, new Writer().blob(processId).u32(signal));
+  }
+
+  /** Resolves once nothing goes by an earlier revision, to what the supervisor could not do of it, if anything. */
+  async revise(revision: Revision): Promise<string> {
+    return (await this.request(Request.revise, writeRevision(revision))).text();
   }
 
   close(reason?: Error): void {

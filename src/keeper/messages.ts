@@ -4,7 +4,7 @@ import type { ExitStatus, ProcessInfo, StopReason, TerminalSize } from "../api/t
 import { errnoError } from "../support/failures.ts";
 import { Phase, type Program, Reason, Refusal, type Stdin, type ValueOf } from "./protocol.ts";
 import { SIGKILL, signalName } from "./signals.ts";
-import { protocolError, type Reader, type Writer } from "./wire.ts";
+import { protocolError, type Reader, Writer } from "./wire.ts";
 
 export interface Command {
   program: ValueOf<typeof Program>;
@@ -34,6 +34,22 @@ export function writeCommand(writer: Writer, command: Command): Writer {
     .u8(command.makeCwd)
     .blobs(command.argv)
     .blobs(Object.entries(command.env).map(([name, value]) => `${name}=${value}`));
+}
+
+/** What a keeper has to know of a policy. */
+export interface Revision {
+  revision: number;
+  /** Whether the box needs a supervisor even while it makes no connection. */
+  standing: boolean;
+  hostPorts: readonly number[];
+  /** Paths whose links it is to follow. */
+  programs: readonly string[];
+}
+
+export function writeRevision({ revision, standing, hostPorts, programs }: Revision): Writer {
+  const writer = new Writer().u64(revision).u8(standing).u32(hostPorts.length);
+  for (const port of hostPorts) writer.u32(port);
+  return writer.blobs(programs);
 }
 
 export function exitStatus(code: number, signal: number, timedOut: boolean): ExitStatus {
@@ -104,6 +120,16 @@ const REFUSALS: Record<number, [ErrorCode, string]> = {
     "unsupported",
     "The box has no such user. One that an ordinary user starts has a single user id: choose it when you create " +
       "the box. One that root starts has ids 0 to 65535.",
+  ],
+  [Refusal.stale]: ["unavailable", "Another supervisor has taken the box over."],
+  [Refusal.unsupervised]: [
+    "unavailable",
+    "No supervisor has come to open the box's ports. See supervisor/log in HOLDFAST_HOME, and try again.",
+  ],
+  [Refusal.noNetwork]: [
+    "unsupported",
+    "The box cannot have a network here, as whatever Holdfast runs under intercepts system calls with seccomp " +
+      "itself. Run Holdfast outside that container.",
   ],
 };
 

@@ -6,7 +6,7 @@ import { errorCode, invalid } from "../support/failures.ts";
 import { randomInteger } from "../support/text.ts";
 import { type KeeperConnection, LinkLost } from "./connection.ts";
 import { InputStream } from "./input-stream.ts";
-import { type Command, readExit, readRefusal, writeCommand } from "./messages.ts";
+import { type Command, killedStatus, readExit, readRefusal, writeCommand } from "./messages.ts";
 import { OutputStream } from "./output-stream.ts";
 import { type Pacing, Reply, Request, type ValueOf } from "./protocol.ts";
 import { signalNumber } from "./signals.ts";
@@ -35,6 +35,15 @@ export interface Route {
   /** An open connection, or null if the keeper has gone. */
   connect(): Promise<KeeperConnection | null>;
   remains(processId: string): Promise<Remains>;
+}
+
+/** A route that ends with this connection. */
+export function routeOver(connection: KeeperConnection): Route {
+  return {
+    holdMs: 0,
+    connect: async () => (connection.isOpen ? connection : null),
+    remains: async () => ({ exit: killedStatus() }),
+  };
 }
 
 export interface ProcessRequest {

@@ -18,6 +18,11 @@ export const Request = {
   signal: 12,
   resize: 13,
   closeOutput: 14,
+  revise: 15,
+  supervise: 16,
+  applied: 17,
+  deny: 18,
+  carry: 19,
 } as const;
 
 export const Reply = {
@@ -33,6 +38,9 @@ export const Reply = {
   end: 73,
   inputAck: 74,
   inputClosed: 75,
+  revised: 76,
+  policy: 77,
+  ask: 78,
 } as const;
 
 export const Right = { observe: 1, use: 2, supervise: 4, manage: 8 } as const;
@@ -46,13 +54,17 @@ export const Refusal = {
   limit: 6,
   badUser: 7,
   system: 8,
+  stale: 9,
+  unsupervised: 10,
+  noNetwork: 11,
 } as const;
 
 export const Phase = { prepared: 0, running: 1, stopping: 2, ended: 3 } as const;
 export const Reason = { none: 0, exited: 1, stopped: 2, killed: 3 } as const;
-export const Program = { command: 0, files: 1, dial: 2 } as const;
+export const Program = { command: 0, files: 1, dial: 2, setup: 3 } as const;
 export const Stdin = { closed: 0, open: 1, ifAttached: 2 } as const;
 export const Pacing = { following: 0, paced: 1, pacedIfUnstarted: 2, snapshot: 3 } as const;
+export const Destination = { name: 0, address: 1, hostPort: 2 } as const;
 
 export const FileFrame = {
   stat: 1,

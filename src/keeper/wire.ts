@@ -2,7 +2,7 @@
 // length and bytes.
 import { HoldfastError } from "../api/errors.ts";
 
-const HEADER_BYTES = 9;
+export const HEADER_BYTES = 9;
 export const MAX_PAYLOAD_BYTES = 4 * 1024 * 1024;
 
 export function protocolError(what: string): HoldfastError {

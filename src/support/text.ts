@@ -16,6 +16,11 @@ export function shellWord(word: string): string {
   return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }
 
+/** As in a URL: an IPv6 address is in brackets. */
+export function hostAndPort(host: string, port: number): string {
+  return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
+}
+
 /**
  * Twelve hex digits. Ids only have to differ, never to be secret, and loading node:crypto would cost the CLI
  * a tenth of its start-up time.

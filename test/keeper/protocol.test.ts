@@ -29,6 +29,7 @@ test("the C and the TypeScript agree on every number", () => {
     program: protocol.Program,
     input_mode: protocol.Stdin,
     pacing: protocol.Pacing,
+    destination: protocol.Destination,
     file_frame: protocol.FileFrame,
     file_flag: protocol.FileFlag,
   };

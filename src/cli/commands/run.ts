@@ -4,6 +4,7 @@ import { invalid } from "../../support/failures.ts";
 import { BOX_FLAGS, boxOptions } from "../box-flags.ts";
 import { withRuntime } from "../boxes.ts";
 import { defineCommand } from "../command.ts";
+import { reportDenials } from "../denials.ts";
 import { DETACH_FLAG, parseDetachKeys } from "../foreground/detach-keys.ts";
 import { Foreground } from "../foreground/foreground.ts";
 import { requireTerminal } from "../foreground/terminal.ts";
@@ -51,7 +52,7 @@ export default defineCommand({
       });
       const wayBack = `holdfast attach ${box.name}`;
       const { status, detached } = await foreground.attend(main, { interactive: flags.interactive, keys, wayBack });
-      if (!detached) await untilEnded(box);
+      if (!detached) await untilEnded(box).then(() => reportDenials(box));
       return status;
     });
   },

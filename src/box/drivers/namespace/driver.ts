@@ -1,6 +1,6 @@
 // Boxes made of Linux namespaces. Each has a folder under the home, and a keeper that outlives this process.
 import { existsSync, mkdirSync, readdirSync, rmdirSync, unlinkSync } from "node:fs";
-import type { Duplex } from "node:stream";
+import type { Socket } from "node:net";
 import { type ErrorCode, HoldfastError } from "../../../api/errors.ts";
 import type { StreamName } from "../../../api/types.ts";
 import { SystemImages } from "../../../image/system/system.ts";
@@ -13,10 +13,13 @@ import type { BootRequest, Capabilities, Driver, Helper, Observation } from "../
 import type { BoxSpec } from "../../spec.ts";
 import { ensureKeeper } from "./binary.ts";
 import { idScheme, SHIFTED_BASE, SHIFTED_COUNT } from "./ids.ts";
+import { explainShortfall } from "./landlock.ts";
 import { type Launched, launch, runTool, StepFailed } from "./launch.ts";
 import { BOXES_FOLDER, encodePlan, type Plan } from "./plan.ts";
 import { connectIn } from "./socket.ts";
 import { readLastOutput, readObservation } from "./state-file.ts";
+
+const JOURNAL_FILE = "events";
 
 export class NamespaceDriver implements Driver {
   readonly #home: string;
@@ -53,10 +56,12 @@ export class NamespaceDriver implements Driver {
     this.#makeBoxesFolder();
   }
 
-  async boot({ id, spec, generation, detach }: BootRequest): Promise<boolean> {
-    const launched = await this.#launch({ id, spec, generation, owned: !detach });
+  async boot({ id, name, spec, generation, detach, onWarning, onSummons }: BootRequest): Promise<boolean> {
+    const launched = await this.#launch({ id, name, spec, generation, owned: !detach });
     if (!launched) return false;
     if (detach) launched.socket.destroy();
+    else launched.socket.on("data", onSummons);
+    for (const step of launched.skipped) onWarning(explainShortfall(step, spec.restrictions) ?? step.message);
     const entry = { ...launched, generation };
     this.#launched.set(id, entry);
     void launched.gone.then(() => {
@@ -67,7 +72,7 @@ export class NamespaceDriver implements Driver {
   }
 
   async bootHelper(id: string, spec: BoxSpec): Promise<Helper | null> {
-    const launched = await this.#launch({ id, spec, generation: null, owned: true });
+    const launched = await this.#launch({ id, name: "", spec, generation: null, owned: true });
     return launched && { stream: launched.socket, gone: launched.gone };
   }
 
@@ -87,7 +92,8 @@ export class NamespaceDriver implements Driver {
         return launch(keeper, home, plan);
       });
     } catch (error) {
-      throw await this.#advised("boot_failed", error);
+      const shortfall = error instanceof StepFailed && explainShortfall(error, request.spec.restrictions);
+      throw shortfall ? new HoldfastError("boot_failed", shortfall) : await this.#advised("boot_failed", error);
     }
   }
 
@@ -107,7 +113,7 @@ export class NamespaceDriver implements Driver {
     return new HoldfastError(code, message, { cause: error });
   }
 
-  dial(id: string): Promise<Duplex | null> {
+  dial(id: string): Promise<Socket | null> {
     return connectIn(this.#folderOf(id));
   }
 
@@ -117,6 +123,10 @@ export class NamespaceDriver implements Driver {
 
   async lastOutput(id: string, generation: number): Promise<Record<StreamName, Tail> | undefined> {
     return readLastOutput(this.#folderOf(id), generation);
+  }
+
+  journalFile(id: string): string {
+    return `${this.#folderOf(id)}/${JOURNAL_FILE}`;
   }
 
   async watch(id: string, generation: number): Promise<void> {
@@ -147,7 +157,7 @@ export class NamespaceDriver implements Driver {
   #removeIfEmptied(folder: string): boolean {
     try {
       const names = readdirSync(folder);
-      if (names.some((name) => name !== "state" && name !== "socket")) return false;
+      if (names.some((name) => name !== "state" && name !== "socket" && name !== JOURNAL_FILE)) return false;
       for (const name of names) unless(["ENOENT"], () => unlinkSync(`${folder}/${name}`));
       rmdirSync(folder);
       return true;

@@ -29,10 +29,12 @@ export interface Launched {
   gone: Promise<void>;
   /** Kills the outer half, and so the box, which then records nothing. */
   abandon(): void;
+  /** What it was allowed to do without. */
+  skipped: StepFailed[];
 }
 
 function failureIn(report: string): StepFailed {
-  const [, errno = "0", step = "start: the keeper was killed"] = /^failed (\d+) (.*)/.exec(report) ?? [];
+  const [, errno = "0", step = "start: the keeper was killed"] = /^(?:failed|skipped) (\d+) (.*)/.exec(report) ?? [];
   return new StepFailed(step, Number(errno));
 }
 
@@ -49,12 +51,13 @@ async function run(keeper: string, words: string[], stdio: StdioOptions): Promis
   throw new StepFailed(RUN_STEP, error.errno ?? 0);
 }
 
-function firstLine(socket: Socket): Promise<string> {
+/** The last of the lines is the outcome. */
+function readReport(socket: Socket): Promise<string> {
   return new Promise((resolve) => {
     let text = "";
     const read = (chunk: Buffer) => {
       text += chunk.toString();
-      if (!text.includes("\n")) return;
+      if (!/^(?!skipped ).+\n/m.test(text)) return;
       socket.off("data", read);
       resolve(text);
     };
@@ -86,16 +89,23 @@ export async function launch(keeper: string, home: string, plan: Buffer): Promis
   const child = await running;
   const exited = new Promise<void>((resolve) => child.once("exit", () => resolve()));
   const socket = child.stdio[LAUNCHER_FD] as Socket;
-  const line = await firstLine(socket);
+  const lines = (await readReport(socket)).split("\n");
+  const skipped = lines.filter((each) => each.startsWith("skipped ")).map(failureIn);
+  const line = lines[skipped.length] ?? "";
   if (line.startsWith("ready ")) {
     child.unref();
     // An owned box's outer half hangs up just before it exits.
     const hungUp = new Promise<void>((resolve) => socket.once("end", resolve));
-    return { socket: socket.unref(), gone: Promise.race([exited, hungUp]), abandon: () => child.kill("SIGKILL") };
+    return {
+      socket: socket.unref(),
+      gone: Promise.race([exited, hungUp]),
+      abandon: () => child.kill("SIGKILL"),
+      skipped,
+    };
   }
   socket.destroy();
   await exited; // until then it holds the box's lock
-  if (line === "busy\n" || line === "stale\n") return null;
+  if (line === "busy" || line === "stale") return null;
   throw failureIn(line);
 }
 

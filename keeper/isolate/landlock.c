@@ -1,0 +1,58 @@
+#include "landlock.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "../base/kernel.h"
+
+enum access {
+  EXECUTE = 1 << 0,
+  WRITE_FILE = 1 << 1,
+  READ_FILE = 1 << 2,
+  READ_FOLDER = 1 << 3,
+  ALL_OF_VERSION_1 = (1 << 13) - 1,
+  MOVE_BETWEEN_FOLDERS = 1 << 13,  // version 2
+  TRUNCATE = 1 << 14,              // version 3
+  READING = EXECUTE | READ_FILE | READ_FOLDER,
+  FOR_FILES = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE,
+};
+
+// The launcher turns the line into a warning.
+static void fall_short(const struct plan *plan, const char *step, size_t index) {
+  if (plan->flags & PLAN_LANDLOCK_REQUIRED) die("%s %zu", step, index);
+  dprintf(LAUNCHER_FD, "skipped %d %s %zu\n", errno, step, index);
+}
+
+static int open_path(const struct plan *plan, const struct planned_path *planned) {
+  if (planned->flags & PATH_MAKE) make_folder_for(planned->path, plan->uid, plan->gid);  // a failure shows in the open
+  return open_resolving(AT_FDCWD, planned->path, O_PATH, 0, NO_MAGIC_LINKS);
+}
+
+static bool grant(int ruleset, uint64_t handled, int fd, uint32_t flags) {
+  struct stat status;
+  if (fd < 0 || fstat(fd, &status) < 0) return false;
+  struct landlock_rule rule = {.allowed = flags & PATH_WRITE ? handled : flags & PATH_READ ? READING : 0, .fd = fd};
+  if (!S_ISDIR(status.st_mode)) rule.allowed &= FOR_FILES;
+  return ruleset < 0 || !rule.allowed || syscall(NR_LANDLOCK_ADD_RULE, ruleset, LANDLOCK_BENEATH_PATH, &rule, 0) == 0;
+}
+
+int landlock_prepare(const struct plan *plan) {
+  if (plan->path_count == 0) return -1;
+  long version = syscall(NR_LANDLOCK_CREATE_RULESET, NULL, 0, LANDLOCK_GET_VERSION);
+  uint64_t handled = ALL_OF_VERSION_1 | (version >= 2 ? MOVE_BETWEEN_FOLDERS : 0) | (version >= 3 ? TRUNCATE : 0);
+  int ruleset = version < 0 ? -1 : (int)syscall(NR_LANDLOCK_CREATE_RULESET, &handled, sizeof handled, 0);
+  if (ruleset < 0) fall_short(plan, "use Landlock", 0);
+
+  for (size_t i = 0; i < plan->path_count; i++) {
+    const struct planned_path *planned = &plan->paths[i];
+    SCOPED_FD fd = open_path(plan, planned);
+    if (!grant(ruleset, handled, fd, planned->flags) && !(planned->flags & PATH_OPTIONAL))
+      fall_short(plan, "open the policy's path", i);
+  }
+  return ruleset;
+}
+
+bool landlock_enforce(int ruleset) { return syscall(NR_LANDLOCK_RESTRICT_SELF, ruleset, 0) == 0; }

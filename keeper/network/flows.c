@@ -1,0 +1,204 @@
+#include "flows.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "../base/kernel.h"
+#include "../base/list.h"
+#include "../serve/loop.h"
+#include "hurry.h"
+#include "names.h"
+
+#define MAX_FLOWS 4096
+#define CHUNK_BYTES (128 * KIB)
+// Out of descriptors, the listener stays readable. Resting this long keeps that from spinning.
+#define ACCEPT_REST_MS 50
+
+struct end {
+  struct watch watch;
+  struct flow *flow;
+  bool drained;  // its end of stream has been passed on
+  bool full;     // it took less than it was given
+  bool hung_up;
+};
+
+struct flow {
+  struct node in_state;
+  struct end program, carrier;
+  struct place from, to;  // the program's socket, and where it was connected
+  uint64_t term;
+};
+
+static struct node arriving = EMPTY_LIST(arriving), open_flows = EMPTY_LIST(open_flows), closed = EMPTY_LIST(closed);
+static size_t flow_count;
+static struct watch listener = {.fd = -1};
+static uint16_t listener_port;
+static uint64_t accept_again_at_ms;
+
+static void enter(struct flow *flow, struct node *state) {
+  list_remove(&flow->in_state);
+  list_append(state, &flow->in_state);
+}
+
+static void close_flow(struct flow *flow) {
+  watch_close(&flow->program.watch);
+  watch_close(&flow->carrier.watch);
+  enter(flow, &closed);
+}
+
+// A program must not take a stream that was cut short for a whole one.
+static void reset(struct flow *flow) {
+  if (flow->program.watch.fd >= 0)
+    setsockopt(flow->program.watch.fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+  close_flow(flow);
+}
+
+// Bytes are only peeked at until the other side has taken them, so a flow needs no buffer of its own.
+static bool move(struct end *from, struct end *to, bool may_end) {
+  static uint8_t bytes[CHUNK_BYTES];
+  if (from->drained || to->full) return true;
+  ssize_t count = recv(from->watch.fd, bytes, sizeof bytes, MSG_PEEK);
+  if (count < 0) return errno == EAGAIN;
+  if (count == 0) return from->drained = may_end && shutdown(to->watch.fd, SHUT_WR) == 0;
+  ssize_t sent = send(to->watch.fd, bytes, (size_t)count, 0);
+  to->full = sent < count;
+  if (sent < 0) return errno == EAGAIN;
+  return recv(from->watch.fd, bytes, (size_t)sent, MSG_TRUNC) == sent;
+}
+
+// An end that is neither read nor written is still watched for a failure, until its hang-up would wake the loop for ever.
+static void rewatch(struct end *end, const struct end *other) {
+  watch_for(&end->watch, (end->drained || other->full ? 0U : EPOLLIN) | (end->full ? EPOLLOUT : 0U) |
+                             (end->hung_up ? 0U : EPOLLERR));
+}
+
+static void on_ready(struct watch *watch, uint32_t events) {
+  struct end *end = OWNER(watch, struct end, watch);
+  struct flow *flow = end->flow;
+  struct end *other = end == &flow->program ? &flow->carrier : &flow->program;
+  end->hung_up |= (events & EPOLLHUP) != 0;
+  // A hang-up is in order only after both sides have ended their streams.
+  bool broken = events & EPOLLERR || (end->hung_up && !other->drained);
+  bool sound = flow->program.watch.fd >= 0 && (!(events & EPOLLIN) || move(end, other, !broken));
+  if (sound && events & EPOLLOUT) {
+    end->full = false;
+    sound = move(other, end, true);
+  }
+  if (broken || !sound) {
+    reset(flow);
+  } else if (end->drained && other->drained) {
+    close_flow(flow);
+  } else {
+    rewatch(end, other);
+    rewatch(other, end);
+  }
+}
+
+static struct flow *flow_awaiting(int fd) {
+  struct place from, to;
+  if (!place_of_peer(fd, &from) || !place_of_socket(fd, &to)) return NULL;
+  FOR_EACH(flow, &arriving, struct flow, in_state) {
+    if (places_equal(&flow->from, &from) && places_equal(&flow->to, &to)) return flow;
+  }
+  return NULL;
+}
+
+// Anything in the box can connect here, but only a socket that the keeper connected itself is expected.
+static void on_arrival(struct watch *watch, uint32_t events) {
+  (void)events;
+  int fd = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+  if (fd < 0 && errno != EAGAIN) accept_again_at_ms = monotonic_ms() + ACCEPT_REST_MS;
+  struct flow *flow = fd < 0 ? NULL : flow_awaiting(fd);
+  if (!flow) {
+    close_scoped(&fd);
+    return;
+  }
+  flow->program.watch.fd = fd;
+  enter(flow, &open_flows);
+  rewatch(&flow->program, &flow->carrier);
+  rewatch(&flow->carrier, &flow->program);
+}
+
+static bool listen_on(sa_family_t family) {
+  union socket_address address;
+  socklen_t size = place_write(&(struct place){0}, family, &address);
+  struct place bound;
+  int fd = socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0 ||
+      bind(fd, &address.any, size) < 0 || listen(fd, MAX_FLOWS) < 0 || !place_of_socket(fd, &bound)) {
+    close_scoped(&fd);
+    return false;
+  }
+  listener = (struct watch){.fd = fd, .ready = on_arrival};
+  listener_port = bound.port;
+  return true;
+}
+
+// Where it can be had, the program sees the address that it asked for as its peer's.
+static struct place landing_for(const struct place *wanted) {
+  if (!IN6_IS_ADDR_V4MAPPED(&wanted->address)) return (struct place){in6addr_loopback, listener_port};
+  uint32_t v4 = address_to_v4(&wanted->address);
+  uint32_t fallback = address_is_localhost(&wanted->address) ? INADDR_LOOPBACK : BOX_ADDRESS;
+  return (struct place){address_from_v4(names_find(&wanted->address) ? v4 : fallback), listener_port};
+}
+
+// On the loopback a connection is made within the call, unless the box has seen to it that it never will be.
+static int connect_to_listener(int socket, sa_family_t family, struct flow *flow) {
+  union socket_address address;
+  socklen_t size = place_write(&flow->to, family, &address);
+  hurry_begin();
+  int error = connect_unwatched(socket, &address, size) == 0 || errno == EINTR ? 0 : errno;
+  hurry_end();
+  return place_of_socket(socket, &flow->from) ? error : errno;
+}
+
+int flow_open(int socket, sa_family_t family, const struct place *wanted, int carrier, uint64_t term) {
+  struct flow *flow = allocate(sizeof *flow);
+  flow->program = (struct end){.watch = {.fd = -1, .ready = on_ready}, .flow = flow};
+  flow->carrier = (struct end){.watch = {.fd = carrier, .ready = on_ready}, .flow = flow};
+  flow->term = term;
+  list_append(&arriving, &flow->in_state);
+
+  int error = ENOBUFS;
+  if (++flow_count <= MAX_FLOWS && (listener.fd >= 0 || listen_on(AF_INET6) || listen_on(AF_INET))) {
+    flow->to = landing_for(wanted);
+    error = connect_to_listener(socket, family, flow);
+  }
+  if (error && error != EINPROGRESS) close_flow(flow);
+  else watch_for(&flow->carrier.watch, EPOLLERR);
+  return error;
+}
+
+bool flow_holds(int socket) {
+  struct place peer;
+  return place_of_peer(socket, &peer) && peer.port == listener_port;
+}
+
+void flows_reset_all_but(uint64_t term) {
+  struct node *const states[] = {&arriving, &open_flows};
+  for (size_t i = 0; i < COUNT(states); i++) {
+    FOR_EACH(flow, states[i], struct flow, in_state) {
+      if (flow->term != term) reset(flow);
+    }
+  }
+}
+
+bool flows_sending(void) {
+  FOR_EACH(flow, &open_flows, struct flow, in_state) {
+    if (!flow->program.drained) return true;
+  }
+  return !list_empty(&arriving);
+}
+
+void flows_settle(void) {
+  if (deadline_passed(accept_again_at_ms)) accept_again_at_ms = 0;
+  watch_for(&listener, accept_again_at_ms ? 0 : EPOLLIN);
+  FOR_EACH(flow, &closed, struct flow, in_state) {
+    list_remove(&flow->in_state);
+    free(flow);
+    flow_count--;
+  }
+}

@@ -1,0 +1,16 @@
+// Allowed connections. Each joins a program's socket to a carrier: a stream of its own from the supervisor.
+#pragma once
+
+#include <stdint.h>
+
+#include "place.h"
+
+// Connects the program's socket to the keeper, and takes over `carrier`. Returns what connect() should: 0 or an errno.
+int flow_open(int socket, sa_family_t family, const struct place *wanted, int carrier, uint64_t term);
+// Whether the socket is the program's end of a flow.
+bool flow_holds(int socket);
+// Resets every flow that another term allowed. No term is 0.
+void flows_reset_all_but(uint64_t term);
+// Whether something that a program sent may not yet have been passed on.
+bool flows_sending(void);
+void flows_settle(void);

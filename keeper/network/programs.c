@@ -1,0 +1,116 @@
+#include "programs.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "../base/kernel.h"
+
+// Ancestors past this are left out. It bounds what the waiting connections of a box can hold.
+#define MAX_LINEAGE_BYTES (16 * KIB)
+#define MAX_PINS 4096
+
+static struct executable *pins;
+static size_t pin_count;
+
+// The kernel escapes a newline in a process's name, so no process can forge one of these lines.
+static pid_t status_field(pid_t pid, const char *line_start) {
+  char path[32], text[512];
+  snprintf(path, sizeof path, "/proc/%d/status", pid);
+  SCOPED_FD fd = open(path, O_RDONLY | O_CLOEXEC);
+  ssize_t size = fd < 0 ? 0 : read(fd, text, sizeof text - 1);
+  text[MAX(size, 0)] = '\0';
+  const char *line = strstr(text, line_start);
+  return line ? atoi(line + strlen(line_start)) : 0;
+}
+
+pid_t process_of(pid_t thread) { return status_field(thread, "\nTgid:"); }
+
+static bool path_of(int fd, char path[static PATH_MAX]) {
+  char link[32];
+  snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+  ssize_t length = fd < 0 ? -1 : readlink(link, path, PATH_MAX);
+  if (length <= 0 || length == PATH_MAX) return false;
+  path[length] = '\0';
+  return true;
+}
+
+static char *copy_of(const char *text) { return strcpy(allocate(strlen(text) + 1), text); }
+
+// The path and the stamp come from one descriptor, so that an exec in between cannot mix two files.
+static bool identify(pid_t pid, struct executable *executable) {
+  char path[PATH_MAX];
+  snprintf(path, sizeof path, "/proc/%d/exe", pid);
+  SCOPED_FD file = open(path, O_PATH | O_CLOEXEC);
+  struct stat status;
+  if (!path_of(file, path) || fstat(file, &status) < 0) return false;
+  executable->path = copy_of(path);
+  executable->stamp = (struct stamp){status.st_dev, status.st_ino, (uint64_t)status.st_size,
+                                     (uint64_t)status.st_ctim.tv_sec, (uint64_t)status.st_ctim.tv_nsec};
+  return true;
+}
+
+struct lineage lineage_of(pid_t thread) {
+  struct lineage lineage = {0};
+  size_t bytes = 0;
+  struct executable found;
+  // The keeper, which is process 1, is nobody's ancestor for this purpose.
+  for (pid_t pid = thread; pid > 1 && lineage.count < MAX_LINEAGE && bytes < MAX_LINEAGE_BYTES && identify(pid, &found);
+       pid = status_field(pid, "\nPPid:")) {
+    lineage.executables = reallocate(lineage.executables, (lineage.count + 1) * sizeof found);
+    lineage.executables[lineage.count++] = found;
+    bytes += strlen(found.path);
+  }
+  return lineage;
+}
+
+void lineage_free(struct lineage *lineage) {
+  for (size_t i = 0; i < lineage->count; i++) free(lineage->executables[i].path);
+  free(lineage->executables);
+}
+
+static const struct executable *pin_at(const char *path) {
+  for (size_t i = 0; i < pin_count; i++)
+    if (strcmp(pins[i].path, path) == 0) return &pins[i];
+  return NULL;
+}
+
+static bool has_changed(const struct executable *executable) {
+  const struct executable *pin = pin_at(executable->path);
+  return pin && memcmp(&pin->stamp, &executable->stamp, sizeof pin->stamp) != 0;
+}
+
+void lineage_put(struct buffer *out, const struct lineage *lineage) {
+  put_u32(out, (uint32_t)lineage->count);
+  for (size_t i = 0; i < lineage->count; i++) {
+    put_text(out, lineage->executables[i].path);
+    put_u8(out, has_changed(&lineage->executables[i]));
+  }
+}
+
+bool lineage_pin(const struct lineage *lineage, uint64_t chosen) {
+  for (size_t i = 0; i < lineage->count; i++) {
+    const struct executable *executable = &lineage->executables[i];
+    if (!(chosen >> i & 1)) continue;
+    if (has_changed(executable)) return false;
+    if (pin_at(executable->path)) continue;
+    if (pin_count == MAX_PINS) return false;
+    pins = reallocate(pins, (pin_count + 1) * sizeof *pins);
+    pins[pin_count++] = (struct executable){copy_of(executable->path), executable->stamp};
+  }
+  return true;
+}
+
+void put_links(struct buffer *out, char **paths) {
+  // What a box has made of its links must still fit in a frame.
+  for (; *paths && buffer_length(out) < MAX_PAYLOAD_BYTES / 2; paths++) {
+    char real[PATH_MAX];
+    SCOPED_FD file = open_resolving(AT_FDCWD, *paths, O_PATH, 0, NO_MAGIC_LINKS);
+    if (!path_of(file, real) || strcmp(real, *paths) == 0) continue;
+    put_text(out, *paths);
+    put_text(out, real);
+  }
+}

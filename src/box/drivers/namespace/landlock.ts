@@ -1,0 +1,33 @@
+// A policy's paths, as the keeper takes them, and what it means when it falls short of them.
+import type { Writer } from "../../../keeper/wire.ts";
+import { describeErrno } from "../../../support/failures.ts";
+import { quoted } from "../../../support/text.ts";
+import type { Restrictions } from "../../network/spec.ts";
+import type { StepFailed } from "./launch.ts";
+
+const Flag = { read: 1, write: 2, make: 4, optional: 8 };
+
+export function writePaths(writer: Writer, restrictions: Restrictions | null): Writer {
+  const paths = restrictions?.paths ?? [];
+  writer.u32(paths.length);
+  for (const { path, access, make, optional } of paths) {
+    writer.blob(path).u32((access ? Flag[access] : 0) | (make ? Flag.make : 0) | (optional ? Flag.optional : 0));
+  }
+  return writer;
+}
+
+/** Undefined for a step that is not about those paths. */
+export function explainShortfall({ step, errno }: StepFailed, restrictions: Restrictions | null): string | undefined {
+  const { name, text } = describeErrno(errno);
+  const strict = "The policy says hard_requirement";
+  if (step.startsWith("use Landlock")) {
+    const fix = "Use a kernel that has `landlock` in its `lsm=` list";
+    return restrictions?.required
+      ? `This kernel has no Landlock (${name}). ${strict}. ${fix}, or say best_effort.`
+      : `This kernel has no Landlock (${name}), so filesystem_policy is NOT enforced. ${fix}.`;
+  }
+  const path = restrictions?.paths[Number(/^open the policy's path (\d+)$/.exec(step)?.[1])]?.path;
+  if (path === undefined) return undefined;
+  const problem = `filesystem_policy lists ${quoted(path)}, which cannot be opened in the box: ${text}.`;
+  return `${problem} ${restrictions?.required ? `${strict}. Mount it, or leave it out.` : "It is left out."}`;
+}

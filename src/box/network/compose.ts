@@ -1,0 +1,83 @@
+// Works out what follows from a box's policy and secrets, whether they are new or have changed.
+import { HoldfastError } from "../../api/errors.ts";
+import { createAuthority } from "../../egress/tls/authority.ts";
+import { hostsCanMeet } from "../../policy/hosts.ts";
+import { type Entry, isInspected } from "../../policy/model.ts";
+import { invalid } from "../../support/failures.ts";
+import { quoted } from "../../support/text.ts";
+import type { BoxSpec } from "../spec.ts";
+import { entriesOf, placesOf, type Sources } from "./charter.ts";
+import { MAX_ALLOWED_HOSTS, MAX_PORTS } from "./options.ts";
+import { restrictionsOf, restrictionWarnings } from "./restrictions.ts";
+import { type Confidences, seal } from "./sealed.ts";
+import type { NetworkSpec } from "./spec.ts";
+import { trustVariables } from "./trust.ts";
+
+export interface Draft {
+  /** Its warnings are those of its sources. */
+  network: NetworkSpec;
+  sources: Sources;
+  confidences: Confidences;
+}
+
+function checkLimits({ allow, hostPorts }: NetworkSpec): void {
+  if (allow.length <= MAX_ALLOWED_HOSTS && hostPorts.length <= MAX_PORTS) return;
+  throw new HoldfastError(
+    "limit_exceeded",
+    `A box takes ${MAX_ALLOWED_HOSTS} allowed hosts and ${MAX_PORTS} host ports. Use wildcards, or set a new policy.`,
+  );
+}
+
+function checkBindings({ policy, providers }: Sources): void {
+  for (const { key, endpoints } of policy?.entries ?? []) {
+    for (const { credentialBinding: wanted } of endpoints) {
+      if (wanted === null || providers.some(({ id }) => id === wanted)) continue;
+      throw invalid(
+        `The credential_binding in ${quoted(key)} names the provider ${quoted(wanted)}, which the box does not have. ` +
+          "Create the box with that provider.",
+      );
+    }
+  }
+}
+
+function secretWarnings({ network, sources }: Draft, entries: readonly Entry[]): string[] {
+  const opened = entries.flatMap(({ endpoints }) =>
+    endpoints.filter((each) => !each.skipTls && each.protocol !== "tcp"),
+  );
+  return network.secrets.flatMap((secret) => {
+    const isUsable = placesOf(secret, sources).some(({ host, ports }) =>
+      opened.some(
+        (endpoint) =>
+          hostsCanMeet(endpoint.host, host) &&
+          (!ports || !endpoint.ports || ports.some((p) => endpoint.ports?.includes(p))),
+      ),
+    );
+    const wayOut = "Allow one of its hosts, with neither `tls: skip` nor `protocol: tcp`.";
+    return isUsable ? [] : [`The secret ${secret.names[0]} can be sent nowhere. ${wayOut}`];
+  });
+}
+
+/** A box with a policy file gets one at once, so that what runs in it need not restart when the file is refined. */
+function needsAuthority({ policy, secrets, inference }: NetworkSpec, entries: readonly Entry[]): boolean {
+  return !!policy || !!inference || secrets.length > 0 || entries.some(({ endpoints }) => endpoints.some(isInspected));
+}
+
+export function compose(home: string, spec: BoxSpec, draft: Draft): BoxSpec {
+  const { sources } = draft;
+  const [network, confidences] = [{ ...draft.network }, { ...draft.confidences }];
+  checkLimits(network);
+  checkBindings(sources);
+  const entries = entriesOf(network, sources);
+  if (network.certificate === null && needsAuthority(network, entries)) {
+    const { certificate, key } = createAuthority("Holdfast box");
+    [network.certificate, confidences.authorityKey] = [certificate, key];
+  }
+  network.sealed = seal(home, confidences);
+  network.env = { ...network.env, ...trustVariables(network) };
+  network.programs = [...new Set(entries.flatMap(({ programs }) => programs))].filter((path) => !path.includes("*"));
+
+  const restrictions = restrictionsOf(sources.policy, spec, entries.length > 0 || network.inference !== null);
+  const composed = { ...spec, network, restrictions };
+  network.warnings = [...network.warnings, ...secretWarnings(draft, entries), ...restrictionWarnings(composed)];
+  return composed;
+}

@@ -1,0 +1,145 @@
+// The lifecycle's side of boxes' networks. A box that uses none pays for none of it: the rest is loaded on demand.
+import { HoldfastError } from "../../api/errors.ts";
+import type { NetworkEvent } from "../../api/network.ts";
+import type { KeeperConnection } from "../../keeper/connection.ts";
+import { FileSession } from "../../keeper/files/session.ts";
+import { KeeperProcess, routeOver } from "../../keeper/process.ts";
+import { Pacing, Program } from "../../keeper/protocol.ts";
+import { sleep, within } from "../../support/async.ts";
+import { errorMessage } from "../../support/failures.ts";
+import { RecentMap } from "../../support/recent-map.ts";
+import { quoted, randomId } from "../../support/text.ts";
+import type { BoxRef } from "../backend.ts";
+import { workerCommand } from "../commands.ts";
+import { unknownError } from "../describe.ts";
+import { nullIfLost } from "../lookout.ts";
+import type { Registry } from "../registry.ts";
+import type { BoxSpec, CreateRequest } from "../spec.ts";
+import { JournalReader } from "./journal.ts";
+import { loadNetworking } from "./load.ts";
+import { asksForNetwork, type NetworkChange } from "./options.ts";
+import type { NetworkSpec } from "./spec.ts";
+import { Supervisors } from "./supervisors.ts";
+import type { Site } from "./ward.ts";
+
+// It takes a millisecond or two, unless the box has put something in the way.
+const TRUST_PATIENCE_MS = 5000;
+const EVENTS_POLL_MS = 50;
+const MAX_WARNED_BOXES = 1024;
+
+export class Networks {
+  readonly #site: Site;
+  readonly #registry: Registry;
+  readonly #warn: (message: string) => void;
+  readonly #supervisors: Supervisors;
+  /** By box, so that creating and starting it do not both say the same. */
+  readonly #warned = new RecentMap<string, string[]>(MAX_WARNED_BOXES);
+
+  constructor(site: Site, registry: Registry, warn: (message: string) => void) {
+    this.#site = site;
+    this.#registry = registry;
+    this.#warn = warn;
+    this.#supervisors = new Supervisors(
+      async (box) => (await loadNetworking()).supervise(site, box),
+      (error) => warn(`A box has no network for now. ${errorMessage(error)}`),
+    );
+  }
+
+  async resolve(spec: BoxSpec, request: CreateRequest): Promise<BoxSpec> {
+    return asksForNetwork(request) ? (await loadNetworking()).withNetwork(this.#site.home, spec, request) : spec;
+  }
+
+  warnOf({ id, spec: { network } }: BoxRef): void {
+    if (!network) return;
+    const given = this.#warned.get(id) ?? [];
+    this.#warned.set(id, network.warnings);
+    for (const warning of network.warnings) if (!given.includes(warning)) this.#warn(warning);
+  }
+
+  /** For a box that this process owns, when its keeper asks. */
+  supervise(box: BoxRef): void {
+    void this.#supervisors.answer(box);
+  }
+
+  /** Resolves when the box goes by the revision in its spec, or has gone. */
+  async enact(box: BoxRef, keeper: KeeperConnection): Promise<void> {
+    const { network } = box.spec;
+    if (!network) return;
+    this.warnOf(box);
+    const { revision, hostPorts, programs, ports } = network;
+    const [problem] = await Promise.all([
+      keeper.revise({ revision, hostPorts, programs, standing: ports.length > 0 }).catch(nullIfLost),
+      this.#trust(box, network, keeper),
+    ]);
+    if (problem) throw new HoldfastError("unavailable", problem);
+  }
+
+  async #trust({ name, spec }: BoxRef, network: NetworkSpec, keeper: KeeperConnection): Promise<void> {
+    if (!network.env.SSL_CERT_FILE) return;
+    const owner = this.#site.driver.capabilities().manyUsers ? { uid: 0, gid: 0 } : {};
+    const command = { ...workerCommand(spec, Program.setup, "setup"), ...owner };
+    const session = new FileSession(
+      new KeeperProcess(routeOver(keeper), { id: randomId(), pacing: Pacing.paced, command }),
+    );
+    const installing = async () => (await loadNetworking()).installTrust(session, network).then(() => "", errorMessage);
+    const problem = (await within(TRUST_PATIENCE_MS, installing())) ?? "Something in its /etc is in the way.";
+    session.close();
+    if (problem && keeper.isOpen) this.#warn(`Box ${quoted(name)} may not trust its certificate authority. ${problem}`);
+  }
+
+  /** A change that is refused leaves all as it was. */
+  async change(box: BoxRef, change: NetworkChange): Promise<void> {
+    const changed = (await loadNetworking()).planChange(this.#site.home, change);
+    for (;;) {
+      const stored = await this.#registry.load(box);
+      const { spec, intent } = stored.record;
+      const seen = await this.#registry.look(stored.record);
+      const isUp =
+        seen.kind === "live" ||
+        seen.kind === "unknown" ||
+        (intent.wanted === "up" && seen.generation < intent.generation);
+      const record = { ...stored.record, spec: changed(spec, isUp) };
+      this.#site.driver.admit(record.spec);
+      if (!(await this.#site.store.swap(stored, record))) continue;
+
+      this.#warned.set(box.id, "policy" in change ? [] : (spec.network?.warnings ?? []));
+      this.warnOf(record);
+      if (isUp && addsPaths(spec, record.spec))
+        this.#warn("The paths that the policy adds wait for the box's next start.");
+      // A boot that this look misses has yet to read the record.
+      const now = await this.#registry.look((await this.#registry.load(box)).record);
+      if (now.kind === "unknown")
+        throw unknownError(box.name, `The change is stored, but may not be in force. ${now.problem}`);
+      return now.kind === "live" ? this.enact(record, now.connection) : undefined;
+    }
+  }
+
+  /** `isOver` says whether the box will make no more. */
+  async *events(box: BoxRef, isOver: () => Promise<boolean>, signal?: AbortSignal): AsyncGenerator<NetworkEvent> {
+    const swept = this.#registry.lastEvents(box.id);
+    if (swept) return yield* swept;
+    const reader = new JournalReader(this.#site.driver.journalFile(box.id));
+    try {
+      let count = 0;
+      for (let over = false; !over && !signal?.aborted; ) {
+        over = await isOver();
+        // A box can be swept before the file has been opened.
+        const events = (count === 0 && this.#registry.lastEvents(box.id)) || reader.next();
+        count += events.length;
+        yield* events;
+        if (!over) await sleep(EVENTS_POLL_MS);
+      }
+    } finally {
+      reader.close();
+    }
+  }
+
+  close(): Promise<void> {
+    return this.#supervisors.close();
+  }
+}
+
+function addsPaths(before: BoxSpec, after: BoxSpec): boolean {
+  const listed = ({ restrictions }: BoxSpec) => JSON.stringify(restrictions?.paths.filter(({ optional }) => !optional));
+  return listed(before) !== listed(after);
+}

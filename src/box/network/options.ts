@@ -1,0 +1,75 @@
+// Checks on the shape of the options about the network. What they mean is worked out only if one is given.
+
+import { HoldfastError } from "../../api/errors.ts";
+import type { Inference, PublishedPort, Secret } from "../../api/network.ts";
+import { invalid } from "../../support/failures.ts";
+import * as check from "../check.ts";
+
+export const MAX_ALLOWED_HOSTS = 4096;
+const MAX_SECRETS = 256;
+const MAX_PROVIDERS = 32;
+// The keeper's own limit for host ports.
+export const MAX_PORTS = 256;
+
+function listOf<T>(most: number, item: check.Check<T>): check.Check<T[]> {
+  return (value, name) => {
+    if (!Array.isArray(value)) throw invalid(`${name} must be an array.`);
+    if (value.length > most) throw new HoldfastError("limit_exceeded", `${name} takes ${most} items. Give fewer.`);
+    return [...value].map((each) => item(each, `Each of ${name}`));
+  };
+}
+
+export const hosts: check.Check<string[]> = listOf(MAX_ALLOWED_HOSTS, check.text);
+
+export function policy(value: unknown, name: string): string | object {
+  if (typeof value === "string") return check.text(value, name);
+  if (typeof value === "object" && value !== null) return value;
+  throw invalid(`${name} must be a file's path, or the same data as an object.`);
+}
+
+function secret(value: unknown): Secret {
+  const given = check.checkOptions(value, { name: check.text, hosts, value: check.text });
+  if (!given.name || !given.hosts?.length) throw invalid("A secret needs a name, and the hosts that may be sent it.");
+  return { name: given.name, hosts: given.hosts, value: given.value };
+}
+
+function api(value: unknown, name: string): Required<Inference>["api"] {
+  if (value === "openai" || value === "anthropic") return value;
+  throw invalid(`The inference ${name} must be "openai" or "anthropic".`);
+}
+
+function inference(value: unknown): Inference {
+  const { url, ...rest } = check.checkOptions(value, { url: check.text, api, model: check.text, key: check.text });
+  if (!url) throw invalid("inference needs the url of a model's API.");
+  return { url, ...rest };
+}
+
+function publishedPort(value: unknown): Required<PublishedPort> {
+  const shape = { host: check.port, box: check.port, address: check.text };
+  const { host, box, address = "127.0.0.1" } = check.checkOptions(value, shape);
+  if (!host || !box) throw invalid("A published port needs both numbers: { host, box }.");
+  return { host, box, address };
+}
+
+export const NETWORK_OPTIONS = {
+  policy,
+  allow: hosts,
+  allowInternet: check.flag,
+  presets: listOf(MAX_PROVIDERS, check.text),
+  secrets: listOf(MAX_SECRETS, secret),
+  providers: listOf(MAX_PROVIDERS, check.text),
+  inference,
+  ports: listOf(MAX_PORTS, publishedPort),
+  hostPorts: listOf(MAX_PORTS, check.port),
+  hostAddress: check.text,
+};
+
+export type NetworkRequest = check.Checked<typeof NETWORK_OPTIONS>;
+
+/** A new policy replaces all that the old one, `allow`, `allowInternet` and presets allowed. Hosts are added. */
+export type NetworkChange = { policy: string | object } | { allow: string[] };
+
+export function asksForNetwork(request: NetworkRequest): boolean {
+  const isGiven = (value: unknown) => (Array.isArray(value) ? value.length > 0 : !!value);
+  return Object.keys(NETWORK_OPTIONS).some((name) => isGiven(request[name as keyof NetworkRequest]));
+}

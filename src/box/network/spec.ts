@@ -1,0 +1,69 @@
+// What a box's record keeps of its policy, its secrets and its ports. docs/storage.md has the format.
+import type { Inference, NetworkInfo, PublishedPort } from "../../api/network.ts";
+import type { PolicyDocument } from "../../api/policy.ts";
+
+export interface StoredSecret {
+  /** The variables that hold the placeholder. */
+  names: string[];
+  placeholder: string;
+  /** `HOST[:PORT]`. A provider's secret has none: it goes by the provider's endpoints. */
+  hosts: string[];
+  provider: string | null;
+}
+
+export interface NetworkSpec {
+  /** From 1. It rises with every change. */
+  revision: number;
+  policy: PolicyDocument | null;
+  /** `HOST[:PORT]`, with those of presets. */
+  allow: string[];
+  allowInternet: boolean;
+  /** Each profile as it was written, by its id. */
+  providers: Record<string, unknown>;
+  secrets: StoredSecret[];
+  inference: Omit<Inference, "key"> | null;
+  ports: Required<PublishedPort>[];
+  hostPorts: number[];
+  /** Null for the host's loopback. */
+  hostAddress: string | null;
+  /** Files of the host, with authorities that it trusts. */
+  extraCaFiles: string[];
+  /** The box's own authority, in PEM. Null until something is to be inspected. */
+  certificate: string | null;
+  /** The secrets' values, the keys, and the host's proxy settings, encrypted. Null if there are none. */
+  sealed: string | null;
+  /** Placeholders, and what points the box's tools to its authority and to mirrors. */
+  env: Record<string, string>;
+  /** The listed programs that are no globs, so that the keeper can follow their links. */
+  programs: string[];
+  warnings: string[];
+}
+
+export interface GrantedPath {
+  path: string;
+  /** Null: it is only to be there, as another path covers it. */
+  access: "read" | "write" | null;
+  /** A folder is made for the box's user, if nothing is there. */
+  make: boolean;
+  /** The policy does not list it, so it may be missing. */
+  optional: boolean;
+}
+
+/** The part of a policy that the kernel enforces, and that is fixed for a generation. */
+export interface Restrictions {
+  /** With none, every path can be reached. */
+  paths: GrantedPath[];
+  /** Whether a path or a kernel that falls short stops the boot. */
+  required: boolean;
+  /** The policy names the user, so nothing runs as another. */
+  fixedUser: boolean;
+  /** Those of the image's PATH that can be reached. */
+  searchPath: string[];
+}
+
+export function describeNetwork(network: NetworkSpec): NetworkInfo {
+  const { revision, policy, allow, allowInternet, inference, ports, hostPorts } = network;
+  const secrets = network.secrets.flatMap(({ names, hosts }) => names.map((name) => ({ name, hosts })));
+  const providers = Object.keys(network.providers);
+  return structuredClone({ revision, policy, allow, allowInternet, providers, secrets, inference, ports, hostPorts });
+}

@@ -1,0 +1,29 @@
+import { loadNetworking } from "../../../box/network/load.ts";
+import { printable } from "../../../support/text.ts";
+import { ANY_NUMBER, defineCommand } from "../../command.ts";
+import { printJson, printLine, standard } from "../../report.ts";
+
+export default defineCommand({
+  summary: "Report what is wrong with policy files, and exit with 1 if one does not load",
+  usage: "FILE…",
+  flags: { json: { help: "Print the findings as JSON" } },
+  operands: [1, ANY_NUMBER],
+  async run({ flags, operands }) {
+    const { describeFinding, readPolicyFile } = await loadNetworking();
+    const reports = operands.map((file) => {
+      const { policy, findings, unsupported } = readPolicyFile(file);
+      // The file is sound, and only a box that is given it is refused.
+      const remarks = unsupported.map((finding) => ({ ...finding, severity: "warning" as const }));
+      return { file, valid: policy !== null, findings: [...findings, ...remarks] };
+    });
+    if (flags.json) printJson(reports);
+    for (const { file, valid, findings } of flags.json ? [] : reports) {
+      for (const finding of findings) {
+        const line = describeFinding(file, { ...finding, message: `${finding.severity}: ${finding.message}` });
+        standard("stderr").write(`${printable(line)}\n`);
+      }
+      if (valid) printLine(`${printable(file)}: valid`);
+    }
+    return reports.every(({ valid }) => valid) ? 0 : 1;
+  },
+});

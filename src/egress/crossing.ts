@@ -1,0 +1,202 @@
+// One connection of a box's, from the program's asking to its close.
+import type { Socket } from "node:net";
+import { constants } from "node:os";
+import type { Ask, SupervisorLink } from "../keeper/supervision.ts";
+import { isPublicAddress } from "../policy/addresses.ts";
+import { judgeAddresses } from "../policy/rules.ts";
+import type { Denial } from "../policy/verdicts.ts";
+import { deferred, ignore, within } from "../support/async.ts";
+import { errorCode, errorMessage } from "../support/failures.ts";
+import type { Ward } from "./charter.ts";
+import { serveInference } from "./http/inference.ts";
+import { inspect } from "./http/inspect.ts";
+import { type Course, hostOf, type Regime } from "./regime.ts";
+import { splice } from "./splice/splice.ts";
+import type { Carriage, Decision, Tunnel } from "./tunnel.ts";
+import { dialAddresses } from "./upstream/dial.ts";
+import { dialThrough, proxyFor } from "./upstream/proxy.ts";
+import type { Resolver } from "./upstream/resolver.ts";
+
+// A program's thread is held while the name is looked up, and a blocking one while the server is dialled too, so that
+// connect() can give the true error. Past these it is let go, and a failure reaches it as a reset.
+const NON_BLOCKING_PATIENCE_MS = 1000;
+const BLOCKING_PATIENCE_MS = 3000;
+
+const { EACCES, ECONNREFUSED, EHOSTUNREACH, ENOBUFS } = constants.errno;
+
+export interface Surroundings {
+  ward: Ward;
+  link: SupervisorLink;
+  resolver: Resolver;
+}
+
+export function recordDecision(ward: Ward, ask: Ask, decision: Decision): void {
+  const { verdict, rule, method = null, path = null, reason = null, detail = null, protocol, calls } = decision;
+  const who = { program: ask.programs[0]?.path ?? null, host: hostOf(ask), port: ask.port };
+  const what = { method, path, rule, verdict, reason, detail, protocol, calls };
+  ward.record({ type: "network", time: new Date().toISOString(), ...who, ...what });
+}
+
+export class Crossing {
+  readonly #around: Surroundings;
+  readonly #ask: Ask;
+  readonly #closed = deferred<void>();
+  readonly #passedOn = deferred<void>();
+  #regime: Regime;
+  #course: Course;
+  /** Undefined until they are known. Empty if only the host's proxy can look the name up. */
+  #addresses: string[] | undefined;
+  #client: Socket | undefined;
+  #server: Promise<Socket> | undefined;
+  #carriage: Carriage | undefined;
+  #answered = false;
+  #over = false;
+
+  constructor(around: Surroundings, ask: Ask, regime: Regime, course: Course) {
+    this.#around = around;
+    this.#ask = ask;
+    this.#regime = regime;
+    this.#course = course;
+    this.#open().catch((error) => this.#fail(error));
+  }
+
+  get closed(): Promise<void> {
+    return this.#closed.promise;
+  }
+
+  /** Resolves when all that the program sent is on its way to the server, or never will be. */
+  get passedOn(): Promise<void> {
+    return this.#passedOn.promise;
+  }
+
+  /** Closes it if the new policy would not have allowed it, or would have carried it more warily. */
+  reconsider(regime: Regime): void {
+    const [before, course] = [this.#course, regime.judge(this.#ask)];
+    if ("verdict" in course) return this.#refuse(course);
+    [this.#regime, this.#course] = [regime, { ...course, manner: before.manner }];
+    const denial = this.#judgeAddresses();
+    if (denial) return this.#refuse(denial);
+    if (
+      before.manner === "splice" &&
+      (course.manner !== "splice" || course.guard.hostHeader > before.guard.hostHeader)
+    ) {
+      const detail = "The policy has changed, and now reads what is sent to this host. Connect again.";
+      return this.#refuse({ verdict: "deny", rule: course.passage.rule, reason: "policy_denied", detail });
+    }
+    this.#carriage?.reconsider();
+  }
+
+  close(errno: number = ENOBUFS): void {
+    if (this.#over) return;
+    this.#over = true;
+    if (!this.#answered) this.#around.link.deny(this.#ask, errno);
+    this.#client?.destroy();
+    // Once spliced, the server's socket is the relay's to end, so that its last bytes are not lost.
+    if (!this.#client) this.#server?.then((server) => server.destroy(), ignore);
+    this.#passedOn.resolve();
+    this.#closed.resolve();
+  }
+
+  async #open(): Promise<void> {
+    const { ward, link } = this.#around;
+    const { manner, target } = this.#course;
+    const located = this.#locate();
+    if (manner === "splice") this.#server = located.then(() => this.#dial());
+    // The host's own answer takes no time.
+    const awaited: Promise<unknown> = (this.#ask.blocking || target.host === null ? this.#server : null) ?? located;
+    this.#server?.catch((error) => this.#fail(error));
+    located.catch((error) => this.#fail(error));
+
+    const patienceMs = this.#ask.blocking ? BLOCKING_PATIENCE_MS : NON_BLOCKING_PATIENCE_MS;
+    const [client] = await Promise.all([ward.dial(), within(patienceMs, awaited.catch(ignore))]);
+    client?.on("error", ignore).unref();
+    if (client && !this.#over) {
+      client.allowHalfOpen = true;
+      this.#answered = await link.carry(client, this.#ask, this.#course.passage.listed);
+    }
+    if (!client || !this.#answered || this.#over) {
+      client?.destroy();
+      return this.close();
+    }
+    this.#client = client.once("close", () => this.close());
+    this.#carry(client, located);
+  }
+
+  #carry(client: Socket, located: Promise<void>): void {
+    const { secrets, certificates, charter } = this.#regime;
+    const tunnel: Tunnel = {
+      host: hostOf(this.#ask),
+      port: this.#ask.port,
+      program: this.#ask.programs[0]?.path ?? null,
+      client,
+      passage: () => this.#course.passage,
+      dial: () => located.then(() => this.#dial()),
+      isPublic: () => this.#addresses?.length === 0 || !!this.#addresses?.some(isPublicAddress),
+      record: (decision) => this.#record(decision),
+    };
+    if (this.#server) {
+      this.#server.then((server) => server.once("finish", this.#passedOn.resolve), ignore);
+      splice(tunnel, this.#server, { ...this.#course.guard, secrets });
+    } else if (this.#course.manner === "inspect") {
+      this.#carriage = inspect(tunnel, { secrets, certificates });
+    } else {
+      this.#carriage = serveInference(tunnel, { certificates, route: charter.inference });
+    }
+  }
+
+  #proxy(): URL | null {
+    const { host, port } = this.#course.target;
+    return host === null ? null : proxyFor(this.#regime.charter.proxy, host, port);
+  }
+
+  /** With `allowed_ips`, the proxy must be told the address, since it might look the name up differently. */
+  #needsAddress(): boolean {
+    return this.#course.passage.matches.some(({ endpoint }) => endpoint.allowedIps.length > 0);
+  }
+
+  async #locate(): Promise<void> {
+    const { host } = this.#course.target;
+    try {
+      this.#addresses = host === null ? this.#regime.charter.hostAddresses : await this.#around.resolver.resolve(host);
+    } catch (error) {
+      if (!this.#proxy() || this.#needsAddress()) throw error;
+      this.#addresses = [];
+    }
+    const denial = this.#judgeAddresses();
+    if (denial) this.#refuse(denial);
+    else if (!this.#over) this.#record({ verdict: "allow", rule: this.#course.passage.rule });
+  }
+
+  #judgeAddresses(): Denial | null {
+    const { passage, checksAddresses } = this.#course;
+    if (!checksAddresses || !this.#addresses) return null;
+    if (this.#addresses.length > 0 || !this.#needsAddress()) return judgeAddresses(passage, this.#addresses);
+    const detail = "The name has no address here to check against allowed_ips.";
+    return { verdict: "deny", rule: passage.rule, reason: "ssrf_denied", detail };
+  }
+
+  /** Only addresses that have passed are ever dialled: a refusal has closed the crossing by now. */
+  async #dial(): Promise<Socket> {
+    if (this.#over) throw new Error("The connection has been closed.");
+    const [proxy, addresses, { host, port }] = [this.#proxy(), this.#addresses ?? [], this.#course.target];
+    if (!proxy || host === null) return dialAddresses(addresses, port);
+    const named = this.#needsAddress() ? (addresses[0] ?? host) : host;
+    return dialThrough(proxy, named, port, () => this.#regime.certificates.upstream());
+  }
+
+  #record(decision: Decision): void {
+    recordDecision(this.#around.ward, this.#ask, decision);
+  }
+
+  #refuse(denial: Denial): void {
+    if (!this.#over) this.#record(denial);
+    this.close(EACCES);
+  }
+
+  #fail(error: unknown): void {
+    if (this.#over) return;
+    const { rule } = this.#course.passage;
+    this.#record({ verdict: "error", rule, reason: "upstream_failed", detail: errorMessage(error) });
+    this.close(errorCode((error as Error | null)?.cause) === "ECONNREFUSED" ? ECONNREFUSED : EHOSTUNREACH);
+  }
+}

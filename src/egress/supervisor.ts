@@ -1,0 +1,115 @@
+// Answers for one running box: its connections out, and its published ports.
+import type { Server, Socket } from "node:net";
+import { constants } from "node:os";
+import type { PublishedPort } from "../api/network.ts";
+import { type Ask, type PolicyNotice, SupervisorLink } from "../keeper/supervision.ts";
+import type { Denial } from "../policy/verdicts.ts";
+import { deferred, within } from "../support/async.ts";
+import { errorMessage } from "../support/failures.ts";
+import { emptyCharter, type Ward } from "./charter.ts";
+import { Crossing, recordDecision, type Surroundings } from "./crossing.ts";
+import { publish } from "./ports.ts";
+import { Regime } from "./regime.ts";
+import { Resolver } from "./upstream/resolver.ts";
+
+// The keeper has the same limit. This one also counts connections that only the server has yet to end.
+const MAX_CONNECTIONS = 4096;
+// How long what a box sent last may take to leave, once the box has gone.
+const LAST_BYTES_PATIENCE_MS = 2000;
+const LISTEN_AGAIN_MS = 1000;
+
+const TOO_MANY: Denial = {
+  verdict: "deny",
+  rule: null,
+  reason: "limit_exceeded",
+  detail: `The box has ${MAX_CONNECTIONS} connections open. Close some.`,
+};
+
+export class Supervisor {
+  /** Resolves when the box has gone or another supervisor has it, and nothing of it is left here. */
+  readonly ended: Promise<void>;
+  /** Resolves when the keeper has heard of this supervisor, or never will. */
+  readonly attached: Promise<void>;
+  readonly #around: Surroundings;
+  readonly #crossings = new Set<Crossing>();
+  readonly #listeners = new Map<string, Server>();
+  #regime = new Regime(emptyCharter(0), new Map());
+  /** Why the box's charter could not be had. Until it can, everything is refused. */
+  #problem: string | undefined;
+  #applying = Promise.resolve();
+
+  /** `stream` leads to the box's keeper. */
+  constructor(ward: Ward, stream: Socket) {
+    const heard = deferred<void>();
+    const link = new SupervisorLink(stream, {
+      onPolicy: (notice) => {
+        heard.resolve();
+        this.#inTurn(() => this.#apply(notice));
+      },
+      onAsk: (ask) => this.#answer(ask),
+    });
+    this.#around = { ward, link, resolver: new Resolver() };
+    this.attached = Promise.race([heard.promise, link.connection.closed]);
+    this.ended = link.connection.closed.then(() => this.#windUp());
+  }
+
+  /** The keeper calls for another supervisor, if the box needs one. */
+  close(): Promise<void> {
+    this.#around.link.connection.close();
+    return this.ended;
+  }
+
+  #inTurn(work: () => Promise<unknown>): void {
+    this.#applying = this.#applying.then(work).then(
+      () => {},
+      (error) => this.#around.link.connection.close(error),
+    );
+  }
+
+  async #apply({ revision, links }: PolicyNotice): Promise<void> {
+    try {
+      const charter = await this.#around.ward.load();
+      if (charter.revision < revision) throw new Error("The box's record is older than its policy. Restart the box.");
+      [this.#regime, this.#problem] = [new Regime(charter, links), undefined];
+    } catch (error) {
+      [this.#regime, this.#problem] = [new Regime(emptyCharter(revision), links), errorMessage(error)];
+    }
+    for (const crossing of this.#crossings) crossing.reconsider(this.#regime);
+    this.#around.link.applied(revision, this.#problem ?? (await this.#listen(this.#regime.charter.ports)));
+  }
+
+  /** Resolves to what went wrong, or to nothing. A port that is taken is tried again for as long as the box runs. */
+  async #listen(ports: readonly Required<PublishedPort>[]): Promise<string> {
+    const { ward, link } = this.#around;
+    for (const port of ports) {
+      const key = `${port.address} ${port.host}`;
+      if (this.#listeners.has(key) || !link.connection.isOpen) continue;
+      try {
+        this.#listeners.set(key, (await publish(port, (inside) => ward.enter(link.connection, inside))).server);
+      } catch (error) {
+        setTimeout(() => this.#inTurn(() => this.#listen(ports)), LISTEN_AGAIN_MS).unref();
+        return errorMessage(error);
+      }
+    }
+    return "";
+  }
+
+  #answer(ask: Ask): void {
+    const course = this.#crossings.size < MAX_CONNECTIONS ? this.#regime.judge(ask) : TOO_MANY;
+    if ("verdict" in course) {
+      recordDecision(this.#around.ward, ask, { ...course, detail: this.#problem ?? course.detail });
+      this.#around.link.deny(ask, course === TOO_MANY ? constants.errno.ENOBUFS : constants.errno.EACCES);
+      return;
+    }
+    const crossing = new Crossing(this.#around, ask, this.#regime, course);
+    this.#crossings.add(crossing);
+    void crossing.closed.then(() => this.#crossings.delete(crossing));
+  }
+
+  async #windUp(): Promise<void> {
+    await this.#applying;
+    for (const server of this.#listeners.values()) server.close();
+    await within(LAST_BYTES_PATIENCE_MS, Promise.all([...this.#crossings].map(({ passedOn }) => passedOn)));
+    for (const crossing of this.#crossings) crossing.close();
+  }
+}
