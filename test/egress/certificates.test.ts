@@ -4,6 +4,7 @@ import * as tls from "node:tls";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { createAuthority, issue } from "../../src/egress/tls/authority.ts";
 import { BoxCertificates } from "../../src/egress/tls/certificates.ts";
+import { fromPem, toPem } from "../../src/egress/tls/der.ts";
 import { testWith } from "../support/machine.ts";
 import { start } from "../support/programs.ts";
 import { serve } from "./splice-rig.ts";
@@ -113,4 +114,21 @@ test("an extra authority is trusted, junk notwithstanding, and only by the boxes
   expect(await objectionTo(server, upstreamWith())).toBe("UNABLE_TO_VERIFY_LEAF_SIGNATURE");
   expect(await objectionTo(server, tls.createSecureContext())).toBe("UNABLE_TO_VERIFY_LEAF_SIGNATURE");
   expect(upstreamWith(bundle)).toBe(upstreamWith(bundle));
+});
+
+test("Node's own roots stay trusted beside an extra authority", async () => {
+  // A certificate that falsely names a root as its issuer gets as far as its signature only if that root is trusted.
+  const root = tls.rootCertificates.find((pem) => new X509Certificate(pem).subject.includes("ISRG Root X2"));
+  const keyIdIn = (der, hexBefore) =>
+    der.subarray(der.indexOf(hexBefore, "hex") + hexBefore.length / 2).subarray(0, 20);
+  const { cert, key } = issue({ ...authority, certificate: root }, NAME);
+  const forged = fromPem(cert);
+  keyIdIn(fromPem(root), "551d0e04160414").copy(keyIdIn(forged, "551d23041830168014"));
+  // Without a `ca` of its own, the server would send that root along.
+  const identity = { cert: toPem("CERTIFICATE", forged), key, ca: authority.certificate };
+  const server = await serve(tls.createServer(identity, (peer) => peer.end()));
+  const upstream = new BoxCertificates(() => authority, [authority.certificate]).upstream();
+  expect(await objectionTo(server, upstream)).toBe("CERT_SIGNATURE_FAILURE");
+  const alone = tls.createSecureContext({ ca: authority.certificate });
+  expect(await objectionTo(server, alone)).toBe("UNABLE_TO_VERIFY_LEAF_SIGNATURE");
 });
