@@ -7,7 +7,7 @@ export default defineConfig({
   test: {
     include: [inOwnNetwork ? "test/network/*.test.ts" : "test/**/*.test.ts"],
     exclude: inOwnNetwork ? [] : ["test/network/**"],
-    globalSetup: inOwnNetwork ? ["test/network/support/name-server.ts"] : [],
+    globalSetup: inOwnNetwork ? ["test/network/support/name-server.js"] : [],
     setupFiles: ["test/support/setup.ts"],
     // Only there to end a hang. No test depends on how fast the machine is.
     testTimeout: 120_000,

@@ -1,4 +1,8 @@
 import { spawn } from "node:child_process";
+import * as fs from "node:fs";
+import { cpus, release, tmpdir } from "node:os";
+import { join } from "node:path";
+import { Runtime } from "holdfast";
 
 export function percentile(values, rank) {
   return values.toSorted((a, b) => a - b)[Math.floor((values.length * rank) / 100)];
@@ -41,4 +45,36 @@ export function runProgram([program, ...args], env = process.env) {
       else reject(new Error(`${program} exited with ${status}: ${errors}`));
     });
   });
+}
+
+export function isChosen(key) {
+  return process.argv.length <= 2 || process.argv.includes(key);
+}
+
+export function milliseconds(time) {
+  return `${time.toFixed(time < 100 ? 2 : 0)} ms`;
+}
+
+export function printRow(...cells) {
+  console.log(`| ${cells.join(" | ")} |`);
+}
+
+export function printHeading(...columns) {
+  const who = process.geteuid() === 0 ? "root" : "an ordinary user";
+  console.log(`\nAs ${who}: ${cpus().length} x ${cpus()[0].model}, Linux ${release()}, Node ${process.version}\n`);
+  printRow(...columns);
+  printRow(...columns.map(() => "---"));
+}
+
+/** `work` gets a runtime on a fresh home, which the CLI uses too, and a folder for its own files. */
+export async function withRuntime(work) {
+  const folder = fs.mkdtempSync(join(tmpdir(), "holdfast-bench-"));
+  process.env.HOLDFAST_HOME = join(folder, "home");
+  const runtime = await Runtime.open();
+  try {
+    await work(runtime, folder);
+  } finally {
+    await runtime.close();
+    fs.rmSync(folder, { recursive: true });
+  }
 }

@@ -1,18 +1,24 @@
 // npm run bench [-- CASE…]: measures as this user, and as an ordinary user too if this is root.
 import { build, installDependencies, run } from "./project.js";
-import { isRoot, ordinaryUser, providePackages } from "./system.js";
+import { inOwnNetwork, isRoot, ordinaryUser, providePackages } from "./system.js";
+
+const NEEDED = ["cc", "musl-gcc", "bwrap", "python3", "unshare", "ip", "curl", "openssl", "socat", "rg"];
 
 installDependencies();
-const missing = providePackages(["cc", "musl-gcc", "bwrap"]).filter((name) => name !== "musl-tools");
+installDependencies("bench/peer");
+const missing = providePackages(NEEDED).filter((name) => name !== "musl-tools");
 if (missing.length > 0) {
   console.error(`The benchmarks need: sudo apt-get install ${missing.join(" ")}`);
   process.exit(1);
 }
 build();
 
-const args = ["bench/main.js", ...process.argv.slice(2)];
-run(process.execPath, args, { stdio: "inherit" });
-if (isRoot) {
-  const { node, options } = ordinaryUser();
-  run(node, args, { ...options, stdio: "inherit" });
+function measure(asRoot, { node = process.execPath, options = {} } = {}) {
+  const cases = process.argv.slice(2);
+  run(node, ["bench/main.js", ...cases], { ...options, stdio: "inherit" });
+  const [launcher, ...words] = inOwnNetwork(asRoot);
+  run(launcher, [...words, node, "bench/network/main.js", ...cases], { ...options, stdio: "inherit" });
 }
+
+measure(isRoot);
+if (isRoot) measure(false, ordinaryUser());

@@ -31,11 +31,11 @@ function packagesIn(lockFile) {
   return fs.existsSync(path) ? JSON.parse(fs.readFileSync(path, "utf8")).packages : {};
 }
 
-export function installDependencies() {
-  const installed = packagesIn("node_modules/.package-lock.json");
+export function installDependencies(folder = ".") {
+  const installed = packagesIn(`${folder}/node_modules/.package-lock.json`);
   const isMet = ([path, { version, optional }]) => path === "" || optional || installed[path]?.version === version;
-  if (Object.entries(packagesIn("package-lock.json")).every(isMet)) return;
-  run("npm", ["ci", "--ignore-scripts", "--include=dev", "--no-audit", "--no-fund"]);
+  if (Object.entries(packagesIn(`${folder}/package-lock.json`)).every(isMet)) return;
+  run("npm", ["ci", "--ignore-scripts", "--include=dev", "--no-audit", "--no-fund"], { cwd: join(ROOT, folder) });
 }
 
 function compilerFor(arch) {

@@ -47,6 +47,12 @@ export function providePackages(programs) {
   return missing();
 }
 
+/** What starts a command in a network namespace with its own addresses and resolver, and no way out. */
+export function inOwnNetwork(asRoot) {
+  const unshare = ["unshare", "--net", "--mount", ...(asRoot ? [] : ["--map-current-user", "--keep-caps"])];
+  return [...unshare, "sh", "test/network/support/enter.sh"];
+}
+
 export function scratchFolder() {
   const folder = fs.mkdtempSync(join(tmpdir(), "holdfast-"));
   process.on("exit", () => fs.rmSync(folder, { recursive: true, force: true }));

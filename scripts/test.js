@@ -4,7 +4,7 @@ import { spawnSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { build, installDependencies, isInstalled, ROOT, run } from "./project.js";
-import { isRoot, ordinaryUser, providePackages, scratchFolder } from "./system.js";
+import { inOwnNetwork, isRoot, ordinaryUser, providePackages, scratchFolder } from "./system.js";
 
 const CROSS = process.arch === "x64" ? ["aarch64-linux-gnu-gcc", "qemu-aarch64"] : [];
 const NEEDED = ["cc", "musl-gcc", "make", "git", "python3", "pip", "unshare", "ip", "curl", "openssl", "go", ...CROSS];
@@ -17,12 +17,6 @@ const ONCE_ONLY = ["test/install.test.ts", "test/keeper/arm64.test.ts", "test/eg
 
 const totals = { passed: 0, failed: 0, skipped: 0 };
 const omissions = [];
-
-/** What starts a command in a network namespace with its own addresses and resolver. */
-function inOwnNetwork(asRoot) {
-  const unshare = ["unshare", "--net", "--mount", ...(asRoot ? [] : ["--map-current-user", "--keep-caps"])];
-  return [...unshare, "sh", "test/network/support/enter.sh"];
-}
 
 function runNetworkSuites(title, args, how = {}) {
   const launcher = inOwnNetwork(isRoot && !how.options?.uid);

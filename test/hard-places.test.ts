@@ -101,7 +101,7 @@ test("a damaged or newer record is named, and hides no other box", async () => {
     );
   };
   rewrite("damaged", '{"version":1,"env":{"TOKEN":"hunter2');
-  rewrite("newer", '{"version":2}');
+  rewrite("newer", '{"version":99}');
 
   const { stdout, stderr } = await cli("ls");
   expect(stdout).toContain("sound");

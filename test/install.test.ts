@@ -23,10 +23,10 @@ function copyOfSources() {
   return copy;
 }
 
-/** The one dependency comes from this checkout, in place of a registry. */
+/** The dependencies come from this checkout, in place of a registry. */
 function install(spec) {
   const project = writeFiles(tempFolder("my project"), { "package.json": "{}", "use.mjs": USE });
-  const tarballs = ["esbuild", `@esbuild/linux-${process.arch}`].map((name) =>
+  const tarballs = ["esbuild", `@esbuild/linux-${process.arch}`, "graphql", "ws", "yaml"].map((name) =>
     run(project, "npm", "pack", "--ignore-scripts", "--silent", join(ROOT, "node_modules", name)),
   );
   run(project, "npm", "install", "--offline", "--ignore-scripts", "--no-audit", "--allow-git=all", spec, ...tarballs);
@@ -34,7 +34,7 @@ function install(spec) {
   return {
     installed: join(project, "node_modules/holdfast"),
     project,
-    cli: (env?) => use(["node_modules/.bin/holdfast", "run", "--", "echo", "cli"], env),
+    cli: (env?) => use(["node_modules/.bin/holdfast", "run", "--allow", "a.test", "--", "echo", "cli"], env),
     library: (env?) => use([process.execPath, "use.mjs"], env),
   };
 }

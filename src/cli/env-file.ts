@@ -2,7 +2,7 @@
 import { closeSync, openSync, readSync } from "node:fs";
 import { HoldfastError } from "../api/errors.ts";
 import { explained, invalid } from "../support/failures.ts";
-import { quoted } from "../support/text.ts";
+import { decodeText, quoted } from "../support/text.ts";
 
 const MAX_FILE_BYTES = 1024 * 1024;
 
@@ -10,9 +10,8 @@ const MAX_FILE_BYTES = 1024 * 1024;
 export type Assignment = [name: string, value: string | undefined];
 
 function decode(bytes: Buffer): string {
-  const encoding = { fffe: "utf-16le", feff: "utf-16be" }[bytes.toString("hex", 0, 2)] ?? "utf-8";
   try {
-    return new TextDecoder(encoding, { fatal: true }).decode(bytes);
+    return decodeText(bytes);
   } catch {
     throw invalid("It is not UTF-8 or UTF-16 text. Save it as UTF-8.");
   }

@@ -48,6 +48,7 @@ export class Crossing {
   #addresses: string[] | undefined;
   #client: Socket | undefined;
   #server: Promise<Socket> | undefined;
+  #dialling: AbortController | undefined;
   #carriage: Carriage | undefined;
   #answered = false;
   #over = false;
@@ -71,19 +72,19 @@ export class Crossing {
 
   /** Closes it if the new policy would not have allowed it, or would have carried it more warily. */
   reconsider(regime: Regime): void {
+    const denial = this.#moveTo(regime);
+    if (denial) this.#refuse(denial);
+    else this.#carriage?.reconsider();
+  }
+
+  #moveTo(regime: Regime): Denial | null {
     const [before, course] = [this.#course, regime.judge(this.#ask)];
-    if ("verdict" in course) return this.#refuse(course);
+    if ("verdict" in course) return course;
     [this.#regime, this.#course] = [regime, { ...course, manner: before.manner }];
-    const denial = this.#judgeAddresses();
-    if (denial) return this.#refuse(denial);
-    if (
-      before.manner === "splice" &&
-      (course.manner !== "splice" || course.guard.hostHeader > before.guard.hostHeader)
-    ) {
-      const detail = "The policy has changed, and now reads what is sent to this host. Connect again.";
-      return this.#refuse({ verdict: "deny", rule: course.passage.rule, reason: "policy_denied", detail });
-    }
-    this.#carriage?.reconsider();
+    const isWarier = course.manner !== "splice" || (course.guard.hostHeader && !before.guard.hostHeader);
+    if (before.manner !== "splice" || !isWarier) return this.#judgeAddresses();
+    const detail = "The policy has changed, and now reads what is sent to this host. Connect again.";
+    return { verdict: "deny", rule: course.passage.rule, reason: "policy_denied", detail };
   }
 
   close(errno: number = ENOBUFS): void {
@@ -91,6 +92,7 @@ export class Crossing {
     this.#over = true;
     if (!this.#answered) this.#around.link.deny(this.#ask, errno);
     this.#client?.destroy();
+    this.#dialling?.abort();
     // Once spliced, the server's socket is the relay's to end, so that its last bytes are not lost.
     if (!this.#client) this.#server?.then((server) => server.destroy(), ignore);
     this.#passedOn.resolve();
@@ -179,9 +181,15 @@ export class Crossing {
   async #dial(): Promise<Socket> {
     if (this.#over) throw new Error("The connection has been closed.");
     const [proxy, addresses, { host, port }] = [this.#proxy(), this.#addresses ?? [], this.#course.target];
-    if (!proxy || host === null) return dialAddresses(addresses, port);
     const named = this.#needsAddress() ? (addresses[0] ?? host) : host;
-    return dialThrough(proxy, named, port, () => this.#regime.certificates.upstream());
+    this.#dialling = new AbortController();
+    const { signal } = this.#dialling;
+    try {
+      if (!proxy || named === null) return await dialAddresses(addresses, port, signal);
+      return await dialThrough(proxy, named, port, () => this.#regime.certificates.upstream(), signal);
+    } finally {
+      this.#dialling = undefined;
+    }
   }
 
   #record(decision: Decision): void {

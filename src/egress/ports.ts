@@ -6,7 +6,7 @@ import type { PublishedPort } from "../api/network.ts";
 import { ignore } from "../support/async.ts";
 import { errorCode, errorMessage, explained } from "../support/failures.ts";
 import { hostAndPort } from "../support/text.ts";
-import { relay } from "./splice/relay.ts";
+import { relay, reset } from "./splice/relay.ts";
 
 // Each takes one of the 1,024 commands that a box can run at once, and must leave room for its users' own.
 const MAX_VISITORS = 512;
@@ -29,7 +29,7 @@ export function publish(wanted: Required<PublishedPort>, enter: (port: number) =
     visitor.on("error", ignore).unref();
     enter(wanted.box).then(
       (inside) => (visitor.destroyed ? inside.destroy() : relay(visitor, inside)),
-      () => visitor.resetAndDestroy(),
+      () => reset(visitor),
     );
   });
   server.maxConnections = MAX_VISITORS;

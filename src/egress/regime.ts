@@ -10,7 +10,7 @@ import type { Charter } from "./charter.ts";
 import { Secrets } from "./secrets/secrets.ts";
 import { BoxCertificates } from "./tls/certificates.ts";
 
-export const INFERENCE_HOST = "inference.local";
+const INFERENCE_HOST = "inference.local";
 const INFERENCE_PORT = 443;
 const LOCALHOST = "localhost";
 

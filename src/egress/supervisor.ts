@@ -1,8 +1,10 @@
 // Answers for one running box: its connections out, and its published ports.
+
 import type { Server, Socket } from "node:net";
 import { constants } from "node:os";
 import type { PublishedPort } from "../api/network.ts";
 import { type Ask, type PolicyNotice, SupervisorLink } from "../keeper/supervision.ts";
+import { protocolError } from "../keeper/wire.ts";
 import type { Denial } from "../policy/verdicts.ts";
 import { deferred, within } from "../support/async.ts";
 import { errorMessage } from "../support/failures.ts";
@@ -16,6 +18,7 @@ import { Resolver } from "./upstream/resolver.ts";
 const MAX_CONNECTIONS = 4096;
 // How long what a box sent last may take to leave, once the box has gone.
 const LAST_BYTES_PATIENCE_MS = 2000;
+const ASKS_PER_TURN = 2;
 const LISTEN_AGAIN_MS = 1000;
 
 const TOO_MANY: Denial = {
@@ -36,6 +39,8 @@ export class Supervisor {
   #regime = new Regime(emptyCharter(0), new Map());
   /** Why the box's charter could not be had. Until it can, everything is refused. */
   #problem: string | undefined;
+  readonly #asks: Ask[] = [];
+  #isAnswering = false;
   #applying = Promise.resolve();
 
   /** `stream` leads to the box's keeper. */
@@ -46,7 +51,10 @@ export class Supervisor {
         heard.resolve();
         this.#inTurn(() => this.#apply(notice));
       },
-      onAsk: (ask) => this.#answer(ask),
+      onAsk: (ask) => {
+        if (this.#asks.push(ask) > MAX_CONNECTIONS) throw protocolError("more connections than a box can have");
+        if (!this.#isAnswering) this.#answerSome();
+      },
     });
     this.#around = { ward, link, resolver: new Resolver() };
     this.attached = Promise.race([heard.promise, link.connection.closed]);
@@ -92,6 +100,14 @@ export class Supervisor {
       }
     }
     return "";
+  }
+
+  /** The rest wait until the event loop has been round, so that a box that floods delays another by a few at most. */
+  #answerSome(): void {
+    const some = this.#around.link.connection.isOpen ? this.#asks.splice(0, ASKS_PER_TURN) : [];
+    for (const ask of some) this.#answer(ask);
+    this.#isAnswering = some.length > 0;
+    if (this.#isAnswering) setImmediate(() => this.#answerSome());
   }
 
   #answer(ask: Ask): void {

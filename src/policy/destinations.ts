@@ -1,6 +1,6 @@
 // Whether an allowed connection may go to the addresses that its name turned out to have.
 
-import { quoted } from "../support/text.ts";
+import { hostAndPort, quoted } from "../support/text.ts";
 import {
   CONTROL_PORTS,
   canonicalAddress,
@@ -11,7 +11,7 @@ import {
   type Range,
   touchesBlocked,
 } from "./addresses.ts";
-import { canonicalHost, hostAndPort, isHostPattern } from "./hosts.ts";
+import { canonicalHost, isHostPattern } from "./hosts.ts";
 import { memoized } from "./memo.ts";
 import { type Endpoint, HOST_ALIAS } from "./model.ts";
 import type { Attempt, Denial, Passage } from "./verdicts.ts";

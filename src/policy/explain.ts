@@ -1,8 +1,8 @@
 // What a policy would decide on a URL, without resolving a name or sending anything.
 import type { DenialCode } from "../api/network.ts";
 import { invalid } from "../support/failures.ts";
-import { quoted } from "../support/text.ts";
-import { canonicalHost, hostAndPort } from "./hosts.ts";
+import { hostAndPort, quoted } from "../support/text.ts";
+import { canonicalHost } from "./hosts.ts";
 import { WEBSOCKET_TEXT } from "./matchers.ts";
 import { judgeMessage, judgeRequest, routeRequest } from "./requests.ts";
 import { judgeAddresses, type Rules } from "./rules.ts";

@@ -18,11 +18,6 @@ export function canonicalHost(host: string): string {
   return HOST_ALIASES.includes(name) ? HOST_ALIAS : (canonicalAddress(name) ?? name);
 }
 
-/** As in a URL: an IPv6 address is in brackets. */
-export function hostAndPort(host: string, port: number): string {
-  return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
-}
-
 /** Why a policy may not have that host, and what to write instead. Null if it may. */
 export function hostPatternProblem(host: string): string | null {
   if (!isHostPattern(host)) return null;

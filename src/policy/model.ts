@@ -98,7 +98,7 @@ export function plainEndpoint(host: string | null, ports: number[] | null): Endp
   };
 }
 
-/** Whether requests to it are read and judged. */
+/** Whether requests to it are read and judged. SQL is not HTTP, so opening such a connection would only break it. */
 export function isInspected({ protocol, skipTls }: Endpoint): boolean {
-  return protocol !== null && protocol !== "tcp" && !skipTls;
+  return protocol !== null && protocol !== "tcp" && protocol !== "sql" && !skipTls;
 }

@@ -3,10 +3,9 @@ import { quoted } from "../support/text.ts";
 import { compileScope } from "./glob.ts";
 import { headerText, isWebSocketUpgrade } from "./headers.ts";
 import { memoized } from "./memo.ts";
-import type { Endpoint } from "./model.ts";
+import { type Endpoint, isInspected } from "./model.ts";
 import { canonicalTarget, hasEncodedSlash, withSlashesDecoded } from "./paths.ts";
 import { Pool } from "./pool.ts";
-import { judgesRequests } from "./rules.ts";
 import type { Denial, Match, Passage, RequestHead, Routed } from "./verdicts.ts";
 
 const scopeOf = memoized(({ path }: Endpoint) => compileScope(path ?? "**"));
@@ -23,7 +22,7 @@ function scrutiny(endpoint: Endpoint, upgrades: boolean): number {
 
 function choose({ matches }: Passage, path: string, upgrades: boolean): Match | undefined {
   const specificity = ({ path }: Endpoint) => (path ?? "").replaceAll("*", "").length;
-  const candidates = matches.filter(({ endpoint }) => judgesRequests(endpoint) && scopeOf(endpoint)(path));
+  const candidates = matches.filter(({ endpoint }) => isInspected(endpoint) && scopeOf(endpoint)(path));
   return candidates.sort(
     ({ endpoint: a }, { endpoint: b }) =>
       specificity(b) - specificity(a) ||

@@ -1,8 +1,7 @@
 // Whether a program may connect to a host and port.
-import { quoted } from "../support/text.ts";
+import { hostAndPort, quoted } from "../support/text.ts";
 import { EndpointIndex } from "./endpoint-index.ts";
 import { compileGlob, type Glob } from "./glob.ts";
-import { hostAndPort } from "./hosts.ts";
 import { memoized } from "./memo.ts";
 import { ANY_PROGRAM, type Endpoint, type Entry, isInspected } from "./model.ts";
 import type { Attempt, Denial, Passage } from "./verdicts.ts";
@@ -14,11 +13,6 @@ interface Listing {
   endpoint: Endpoint;
   /** By the entry's key, and then as written. */
   order: number;
-}
-
-/** SQL is not HTTP, and nothing reads it, so opening such a connection would only break it. */
-export function judgesRequests(endpoint: Endpoint): boolean {
-  return isInspected(endpoint) && endpoint.protocol !== "sql";
 }
 
 /** Leaves out `/**`, which needs no path to match. */
@@ -57,7 +51,7 @@ export class Rules {
     });
     const [first] = matches;
     if (!first) return this.#refusal(attempt, listings);
-    const inspected = matches.some(({ endpoint }) => judgesRequests(endpoint));
+    const inspected = matches.some(({ endpoint }) => isInspected(endpoint));
     const positions = [...listed].sort((a, b) => a - b);
     return { verdict: "allow", rule: first.key, attempt, matches, inspected, listed: positions };
   }

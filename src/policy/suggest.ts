@@ -1,9 +1,8 @@
 // The smallest policy that allows what a box tried.
 import type { NetworkEvent } from "../api/network.ts";
 import type { PolicyDocument, PolicyEndpoint, PolicyEntry, PolicyMatcher } from "../api/policy.ts";
-import { quoted } from "../support/text.ts";
+import { hostAndPort, quoted } from "../support/text.ts";
 import { escapeGlob } from "./glob.ts";
-import { hostAndPort } from "./hosts.ts";
 import { WEBSOCKET_TEXT } from "./matchers.ts";
 import { obtain } from "./memo.ts";
 import { type Need, needOf, type RequestNeed } from "./needs.ts";

@@ -11,6 +11,12 @@ export function quoted(text: string): string {
   return printable(JSON.stringify(text.length > 300 ? `${text.slice(0, 300)}…` : text));
 }
 
+/** UTF-8, or UTF-16 with a byte order mark, as editors save files. Throws at anything else. */
+export function decodeText(bytes: Uint8Array): string {
+  const encoding = { "255,254": "utf-16le", "254,255": "utf-16be" }[bytes.subarray(0, 2).join()];
+  return new TextDecoder(encoding, { fatal: true }).decode(bytes);
+}
+
 /** One word for a POSIX shell. */
 export function shellWord(word: string): string {
   return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;

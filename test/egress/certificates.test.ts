@@ -7,7 +7,7 @@ import { BoxCertificates } from "../../src/egress/tls/certificates.ts";
 import { fromPem, toPem } from "../../src/egress/tls/der.ts";
 import { testWith } from "../support/machine.ts";
 import { start } from "../support/programs.ts";
-import { serve } from "./splice-rig.ts";
+import { serve } from "../support/servers.ts";
 
 const DAY_MS = 86_400_000;
 const NAME = "api.example.test";

@@ -1,4 +1,5 @@
 // The inspecting proxy between real clients and real servers, with a stand-in for the rest of the supervisor.
+
 import { once } from "node:events";
 import * as http from "node:http";
 import * as https from "node:https";
@@ -11,6 +12,7 @@ import { createAuthority, issue } from "../../src/egress/tls/authority.ts";
 import { BoxCertificates } from "../../src/egress/tls/certificates.ts";
 import { readPolicyData } from "../../src/policy/read/read.ts";
 import { Rules } from "../../src/policy/rules.ts";
+import { serve } from "../support/servers.ts";
 import { bytesOf, listen } from "../support/streams.ts";
 
 export const HOST = "api.example.test";
@@ -31,18 +33,6 @@ export const BOX_AUTHORITY = createAuthority("box");
 const SERVERS_AUTHORITY = createAuthority("servers");
 export const certificates = new BoxCertificates(() => BOX_AUTHORITY, [SERVERS_AUTHORITY.certificate]);
 
-/** On loopback, until the test ends. */
-async function listening(server) {
-  const sockets = [];
-  server.on("connection", (socket) => sockets.push(socket.on("error", () => {})));
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => {
-    server.close();
-    for (const socket of sockets) socket.destroy();
-  });
-  return { server, sockets, port: server.address().port };
-}
-
 /** By default it answers "ok" once it has the whole request, and keeps that in `requests`. */
 export async function webServer(handler, { secure = false, name = HOST, authority = SERVERS_AUTHORITY } = {}) {
   const requests = [];
@@ -57,7 +47,7 @@ export async function webServer(handler, { secure = false, name = HOST, authorit
   const server = secure ? https.createServer({ ...options, ...issue(authority, name) }) : http.createServer(options);
   server.maxHeadersCount = 0;
   server.on("request", handler ?? keep);
-  return { ...(await listening(server)), requests };
+  return { ...(await serve(server)), requests };
 }
 
 /** Keeps every byte in `heard`, and calls `answer` with the socket at the end of each head. */
@@ -69,7 +59,7 @@ export async function rawServer(answer) {
       if (chunk.includes("HTTP/1.1\r\n")) answer(socket, chunk.toString("latin1"));
     });
   });
-  return Object.assign(raw, await listening(server));
+  return Object.assign(raw, await serve(server));
 }
 
 function passageFor(host, port, endpoint) {
@@ -98,7 +88,7 @@ export async function openProxy(upstream, options = {}) {
     const record = (decision) => proxy.events.push(decision);
     carriages.push(carry({ ...tunnel, record, passage: () => passage ?? expect.unreachable() }));
   });
-  Object.assign(proxy, await listening(server));
+  Object.assign(proxy, await serve(server));
 
   const connect = (more = {}) => {
     const to = { host: "127.0.0.1", port: proxy.port, allowHalfOpen: true, noDelay: true };

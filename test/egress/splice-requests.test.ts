@@ -6,9 +6,10 @@ import { Secrets } from "../../src/egress/secrets/secrets.ts";
 import { RequestGuard } from "../../src/egress/splice/request-guard.ts";
 import { testWith } from "../support/machine.ts";
 import { start } from "../support/programs.ts";
+import { serve } from "../support/servers.ts";
 import { listen, textOf } from "../support/streams.ts";
 import { HOST, head, refusalIn, statusesIn, webServer } from "./rig.ts";
-import { openSplice, recorder, serve, trickle } from "./splice-rig.ts";
+import { openSplice, recorder, trickle } from "./splice-rig.ts";
 
 const OTHER = "other.example.test";
 const GUARDED = { serverName: true, hostHeader: true };

@@ -1,23 +1,10 @@
 // A spliced connection between real sockets, with a stand-in for the rest of the supervisor.
+
 import { once } from "node:events";
-import * as net from "node:net";
-import { onTestFinished } from "vitest";
 import { Secrets } from "../../src/egress/secrets/secrets.ts";
 import { splice } from "../../src/egress/splice/splice.ts";
+import { serve } from "../support/servers.ts";
 import { HOST, openProxy } from "./rig.ts";
-
-/** Closed, with its connections, when the test ends. A function is taken for a half-open server's handler. */
-export async function serve(handler, host = "127.0.0.1") {
-  const server = typeof handler === "function" ? net.createServer({ allowHalfOpen: true }, handler) : handler;
-  const sockets = new Set();
-  server.prependListener("connection", (socket) => sockets.add(socket.on("error", () => {})));
-  onTestFinished(() => {
-    for (const socket of sockets) socket.destroy();
-    server.close();
-  });
-  await once(server.listen(0, host), "listening");
-  return { server, port: server.address().port };
-}
 
 /** Keeps what the latest connection sent, and how it ended. `answer` is given the socket and each chunk's text. */
 export async function recorder(answer = () => {}) {

@@ -8,9 +8,10 @@ import { HelloReader } from "../../src/egress/splice/client-hello.ts";
 import { issue } from "../../src/egress/tls/authority.ts";
 import { testWith } from "../support/machine.ts";
 import { start } from "../support/programs.ts";
+import { serve } from "../support/servers.ts";
 import { bytesOf, failureOf, textOf } from "../support/streams.ts";
 import { BOX_AUTHORITY, HOST } from "./rig.ts";
-import { openSplice, recorder, serve, trickle } from "./splice-rig.ts";
+import { openSplice, recorder, trickle } from "./splice-rig.ts";
 
 const OTHER = "other.example.test";
 const GUARDED = { serverName: true, hostHeader: true };

@@ -9,9 +9,10 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { Secrets } from "../../src/egress/secrets/secrets.ts";
 import { relay, reset } from "../../src/egress/splice/relay.ts";
 import { splice } from "../../src/egress/splice/splice.ts";
+import { serve } from "../support/servers.ts";
 import { bytesOf, listen, textOf } from "../support/streams.ts";
 import { floodUntilStalled, openProxy } from "./rig.ts";
-import { openSplice, recorder, serve } from "./splice-rig.ts";
+import { openSplice, recorder } from "./splice-rig.ts";
 
 const MIB = 1024 * 1024;
 const digestOf = (bytes) => createHash("sha256").update(bytes).digest("hex");

@@ -6,8 +6,8 @@ import * as tls from "node:tls";
 import { describe, expect, test } from "vitest";
 import { createAuthority, issue } from "../../src/egress/tls/authority.ts";
 import { checkProxySettings, dialThrough, proxyFor } from "../../src/egress/upstream/proxy.ts";
+import { serve } from "../support/servers.ts";
 import { failureOf, listen, textOf } from "../support/streams.ts";
-import { serve } from "./splice-rig.ts";
 
 const ESTABLISHED = "HTTP/1.1 200 Connection established\r\n\r\n";
 const authority = createAuthority("proxies");

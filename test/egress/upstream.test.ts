@@ -7,8 +7,8 @@ import { Resolver } from "../../src/egress/upstream/resolver.ts";
 import { deferred } from "../../src/support/async.ts";
 import { testWith } from "../support/machine.ts";
 import { start } from "../support/programs.ts";
+import { serve } from "../support/servers.ts";
 import { failureOf, textOf } from "../support/streams.ts";
-import { serve } from "./splice-rig.ts";
 
 function stopClock() {
   vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "performance"] });

@@ -12,7 +12,7 @@ import { bytesOf, listen } from "../support/streams.ts";
 import { built } from "./support/built.ts";
 import * as world from "./support/world.ts";
 
-const { FULL, HOST, listening, openBox, openSite, policyFor, PYTHON, tcpServer, trustServers, webServer } = world;
+const { FULL, HOST, openBox, openSite, policyFor, PYTHON, tcpServer, trustServers, webServer } = world;
 const NAME = "api.public.test";
 
 const mounted = (source, target = "/program") => [{ source, target, mode: "ro" }];
@@ -123,8 +123,8 @@ print(link.recv(1).decode(), link.getpeername()[0] == address)`;
 test("HTTP/2 and %2F pass where nothing is opened up", async () => {
   trustServers();
   const answer = (request, response) => response.end(`${request.httpVersion} ${request.url}`);
-  const secure = await listening(http2.createSecureServer(issue(world.SERVERS_AUTHORITY, NAME), answer));
-  const plain = await listening(http2.createServer(answer));
+  const secure = await tcpServer(http2.createSecureServer(issue(world.SERVERS_AUTHORITY, NAME), answer));
+  const plain = await tcpServer(http2.createServer(answer));
   const box = await openBox({ policy: policyFor({ host: NAME, ports: [secure.port, plain.port] }) });
   for (const url of [`https://${NAME}:${secure.port}`, `http://${NAME}:${plain.port}`]) {
     const code = `const session = require("http2").connect("${url}");

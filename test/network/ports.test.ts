@@ -93,7 +93,7 @@ test("forward opens a port for as long as the box runs", async () => {
 });
 
 test("a host port is the host's on the box's localhost, and no other port is", async () => {
-  const [shared, other] = [await tcpServer(undefined, 0, "::1"), await tcpServer()];
+  const [shared, other] = [await tcpServer(undefined, "::1"), await tcpServer()];
   const box = await openBox({ hostPorts: [shared.port] });
   for (const host of ["localhost", "::1"]) expect(await (await box.converse(host, shared.port))("x")).toBe("x");
   expect([await box.connect("localhost", other.port), await box.connect(HOST, shared.port)]).toEqual([
@@ -104,7 +104,7 @@ test("a host port is the host's on the box's localhost, and no other port is", a
 });
 
 test("the host's address is a setting", async () => {
-  const { port } = await tcpServer(undefined, 0, "10.1.0.5");
+  const { port } = await tcpServer(undefined, "10.1.0.5");
   const allow = [`${HOST}:${port}`];
   expect(await (await openBox({ allow })).connect(HOST, port)).toBe("ECONNREFUSED");
   expect(await (await openBox({ allow, hostAddress: "10.1.0.5" })).connect(HOST, port)).toBe("connected");

@@ -176,7 +176,7 @@ testWith("curl")("the host's own proxy is used, for what the policy allows alone
     socket.write("HTTP/1.1 200 OK\r\n\r\n");
     socket.pipe(net.connect(far.port).on("error", () => {})).pipe(socket);
   });
-  const { port } = await world.listening(proxy);
+  const { port } = await tcpServer(proxy);
   world.setVariables({ HTTPS_PROXY: `http://me:word@127.0.0.1:${port}`, NO_PROXY: "near.public.test" });
   for (const rules of [{}, FULL]) {
     const others = ["near.public.test", HOST, "loopback.test"].map((host) => `${host}:${near.port}`);

@@ -5,7 +5,7 @@ export { publish } from "../../egress/ports.ts";
 export { explain } from "../../policy/explain.ts";
 export { describeFinding } from "../../policy/read/findings.ts";
 export { Rules } from "../../policy/rules.ts";
-// SUGGEST export { suggestPolicy } from "../../policy/suggest.ts";
+export { suggestPolicy } from "../../policy/suggest.ts";
 export { planChange, withNetwork } from "./resolve.ts";
 export { superviseHome } from "./shared.ts";
 export { loadPolicy, readPolicyFile } from "./sources.ts";

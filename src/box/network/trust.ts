@@ -1,15 +1,17 @@
 // Makes a box trust its own certificate authority, and those that the host trusts beyond the usual.
-import { readFileSync } from "node:fs";
+
 import { resolve } from "node:path";
-import { SYSTEM_BUNDLES } from "../../egress/tls/trust.ts";
+import { certificatesIn, SYSTEM_BUNDLES } from "../../egress/tls/trust.ts";
 import type { FileSession } from "../../keeper/files/session.ts";
 import { FileFlag } from "../../keeper/protocol.ts";
 import { ignore } from "../../support/async.ts";
+import { readSetting } from "../../support/machine.ts";
 import type { NetworkSpec } from "./spec.ts";
 
 const ADDED = "/etc/holdfast/ca.pem";
 /** A link to the image's own bundle, wherever that is. */
 const WHOLE = "/etc/holdfast/ca-bundle.pem";
+const OWNER_WRITES = 0o200;
 const BUNDLE_VARIABLES = [
   "SSL_CERT_FILE",
   "CURL_CA_BUNDLE",
@@ -20,7 +22,6 @@ const BUNDLE_VARIABLES = [
   "DENO_CERT",
   "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
 ];
-const CERTIFICATE = /-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----/g;
 
 export function extraCaFiles(): string[] {
   const { NODE_EXTRA_CA_CERTS, SSL_CERT_FILE } = process.env;
@@ -29,13 +30,8 @@ export function extraCaFiles(): string[] {
 
 /** Only the certificates: such a file may hold a key too. The system's own bundle is trusted without this. */
 export function extraCas({ extraCaFiles: files }: NetworkSpec): string[] {
-  return files.flatMap((path) => {
-    try {
-      return SYSTEM_BUNDLES.includes(path) ? [] : (readFileSync(path, "latin1").match(CERTIFICATE) ?? []);
-    } catch {
-      return []; // as Node and OpenSSL do; whatever needed it fails to verify, and says so
-    }
-  });
+  // One that cannot be read is passed over, as Node and OpenSSL do. Whatever needed it fails to verify, and says so.
+  return files.flatMap((path) => (SYSTEM_BUNDLES.includes(path) ? [] : certificatesIn(readSetting(path) ?? "")));
 }
 
 export function trustVariables(network: NetworkSpec): Record<string, string> {
@@ -53,9 +49,16 @@ async function holds(session: FileSession, path: string, content: Buffer): Promi
   return Buffer.concat(chunks).equals(content);
 }
 
-async function findBundle(session: FileSession): Promise<string | undefined> {
+/** Returns the path of the image's bundle, if it has one. */
+async function addToBundle(session: FileSession, added: Buffer): Promise<string | undefined> {
   for (const path of SYSTEM_BUNDLES) {
-    if ((await session.stat({ path, flags: FileFlag.noFollow }).catch(ignore))?.type === "file") return path;
+    const status = await session.stat({ path, flags: FileFlag.noFollow }).catch(ignore);
+    if (status?.type !== "file") continue;
+    if (added.length === 0) return path;
+    // Fedora's is read-only even for its owner.
+    if (!(status.mode & OWNER_WRITES)) await session.call("setAttributes", { path, mode: status.mode | OWNER_WRITES });
+    await session.write({ path, flags: FileFlag.append | FileFlag.noFollow }, [added]);
+    return path;
   }
   return undefined;
 }
@@ -69,9 +72,7 @@ export async function installTrust(session: FileSession, network: NetworkSpec): 
       .join(""),
   );
   if (await holds(session, ADDED, added)) return;
-  const bundle = await findBundle(session);
-  if (bundle && added.length > 0)
-    await session.write({ path: bundle, flags: FileFlag.append | FileFlag.noFollow }, [added]);
+  const bundle = await addToBundle(session, added);
   await session.write({ path: ADDED, flags: FileFlag.recursive | FileFlag.noFollow }, [added]);
   await session.call("symlink", { path: WHOLE, other: bundle ?? ADDED }).catch(ignore); // it may be there already
 }

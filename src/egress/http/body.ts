@@ -1,7 +1,9 @@
 // Bodies on their way through: held for a verdict, or written out with a framing of our own.
+
 import type { IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
+import { Gathered } from "../../support/gathered.ts";
 import type { MaskStream } from "../secrets/mask.ts";
 import { type Header, headText } from "./headers.ts";
 import { drained, gatherWrites } from "./sockets.ts";
@@ -12,16 +14,12 @@ const MAX_QUEUED_BYTES = 128 * 1024;
 
 /** The whole body, or else its start: more than `maxBytes` of it, with the rest left in the stream. */
 export async function readUpTo(message: IncomingMessage, maxBytes: number): Promise<Buffer> {
-  // One buffer, since a list of one-byte chunks would take a hundred times the room.
-  let held = NOTHING;
-  let length = 0;
+  const held = new Gathered();
   for await (const chunk of message.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
-    const needed = length + chunk.length;
-    if (needed > held.length) held = Buffer.concat([held], Math.max(needed, Math.min(2 * held.length, maxBytes)));
-    length += chunk.copy(held, length);
-    if (length > maxBytes) break;
+    held.add(chunk);
+    if (held.length > maxBytes) break;
   }
-  return held.subarray(0, length);
+  return held.bytes;
 }
 
 export interface Message {

@@ -1,12 +1,11 @@
 // One inspected connection from the box: its requests in turn, and whatever ends it.
 import type { IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
-import { hostAndPort } from "../../policy/hosts.ts";
 import { canonicalTarget } from "../../policy/paths.ts";
 import type { Denial, RequestVerdict } from "../../policy/verdicts.ts";
 import { ignore } from "../../support/async.ts";
 import { errorCode } from "../../support/failures.ts";
-import { quoted } from "../../support/text.ts";
+import { hostAndPort, quoted } from "../../support/text.ts";
 import type { Certificates, Decision, Tunnel } from "../tunnel.ts";
 import { isAuthorityOf } from "./authority.ts";
 import { Exchange } from "./exchange.ts";

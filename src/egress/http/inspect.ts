@@ -185,7 +185,8 @@ class Inspection implements Carriage, Handler {
       if (verdict?.verdict === "deny") throw new Denied(verdict);
       const outbound = routed.endpoint?.rewriteWebSocket && !isBinary ? swap.message(message) : message;
       this.#checkCleartext(swap);
-      if (verdict && (verdict.verdict === "audit" || !hasRecordedAllow)) this.#conversation.record(verdict);
+      if (verdict && (verdict.verdict === "audit" || verdict.calls?.length || !hasRecordedAllow))
+        this.#conversation.record(verdict);
       hasRecordedAllow ||= verdict?.verdict === "allow";
       return outbound;
     };

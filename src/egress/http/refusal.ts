@@ -1,8 +1,9 @@
 // The replies that the box gets from Holdfast itself, in place of a server's.
+
 import { STATUS_CODES } from "node:http";
 import type { DenialCode } from "../../api/network.ts";
-import { hostAndPort } from "../../policy/hosts.ts";
 import type { Denial } from "../../policy/verdicts.ts";
+import { hostAndPort } from "../../support/text.ts";
 import { percentEncoded } from "../secrets/spellings.ts";
 import type { Tunnel } from "../tunnel.ts";
 

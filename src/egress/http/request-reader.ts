@@ -1,11 +1,12 @@
 // Takes one request off the box's connection, and leaves what follows it unread. So pipelined requests wait their turn
 // in the socket, where they cost nothing.
-import { createServer, type IncomingMessage, type Server } from "node:http";
+import type { IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
 import { deferred } from "../../support/async.ts";
 import { errorCode } from "../../support/failures.ts";
 import { MAX_HEAD_BYTES } from "./headers.ts";
 import { Inlet } from "./inlet.ts";
+import { parseRequests } from "./parser.ts";
 import { Refusal } from "./refusal.ts";
 
 /** From a head's first byte. Node's own limit applies only to a server that listens. */
@@ -13,18 +14,6 @@ const HEAD_TIMEOUT_MS = 60_000;
 /** Ends every head and every chunked body. */
 const BLANK_LINE = "\r\n\r\n";
 const NOT_HTTP_1 = ["HPE_INVALID_METHOD", "HPE_PAUSED_H2_UPGRADE"];
-
-let sharedServer: Server | undefined;
-
-/** It has no listener for upgrades, so those are parsed like any other request. */
-function parsingServer(): Server {
-  const server = createServer({ maxHeaderSize: MAX_HEAD_BYTES, insecureHTTPParser: false, requireHostHeader: false });
-  server.maxHeadersCount = 0;
-  for (const event of ["request", "checkContinue", "checkExpectation", "connect"]) {
-    server.on(event, (message: IncomingMessage) => message.socket.emit("message", message));
-  }
-  return server.on("clientError", (error, inlet) => inlet.emit("malformed", error));
-}
 
 export function notHttp1(): Refusal {
   return new Refusal(
@@ -62,8 +51,7 @@ export class RequestReader {
       .on("message", (message: IncomingMessage) => this.#begin(message))
       .on("malformed", (error: Error) => this.#fail(refusalFor(error)));
     socket.on("data", this.#read).on("end", this.#ended).resume();
-    sharedServer ??= parsingServer();
-    sharedServer.emit("connection", this.#inlet);
+    parseRequests(this.#inlet);
     if (socket.readableEnded) this.#ended();
   }
 

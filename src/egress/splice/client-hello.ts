@@ -1,5 +1,5 @@
 // Finds the server names in a TLS ClientHello, however it is cut into records and those into chunks.
-import { Gathered } from "./gathered.ts";
+import { Gathered } from "../../support/gathered.ts";
 
 /** Post-quantum key shares make a hello of 2 KiB. This is the most that Go's servers read. */
 export const MAX_HELLO_BYTES = 64 * 1024;

@@ -1,6 +1,7 @@
 // Tells HTTP/1 from other protocols by a stream's first line. It only keeps a copy, so nothing waits for the answer.
+
+import { Gathered } from "../../support/gathered.ts";
 import { MAX_HEAD_BYTES } from "../http/headers.ts";
-import { Gathered } from "./gathered.ts";
 
 const LINE_FEED = 0x0a;
 const SPACE = 0x20;

@@ -1,31 +1,12 @@
 // Follows the requests in a copy of the client's bytes, with Node's parser. It keeps nothing and answers nothing.
-import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
+import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Socket } from "node:net";
-import { MAX_HEAD_BYTES } from "../http/headers.ts";
 import { Inlet } from "../http/inlet.ts";
+import { parseRequests } from "../http/parser.ts";
 
 const LINE_FEED = 0x0a;
 /** Ends every head and every chunked body. */
 const BLANK_LINE = Buffer.from("\n\r\n");
-
-let sharedServer: Server | undefined;
-
-function watchingServer(): Server {
-  const server = createServer({ maxHeaderSize: MAX_HEAD_BYTES, insecureHTTPParser: false, requireHostHeader: false });
-  const seen = (request: IncomingMessage, response: ServerResponse) => {
-    request.socket.emit("request", request);
-    // With this the server forgets the request, and discards its body.
-    response.emit("finish");
-  };
-  // By default, headers past a certain count are silently dropped.
-  server.maxHeadersCount = 0;
-  return server
-    .on("request", seen)
-    .on("checkContinue", seen)
-    .on("checkExpectation", seen)
-    .on("connect", (request, inlet) => inlet.emit("request", request))
-    .on("clientError", (error, inlet) => inlet.emit("malformed", error));
-}
 
 export class Unparsable extends Error {}
 
@@ -77,13 +58,16 @@ export class RequestWatcher {
 
   #open(): Inlet {
     const inlet = new Inlet(this.#client)
-      .on("request", (request: IncomingMessage) => this.#arrivals.push(request))
+      .on("message", (request: IncomingMessage, response?: ServerResponse) => {
+        this.#arrivals.push(request);
+        // With this the server forgets the request, and discards its body.
+        response?.emit("finish");
+      })
       .on("malformed", (error: Error & { reason?: string }) => {
         this.#problem ??= error.reason ?? error.message;
       });
     inlet.detach();
-    sharedServer ??= watchingServer();
-    sharedServer.emit("connection", inlet);
+    parseRequests(inlet);
     return inlet;
   }
 

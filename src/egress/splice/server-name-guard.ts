@@ -1,8 +1,9 @@
 // Keeps TLS from asking a shared server for a host other than the one that was allowed.
+
+import { Gathered } from "../../support/gathered.ts";
 import { quoted } from "../../support/text.ts";
 import type { Tunnel } from "../tunnel.ts";
 import { HelloReader, MAX_HELLO_BYTES } from "./client-hello.ts";
-import { Gathered } from "./gathered.ts";
 import { type Guard, isHostOf, Objection } from "./guard.ts";
 
 const TLS_MAJOR_VERSION = 3;

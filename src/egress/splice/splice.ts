@@ -3,7 +3,7 @@ import type { Socket } from "node:net";
 import type { Denial } from "../../policy/verdicts.ts";
 import { ignore } from "../../support/async.ts";
 import { errorMessage } from "../../support/failures.ts";
-import { closeSoon, linger } from "../http/sockets.ts";
+import { closeSoon, HALF_CLOSED_SILENCE_MS, linger } from "../http/sockets.ts";
 import type { Secrets } from "../secrets/secrets.ts";
 import type { Tunnel } from "../tunnel.ts";
 import { isRecordType } from "./client-hello.ts";
@@ -11,9 +11,6 @@ import { type Guard, Objection } from "./guard.ts";
 import { relay, reset } from "./relay.ts";
 import { RequestGuard } from "./request-guard.ts";
 import { ServerNameGuard } from "./server-name-guard.ts";
-
-/** A program that has exited looks like one that has only ended its side, so a silent server would be kept for ever. */
-const HALF_CLOSED_SILENCE_MS = 10 * 60_000;
 
 interface Checks {
   /** TLS may name no host but the tunnel's. */

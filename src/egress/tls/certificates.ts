@@ -5,8 +5,6 @@ import type { Certificates } from "../tunnel.ts";
 import { type Authority, issue, LEAF_LIFE_MS } from "./authority.ts";
 import { trusting } from "./trust.ts";
 
-export { SYSTEM_BUNDLES } from "./trust.ts";
-
 /** A context takes about a millisecond to make again, so a wildcard's many hosts need not all be kept. */
 const MAX_CONTEXTS = 128;
 const REISSUE_AFTER_MS = LEAF_LIFE_MS / 2;

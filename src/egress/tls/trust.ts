@@ -19,6 +19,10 @@ const CERTIFICATE = /-----BEGIN ((?:TRUSTED )?CERTIFICATE)-----[^-]+-----END \1-
 
 const contexts = new RecentMap<string, SecureContext>(MAX_TRUST_SETS);
 
+export function certificatesIn(text: string): string[] {
+  return text.match(CERTIFICATE) ?? [];
+}
+
 /** Node's roots, the machine's, and those in these PEM texts. Shared by all who ask for the same. */
 export function trusting(extraCas: readonly string[]): SecureContext {
   const digest = createHash("sha256").update(extraCas.join("\n")).digest("base64");
@@ -43,7 +47,7 @@ function buildContext(texts: readonly string[]): SecureContext {
   const squeezed = (pem: string) => pem.replace(/\s/g, "");
   const known = new Set(rootCertificates.map(squeezed));
   const secure = createSecureContext();
-  for (const pem of texts.flatMap((text) => text.match(CERTIFICATE) ?? [])) {
+  for (const pem of texts.flatMap(certificatesIn)) {
     const body = squeezed(pem);
     // One at a time, since OpenSSL silently stops at the first that it cannot read.
     if (!known.has(body)) secure.context.addCACert(pem);

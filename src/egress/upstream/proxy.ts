@@ -1,12 +1,13 @@
 // The host's own proxy: when it applies, and a tunnel through it.
+
 import { request } from "node:http";
 import { isIP, type Socket } from "node:net";
 import { unescape as decodeLeniently } from "node:querystring";
 import { connect as connectTls, type SecureContext } from "node:tls";
 import { isInRange, parseRange } from "../../policy/addresses.ts";
-import { hostAndPort } from "../../policy/hosts.ts";
 import { ignore } from "../../support/async.ts";
 import { invalid } from "../../support/failures.ts";
+import { hostAndPort } from "../../support/text.ts";
 import { dialling, openSocket } from "./dial.ts";
 
 /** The values of HTTPS_PROXY, HTTP_PROXY and NO_PROXY. */

@@ -79,7 +79,7 @@ function checkEnforcement({ endpoint, written, at }: ReadEndpoint): void {
 }
 
 function checkAudit({ endpoint, written, at }: ReadEndpoint): void {
-  if (!at.isWhole || !isInspected(endpoint) || endpoint.enforce || endpoint.protocol === "sql") return;
+  if (!at.isWhole || !isInspected(endpoint) || endpoint.enforce) return;
   at.in(written.enforcement ? "enforcement" : "protocol").warn(
     'This endpoint only audits: a request that its rules forbid is logged and sent on. Set "enforcement: enforce".',
   );

@@ -1,7 +1,9 @@
 // Allow and deny rules, as each protocol reads them.
+
 import { METHODS } from "node:http";
 import { quoted } from "../../support/text.ts";
 import { compileGlob, hasGlobSyntax } from "../glob.ts";
+import { OPERATION_TYPES, TOOL_CALL, WEBSOCKET_TEXT } from "../matchers.ts";
 import type { Endpoint, Matcher } from "../model.ts";
 import type { Spot } from "./findings.ts";
 import type { WrittenEndpoint, WrittenMatcher } from "./format.ts";
@@ -14,9 +16,6 @@ type Key = keyof WrittenMatcher;
 const HTTP_KEYS: readonly Key[] = ["method", "path", "query"];
 const GRAPHQL_KEYS: readonly Key[] = ["operation_type", "operation_name", "fields"];
 const MCP_KEYS: readonly Key[] = ["method", "tool", "params"];
-const OPERATION_TYPES = ["query", "mutation", "subscription"];
-const TEXT_MESSAGE = "WEBSOCKET_TEXT";
-const TOOL_CALL = "tools/call";
 /** Only for catching slips: the protocol may gain others. */
 const MCP_METHODS = [
   ...["initialize", "ping", "tools/list", TOOL_CALL, "prompts/list", "prompts/get", "completion/complete"],
@@ -41,7 +40,7 @@ export function checkOperationType(type: string | undefined, at: Spot): void {
 }
 
 function checkHttp({ method, path, query }: WrittenMatcher, endpoint: Endpoint, at: Spot): void {
-  const known = endpoint.protocol === "websocket" ? ["GET", TEXT_MESSAGE] : METHODS;
+  const known = endpoint.protocol === "websocket" ? ["GET", WEBSOCKET_TEXT] : METHODS;
   if (at.isWhole && !(method && path)) {
     const lacking = [method ? [] : 'method: "*"', path ? [] : 'path: "**"'].flat().join(" and ");
     at.warn(`This rule never matches, as it needs both "method" and "path". To match any, add ${lacking}.`);
@@ -159,8 +158,8 @@ function checkTogether(allow: Items<Matcher>, deny: Items<Matcher>, { protocol }
   const all = [...allow, ...deny];
   if (protocol === "websocket" && all.some(([{ operationType }]) => operationType)) {
     for (const [{ method }, at] of allow) {
-      if (method?.toUpperCase() !== TEXT_MESSAGE) continue;
-      at.error(`Allowing ${TEXT_MESSAGE} would let every message past the GraphQL rules. Remove one or the other.`);
+      if (method?.toUpperCase() !== WEBSOCKET_TEXT) continue;
+      at.error(`Allowing ${WEBSOCKET_TEXT} would let every message past the GraphQL rules. Remove one or the other.`);
     }
   }
   if (protocol === "mcp" && allow.some(([{ tools }]) => tools.length > 0)) {

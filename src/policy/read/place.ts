@@ -1,9 +1,9 @@
 // Hosts and ports as people write them.
 import { domainToASCII } from "node:url";
 import { invalid } from "../../support/failures.ts";
-import { quoted } from "../../support/text.ts";
+import { hostAndPort, quoted } from "../../support/text.ts";
 import { canonicalAddress, isBlockedAddress } from "../addresses.ts";
-import { hostAndPort, hostPatternProblem } from "../hosts.ts";
+import { hostPatternProblem } from "../hosts.ts";
 import { HOST_ALIAS } from "../model.ts";
 
 export const MAX_PORT = 65_535;

@@ -10,7 +10,7 @@ import {
   type YAMLMap,
 } from "yaml";
 import { errorMessage } from "../../support/failures.ts";
-import { printable, quoted } from "../../support/text.ts";
+import { decodeText, printable, quoted } from "../../support/text.ts";
 import type { Part, Report, Spot, Step } from "./findings.ts";
 import { isMapping, MAX_DEPTH, MAX_DOCUMENT_BYTES, type Mapping, TOO_DEEP, TOO_LARGE } from "./plain-data.ts";
 
@@ -136,7 +136,7 @@ function textOf(content: string | Uint8Array, root: Spot): string | undefined {
     return root.reject(`${TOO_LARGE}. Use wildcards, or fewer rules.`);
   const notText = "The file is not UTF-8, nor UTF-16 with a byte order mark. Save it as UTF-8.";
   try {
-    const text = typeof content === "string" ? content : decode(content);
+    const text = typeof content === "string" ? content : decodeText(content);
     return text.includes("\0") ? root.reject(notText) : tidy(text);
   } catch {
     return root.reject(notText);
@@ -148,11 +148,6 @@ function tidy(text: string): string {
   const lines = text.replace(/^\ufeff+/, "").replace(/\r{0,2}\n|\r/g, "\n");
   if (!lines.includes("\u00a0")) return lines;
   return lines.replace(/^[ \u00a0-]+|[:,{[]\u00a0/gm, (spacing) => spacing.replaceAll("\u00a0", " "));
-}
-
-function decode(bytes: Uint8Array): string {
-  const encoding = { "255,254": "utf-16le", "254,255": "utf-16be" }[bytes.subarray(0, 2).join()];
-  return new TextDecoder(encoding, { fatal: true }).decode(bytes);
 }
 
 function syntaxMessage(cause: string): string {

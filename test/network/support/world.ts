@@ -1,4 +1,5 @@
 // Servers, policies and clients for the tests of a box's network. They run in the namespace that enter.sh makes.
+
 import { once } from "node:events";
 import * as fs from "node:fs";
 import * as http from "node:http";
@@ -9,6 +10,7 @@ import { onTestFinished, vi } from "vitest";
 import { createAuthority, issue } from "../../../src/egress/tls/authority.ts";
 import { Runtime } from "../../../src/index.ts";
 import { processesWith, tempFolder, tempHome } from "../../support/machine.ts";
+import { serve } from "../../support/servers.ts";
 import { listen } from "../../support/streams.ts";
 
 export const HOST = "host.holdfast.internal";
@@ -32,20 +34,9 @@ export function trustServers() {
   return path;
 }
 
-/** On every address, until the test ends. */
-export async function listening(server, port = 0, host = "::") {
-  const sockets = [];
-  server.on("connection", (socket) => sockets.push(socket.on("error", () => {})));
-  await once(server.listen({ port, host, backlog: 2048 }), "listening");
-  onTestFinished(() => {
-    server.close();
-    for (const socket of sockets) socket.destroy();
-  });
-  return { server, sockets, port: server.address().port };
-}
-
-export function tcpServer(onSocket = (socket) => socket.pipe(socket), port?, host?) {
-  return listening(net.createServer({ allowHalfOpen: true }, onSocket), port, host);
+/** On every address, unless told. By default it echoes. */
+export function tcpServer(onSocket = (socket) => socket.pipe(socket), host = "::") {
+  return serve(onSocket, host);
 }
 
 /** With `name` it speaks TLS. It keeps the requests, and by default answers "hello". */
@@ -56,7 +47,7 @@ export async function webServer({ name, port, handler = (_request, response) => 
     requests.push({ method: request.method, url: request.url, headers: request.headers });
     handler(request, response);
   });
-  return { ...(await listening(server, port)), requests };
+  return { ...(await serve(server, "::", port)), requests };
 }
 
 export async function freePort() {
