@@ -1,2 +1,4 @@
 // The shared supervisor of one home's detached boxes. Only a keeper starts it.
-require("../dist/networking.cjs").superviseHome(process.argv[2]);
+require("./load.cjs")("networking")
+  .supervising()
+  .then(({ superviseHome }) => superviseHome(process.argv[2]));

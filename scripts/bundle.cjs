@@ -43,21 +43,26 @@ function bundleOf(entryPoint, options) {
     write: false,
     ...options,
   });
-  return outputFiles[0].text.replace(`require("${NETWORKING}")`, 'require(__dirname + "/networking.cjs")');
+  return outputFiles[0].text.replace(
+    `require("${NETWORKING}")`,
+    'require(__dirname + "/../entry/load.cjs")("networking")',
+  );
+}
+
+/** For entry/load.cjs. V8 checks only the length of the code that a compiled form is for, so it ends with its own hash. */
+function bundleToCompile(name, entryPoint) {
+  const code = bundleOf(entryPoint, { minifyWhitespace: true, lineLimit: 200 });
+  const hash = createHash("sha256").update(code).digest("hex").slice(0, 16);
+  replaceFile(join(DIST, `${name}.js`), `(function (module, require, __dirname) {${code}}) // ${hash}\n`);
 }
 
 function bundle() {
   replaceFile(join(DIST, "keeper/revision"), `${hashOf("keeper")}\n`);
-  replaceFile(
-    join(DIST, "networking.cjs"),
-    bundleOf("src/box/network/networking.ts", { minifyWhitespace: true, lineLimit: 200 }),
-  );
-  replaceFile(join(DIST, "library.cjs"), bundleOf("src/index.ts"));
-  const cli = bundleOf("src/cli/main.ts", { minifyWhitespace: true, lineLimit: 200 });
-  // V8 checks only the length of the code that a compiled form is for, so the code ends with its own hash.
-  const hash = createHash("sha256").update(cli).digest("hex").slice(0, 16);
   fs.rmSync(join(DIST, "compiled"), { recursive: true, force: true });
-  replaceFile(join(DIST, "cli.js"), `(function (module, require, __dirname) {${cli}}) // ${hash}\n`);
+  // First, since whoever finds one of the others takes it that the build is done.
+  bundleToCompile("networking", "src/box/network/networking.ts");
+  replaceFile(join(DIST, "library.cjs"), bundleOf("src/index.ts"));
+  bundleToCompile("cli", "src/cli/main.ts");
 }
 
 /** Keeps and returns V8's compiled form of a script. Where the package cannot be written to, the CLI does without. */

@@ -71,8 +71,8 @@ export function build({ force = false } = {}) {
   const [stamp, hash] = [join(DIST, "sources"), hashOf("src", "keeper", "scripts")];
   if (force || !fs.existsSync(stamp) || fs.readFileSync(stamp, "utf8") !== hash) {
     bundle();
-    // This leaves the CLI's compiled form, for users who cannot write here.
-    run(process.execPath, ["entry/holdfast.cjs", "--version"], { stdio: ["ignore", "ignore", 2] });
+    // This leaves their compiled forms, for users who cannot write here.
+    run(process.execPath, ["-e", '["cli", "networking"].map(require("./entry/load.cjs"))']);
     replaceFile(stamp, hash);
   }
   if (process.platform === "linux") buildKeeper(process.arch);

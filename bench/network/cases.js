@@ -1,9 +1,9 @@
 // Each case gives rows of [work, Holdfast's figure, the peer's, their ratio, the target, whether that is met].
 import { spawn } from "node:child_process";
 import * as fs from "node:fs";
-import { createRequire } from "node:module";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
+import load from "../../entry/load.cjs";
 import { compare, median, milliseconds as ms, percentile, runProgram } from "../measure.js";
 import { CLIENT, HOST, INSPECTED, inBox, inTurns, policyWith, timerIn, timerOf } from "./world.js";
 
@@ -19,7 +19,10 @@ async function withPeer(work) {
   await SandboxManager.initialize({ network, filesystem: { denyRead: [], allowWrite: [], denyWrite: [] } });
   const command = `${CLIENT[0]} ${join(import.meta.dirname, "client.py")} ${HOST}`;
   const child = spawn(await SandboxManager.wrapWithSandbox(command), { shell: true });
-  return work(timerOf(child)).finally(() => (child.stdin.end(), SandboxManager.reset()));
+  return work(timerOf(child)).finally(() => {
+    child.stdin.end();
+    return SandboxManager.reset();
+  });
 }
 
 async function connect(runtime) {
@@ -71,7 +74,7 @@ async function download(runtime) {
 }
 
 async function decide() {
-  const { loadPolicy, Rules } = createRequire(import.meta.url)("../../dist/networking.cjs");
+  const { loadPolicy, Rules } = await load("networking").policyTools();
   const attempts = [HOST, "x.n1.test", "unlisted.test"].map((host) => ({
     host,
     port: 443,

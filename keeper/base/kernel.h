@@ -75,7 +75,8 @@ struct seccomp_answer {
 #define NOTICE_RECEIVE 0xc0502100U
 #define NOTICE_ANSWER 0xc0182101U
 #define NOTICE_IS_LIVE 0x40082102U
-enum { ANSWER_CARRY_ON = 1, PIDFD_OF_THREAD = 0x80 };
+#define NOTICE_SET_FLAGS 0x40082104U
+enum { ANSWER_CARRY_ON = 1, WAKE_ON_SAME_CPU = 1, PIDFD_OF_THREAD = 0x80 };
 
 // The keeper is under the box's filter, which lets a connect() by if its unused fourth argument is this. It is no
 // secret: a program that does the same has only given up its way out.

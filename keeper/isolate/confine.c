@@ -60,7 +60,7 @@ static bool become(const struct command *command) {
 static bool confine_one(const struct command *command) {
   // Whoever kept the ruleset open could add to it.
   SCOPED_FD ruleset = each_child.fd;
-  if (ruleset >= 0 && command->program != PROGRAM_SETUP && !landlock_enforce(ruleset)) return false;
+  if (ruleset >= 0 && command->program != PROGRAM_TRUST && !landlock_enforce(ruleset)) return false;
   // The workers need openat2, which this filter has to refuse; they never set those bits.
   if (flags & PLAN_NO_SETUID && command->program == PROGRAM_COMMAND && !seccomp_forbid_setuid_files()) return false;
   // The cap comes last, and is not the keeper's, so that a client can still get into a box that has reached it.

@@ -157,6 +157,7 @@ static void on_notice(struct watch *watch, uint32_t events) {
 }
 
 void asks_open(int notices) {
+  syscall(SYS_ioctl, notices, NOTICE_SET_FLAGS, WAKE_ON_SAME_CPU);  // from Linux 6.6, and only a matter of speed
   listener = (struct watch){.fd = notices, .ready = on_notice};
   watch_for(&listener, EPOLLIN);
 }

@@ -60,13 +60,13 @@ static enum refusal on_spawn(struct connection *connection, struct frame *frame)
   struct attach_request request = attach_request_take(frame);
   __attribute__((cleanup(command_free))) struct command command = command_take(frame);
   if (frame->bad || !command.argv[0] || attachment_find(connection, frame->channel)) return REFUSE_MALFORMED;
-  if (command.program == PROGRAM_SETUP && !(connection->rights & RIGHT_MANAGE)) return REFUSE_FORBIDDEN;
+  if (command.program == PROGRAM_TRUST && !(connection->rights & RIGHT_MANAGE)) return REFUSE_FORBIDDEN;
 
   // An id that is already there means that the request was resent: it must not run twice.
   struct process *process = process_find(request.process_id);
   if (!process) {
-    bool early_files = box_phase() == PHASE_PREPARED && command_serves_files(&command);
-    if ((box_phase() != PHASE_RUNNING && !early_files) || main_process->exited) return REFUSE_NOT_RUNNING;
+    bool early = box_phase() == PHASE_PREPARED && (command.program == PROGRAM_FILES || command.program == PROGRAM_TRUST);
+    if ((box_phase() != PHASE_RUNNING && !early) || main_process->exited) return REFUSE_NOT_RUNNING;
     if (attachments_full() || !(process = process_create(request.process_id))) return REFUSE_LIMIT;
     enum refusal refusal = process_start(process, &command);
     if (refusal) {

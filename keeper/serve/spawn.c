@@ -30,7 +30,7 @@ struct command command_take(struct frame *frame) {
   command.argv = take_texts(frame);
   command.envp = take_texts(frame);
   // An id of -1 would mean "stay as you are" to the kernel.
-  if (command.program > PROGRAM_SETUP || command.input > STDIN_IF_ATTACHED || command.timeout_ms > INT64_MAX ||
+  if (command.program > PROGRAM_TRUST || command.input > STDIN_IF_ATTACHED || command.timeout_ms > INT64_MAX ||
       command.uid == (uid_t)-1 || command.gid == (gid_t)-1)
     frame->bad = true;
   return command;
@@ -107,7 +107,8 @@ __attribute__((noreturn)) static void run_child(const struct command *command, c
 
   if (chdir(command->cwd) < 0) give_up(CANNOT_EXECUTE, "cannot enter the working folder", command->cwd);
 
-  if (command_serves_files(command)) serve_files();
+  if (command->program == PROGRAM_FILES) serve_files();
+  if (command->program == PROGRAM_TRUST) install_trust(command->argv);
   if (command->program == PROGRAM_DIAL) relay_port(command->argv[0]);
   environ = command->envp;  // so that the search uses the command's own PATH
   execvp(command->argv[0], command->argv);

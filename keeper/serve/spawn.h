@@ -21,10 +21,6 @@ struct command {
   char **argv, **envp;
 };
 
-static inline bool command_serves_files(const struct command *command) {
-  return command->program == PROGRAM_FILES || command->program == PROGRAM_SETUP;
-}
-
 struct child {
   pid_t pid;
   int input, output[STREAM_COUNT];  // the keeper's non-blocking ends; -1 where there is none

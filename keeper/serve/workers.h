@@ -7,3 +7,7 @@ __attribute__((noreturn)) void serve_files(void);
 
 // Connects to a port on the box's loopback, writes one byte (0 or an errno), then relays both ways.
 __attribute__((noreturn)) void relay_port(const char *port);
+
+// `words` are: certificates in PEM; a file to hold them; a link to make to the image's bundle, which gets them too; and
+// the places where that bundle may be. It exits with 0 or an errno. No policy restricts its paths.
+__attribute__((noreturn)) void install_trust(char **words);

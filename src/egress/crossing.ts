@@ -1,4 +1,5 @@
 // One connection of a box's, from the program's asking to its close.
+
 import type { Socket } from "node:net";
 import { constants } from "node:os";
 import type { Ask, SupervisorLink } from "../keeper/supervision.ts";
@@ -7,6 +8,7 @@ import { judgeAddresses } from "../policy/rules.ts";
 import type { Denial } from "../policy/verdicts.ts";
 import { deferred, ignore, within } from "../support/async.ts";
 import { errorCode, errorMessage } from "../support/failures.ts";
+import type { Carriers } from "./carriers.ts";
 import type { Ward } from "./charter.ts";
 import { serveInference } from "./http/inference.ts";
 import { inspect } from "./http/inspect.ts";
@@ -14,7 +16,8 @@ import { type Course, hostOf, type Regime } from "./regime.ts";
 import { splice } from "./splice/splice.ts";
 import type { Carriage, Decision, Tunnel } from "./tunnel.ts";
 import { dialAddresses } from "./upstream/dial.ts";
-import { dialThrough, proxyFor } from "./upstream/proxy.ts";
+import { proxyFor } from "./upstream/proxy.ts";
+import { dialThrough } from "./upstream/proxy-tunnel.ts";
 import type { Resolver } from "./upstream/resolver.ts";
 
 // A program's thread is held while the name is looked up, and a blocking one while the server is dialled too, so that
@@ -27,6 +30,7 @@ const { EACCES, ECONNREFUSED, EHOSTUNREACH, ENOBUFS } = constants.errno;
 export interface Surroundings {
   ward: Ward;
   link: SupervisorLink;
+  carriers: Carriers;
   resolver: Resolver;
 }
 
@@ -100,21 +104,22 @@ export class Crossing {
   }
 
   async #open(): Promise<void> {
-    const { ward, link } = this.#around;
+    const { carriers, link } = this.#around;
     const { manner, target } = this.#course;
     const located = this.#locate();
     if (manner === "splice") this.#server = located.then(() => this.#dial());
+    const prepared: Promise<unknown> = (this.#server ?? located).catch((error) => this.#fail(error));
     // The host's own answer takes no time.
-    const awaited: Promise<unknown> = (this.#ask.blocking || target.host === null ? this.#server : null) ?? located;
-    this.#server?.catch((error) => this.#fail(error));
-    located.catch((error) => this.#fail(error));
-
+    const awaited = this.#ask.blocking || target.host === null ? prepared : located.catch(ignore);
     const patienceMs = this.#ask.blocking ? BLOCKING_PATIENCE_MS : NON_BLOCKING_PATIENCE_MS;
-    const [client] = await Promise.all([ward.dial(), within(patienceMs, awaited.catch(ignore))]);
-    client?.on("error", ignore).unref();
+    const [client] = await Promise.all([carriers.take(), within(patienceMs, awaited)]);
+
     if (client && !this.#over) {
-      client.allowHalfOpen = true;
-      this.#answered = await link.carry(client, this.#ask, this.#course.passage.listed);
+      const carrying = link.carry(client, this.#ask, this.#course.passage.listed);
+      // These are done while the keeper and the program do their part.
+      located.then(() => this.#recordAllowance(), ignore);
+      carriers.refill();
+      this.#answered = await carrying;
     }
     if (!client || !this.#answered || this.#over) {
       client?.destroy();
@@ -166,7 +171,10 @@ export class Crossing {
     }
     const denial = this.#judgeAddresses();
     if (denial) this.#refuse(denial);
-    else if (!this.#over) this.#record({ verdict: "allow", rule: this.#course.passage.rule });
+  }
+
+  #recordAllowance(): void {
+    if (!this.#over) this.#record({ verdict: "allow", rule: this.#course.passage.rule });
   }
 
   #judgeAddresses(): Denial | null {
@@ -182,10 +190,11 @@ export class Crossing {
     if (this.#over) throw new Error("The connection has been closed.");
     const [proxy, addresses, { host, port }] = [this.#proxy(), this.#addresses ?? [], this.#course.target];
     const named = this.#needsAddress() ? (addresses[0] ?? host) : host;
+    const isHeld = this.#course.manner === "splice" ? () => this.#client?.writableLength !== 0 : undefined;
     this.#dialling = new AbortController();
     const { signal } = this.#dialling;
     try {
-      if (!proxy || named === null) return await dialAddresses(addresses, port, signal);
+      if (!proxy || named === null) return await dialAddresses(addresses, port, signal, isHeld);
       return await dialThrough(proxy, named, port, () => this.#regime.certificates.upstream(), signal);
     } finally {
       this.#dialling = undefined;

@@ -8,6 +8,7 @@ import { protocolError } from "../keeper/wire.ts";
 import type { Denial } from "../policy/verdicts.ts";
 import { deferred, within } from "../support/async.ts";
 import { errorMessage } from "../support/failures.ts";
+import { Carriers } from "./carriers.ts";
 import { emptyCharter, type Ward } from "./charter.ts";
 import { Crossing, recordDecision, type Surroundings } from "./crossing.ts";
 import { publish } from "./ports.ts";
@@ -56,7 +57,7 @@ export class Supervisor {
         if (!this.#isAnswering) this.#answerSome();
       },
     });
-    this.#around = { ward, link, resolver: new Resolver() };
+    this.#around = { ward, link, carriers: new Carriers(ward.dial), resolver: new Resolver() };
     this.attached = Promise.race([heard.promise, link.connection.closed]);
     this.ended = link.connection.closed.then(() => this.#windUp());
   }
@@ -123,6 +124,7 @@ export class Supervisor {
   }
 
   async #windUp(): Promise<void> {
+    this.#around.carriers.close();
     await this.#applying;
     for (const server of this.#listeners.values()) server.close();
     await within(LAST_BYTES_PATIENCE_MS, Promise.all([...this.#crossings].map(({ passedOn }) => passedOn)));

@@ -5,7 +5,8 @@ import * as net from "node:net";
 import * as tls from "node:tls";
 import { describe, expect, test } from "vitest";
 import { createAuthority, issue } from "../../src/egress/tls/authority.ts";
-import { checkProxySettings, dialThrough, proxyFor } from "../../src/egress/upstream/proxy.ts";
+import { checkProxySettings, proxyFor } from "../../src/egress/upstream/proxy.ts";
+import { dialThrough } from "../../src/egress/upstream/proxy-tunnel.ts";
 import { serve } from "../support/servers.ts";
 import { failureOf, listen, textOf } from "../support/streams.ts";
 

@@ -89,12 +89,12 @@ test.each(["text", Buffer.from("binary")])("a denied message closes both ends wi
   ]);
 });
 
-test("the first allowed message is recorded, and every audited one", async () => {
+test("every operation in a message is recorded, allowed or audited", async () => {
   const { proxy, client, received } = await open({ endpoint: { ...SUBSCRIPTIONS, enforcement: "audit" } });
   for (const query of ["subscription{a}", "mutation{b}", "subscription{a}", "mutation{b}"])
     client.send(operation(query));
   await expect.poll(() => received).toHaveLength(4);
-  expect(proxy.events.map(({ verdict }) => verdict)).toEqual(["allow", "allow", "audit", "audit"]);
+  expect(proxy.events.map(({ verdict }) => verdict)).toEqual(["allow", "allow", "audit", "allow", "audit"]);
 });
 
 test("a message of more than 4 MiB closes with 1009, where messages are read", async () => {

@@ -69,7 +69,7 @@ test("only a connection with the right may supervise, revise or bypass the polic
     new KeeperProcess(routeOver(connection), {
       id: "setup",
       pacing: Pacing.paced,
-      command: workerCommand(spec, Program.setup, "x"),
+      command: workerCommand(spec, Program.trust, "x"),
     }).opened;
   expect((await failureOf(setUp(user))).code).toBe("permission_denied");
   expect(await setUp(new KeeperConnection(dial(box)))).toBe(true);

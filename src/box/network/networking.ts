@@ -1,13 +1,7 @@
-// All that is loaded only when a box uses the network. See load.ts.
-
-export { stringify as toYaml } from "yaml";
-export { publish } from "../../egress/ports.ts";
-export { explain } from "../../policy/explain.ts";
-export { describeFinding } from "../../policy/read/findings.ts";
-export { Rules } from "../../policy/rules.ts";
-export { suggestPolicy } from "../../policy/suggest.ts";
+// All that is loaded only when a box has a policy or uses the network. See load.ts.
 export { planChange, withNetwork } from "./resolve.ts";
-export { superviseHome } from "./shared.ts";
-export { loadPolicy, readPolicyFile } from "./sources.ts";
-export { installTrust } from "./trust.ts";
-export { supervise } from "./ward.ts";
+export { trustWords } from "./trust.ts";
+
+// A start needs neither of these, nor the modules of Node's that they load.
+export const supervising = (): Promise<typeof import("./supervising.ts")> => import("./supervising.ts");
+export const policyTools = (): Promise<typeof import("./policy-tools.ts")> => import("./policy-tools.ts");

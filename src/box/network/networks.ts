@@ -2,11 +2,10 @@
 import { HoldfastError } from "../../api/errors.ts";
 import type { NetworkEvent } from "../../api/network.ts";
 import type { KeeperConnection } from "../../keeper/connection.ts";
-import { FileSession } from "../../keeper/files/session.ts";
 import { KeeperProcess, routeOver } from "../../keeper/process.ts";
 import { Pacing, Program } from "../../keeper/protocol.ts";
-import { sleep, within } from "../../support/async.ts";
-import { errorMessage } from "../../support/failures.ts";
+import { ignore, sleep } from "../../support/async.ts";
+import { describeErrno, errorMessage } from "../../support/failures.ts";
 import { RecentMap } from "../../support/recent-map.ts";
 import { quoted, randomId } from "../../support/text.ts";
 import type { BoxRef } from "../backend.ts";
@@ -16,13 +15,13 @@ import { nullIfLost } from "../lookout.ts";
 import type { Registry } from "../registry.ts";
 import type { BoxSpec, CreateRequest } from "../spec.ts";
 import { JournalReader } from "./journal.ts";
-import { loadNetworking } from "./load.ts";
+import { loadNetworking, loadSupervising } from "./load.ts";
 import { asksForNetwork, type NetworkChange } from "./options.ts";
 import type { NetworkSpec } from "./spec.ts";
 import { Supervisors } from "./supervisors.ts";
 import type { Site } from "./ward.ts";
 
-// It takes a millisecond or two, unless the box has put something in the way.
+// It takes a millisecond or two, unless the box has stopped the worker.
 const TRUST_PATIENCE_MS = 5000;
 const EVENTS_POLL_MS = 50;
 const MAX_WARNED_BOXES = 1024;
@@ -40,7 +39,7 @@ export class Networks {
     this.#registry = registry;
     this.#warn = warn;
     this.#supervisors = new Supervisors(
-      async (box) => (await loadNetworking()).supervise(site, box),
+      async (box) => (await loadSupervising()).supervise(site, box),
       (error) => warn(`A box has no network for now. ${errorMessage(error)}`),
     );
   }
@@ -77,14 +76,14 @@ export class Networks {
   async #trust({ name, spec }: BoxRef, network: NetworkSpec, keeper: KeeperConnection): Promise<void> {
     if (!network.env.SSL_CERT_FILE) return;
     const owner = this.#site.driver.capabilities().manyUsers ? { uid: 0, gid: 0 } : {};
-    const command = { ...workerCommand(spec, Program.setup, "setup"), ...owner };
-    const session = new FileSession(
-      new KeeperProcess(routeOver(keeper), { id: randomId(), pacing: Pacing.paced, command }),
-    );
-    const installing = async () => (await loadNetworking()).installTrust(session, network).then(() => "", errorMessage);
-    const problem = (await within(TRUST_PATIENCE_MS, installing())) ?? "Something in its /etc is in the way.";
-    session.close();
-    if (problem && keeper.isOpen) this.#warn(`Box ${quoted(name)} may not trust its certificate authority. ${problem}`);
+    const argv = (await loadNetworking()).trustWords(network);
+    const command = { ...workerCommand(spec, Program.trust, ""), ...owner, argv, timeoutMs: TRUST_PATIENCE_MS };
+    const worker = new KeeperProcess(routeOver(keeper), { id: randomId(), pacing: Pacing.following, command });
+    // It fails to start, or is killed, if the box is stopping.
+    const exit = await worker.wait().catch(ignore);
+    if (!exit || exit.exitCode === 0 || (exit.signal && !exit.timedOut)) return;
+    const cause = exit.timedOut ? "it took too long" : describeErrno(exit.exitCode).text;
+    this.#warn(`Box ${quoted(name)} may fail at HTTPS: its authorities could not be written to its /etc (${cause}).`);
   }
 
   /** A change that is refused leaves all as it was. */

@@ -10,7 +10,6 @@ import type { BoxSpec, CreateRequest } from "../spec.ts";
 import { sourcesOf } from "./charter.ts";
 import { compose, type Draft } from "./compose.ts";
 import type { NetworkChange, NetworkRequest } from "./options.ts";
-import { resolvePreset } from "./presets.ts";
 import { fixedPartChanged, policyAccount } from "./restrictions.ts";
 import { unseal } from "./sealed.ts";
 import { checkedValue, refuseLeaks, takeSecrets } from "./secrets.ts";
@@ -89,7 +88,9 @@ function withPolicy(draft: Draft, given: NonNullable<NetworkRequest["policy"]>):
 export async function withNetwork(home: string, plain: BoxSpec, request: CreateRequest): Promise<BoxSpec> {
   const blank = blankDraft(request.hostAddress);
   const { network, sources, confidences } = request.policy ? withPolicy(blank, request.policy) : blank;
-  const presets = await Promise.all(distinct(request.presets ?? []).map(resolvePreset));
+  const presets = await Promise.all(
+    distinct(request.presets ?? []).map(async (name) => (await import("./presets.ts")).resolvePreset(name)),
+  );
   const profiles = distinct(request.providers ?? []).map((wanted) => loadProvider(home, wanted));
   sources.providers = profiles.map(({ provider }) => provider);
   const secrets = takeSecrets(request.secrets ?? [], sources.providers, plain.env);

@@ -1,5 +1,5 @@
 import { HoldfastError } from "../../api/errors.ts";
-import { loadNetworking } from "../../box/network/load.ts";
+import { loadSupervising } from "../../box/network/load.ts";
 import { hostAndPort, quoted } from "../../support/text.ts";
 import { withBox } from "../boxes.ts";
 import { ANY_NUMBER, defineCommand } from "../command.ts";
@@ -20,7 +20,7 @@ export default defineCommand({
           `Cannot forward to box ${quoted(box.name)}: it is not running. Start it.`,
         );
       }
-      const { publish } = await loadNetworking();
+      const { publish } = await loadSupervising();
       const enter = (port: number) =>
         box.dial(port).catch((error: Error) => {
           notice(error.message);

@@ -1,27 +1,15 @@
 // The authorities that servers are checked against.
+
 import { createHash } from "node:crypto";
 import { createSecureContext, rootCertificates, type SecureContext } from "node:tls";
 import { readSetting } from "../../support/machine.ts";
 import { RecentMap } from "../../support/recent-map.ts";
-
-/** Where distributions keep the bundle of the authorities that they trust. */
-export const SYSTEM_BUNDLES: readonly string[] = [
-  "/etc/ssl/certs/ca-certificates.crt", // Debian, Ubuntu, Alpine, Arch, Gentoo, NixOS
-  "/etc/pki/tls/certs/ca-bundle.crt", // Fedora, RHEL, Amazon Linux
-  "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", // the same, in later releases
-  "/etc/ssl/ca-bundle.pem", // SUSE
-  "/etc/ssl/cert.pem", // Alpine, Void
-];
+import { certificatesIn, SYSTEM_BUNDLES } from "./bundles.ts";
 
 /** A process seldom sees more than one set. */
 const MAX_TRUST_SETS = 8;
-const CERTIFICATE = /-----BEGIN ((?:TRUSTED )?CERTIFICATE)-----[^-]+-----END \1-----/g;
 
 const contexts = new RecentMap<string, SecureContext>(MAX_TRUST_SETS);
-
-export function certificatesIn(text: string): string[] {
-  return text.match(CERTIFICATE) ?? [];
-}
 
 /** Node's roots, the machine's, and those in these PEM texts. Shared by all who ask for the same. */
 export function trusting(extraCas: readonly string[]): SecureContext {

@@ -1,9 +1,11 @@
 // A TCP connection to one of the addresses that were checked.
+
 import { connect, isIP, type Socket, type TcpNetConnectOpts } from "node:net";
 import { constants } from "node:os";
 import { HoldfastError } from "../../api/errors.ts";
 import { ignore } from "../../support/async.ts";
 import { describeErrno, errorCode, errorMessage, invalid } from "../../support/failures.ts";
+import { recycledReads } from "./read-buffer.ts";
 
 /** RFC 8305's delay before the next address is tried beside the last. */
 const NEXT_ADDRESS_MS = 250;
@@ -15,9 +17,14 @@ const MAX_ADDRESSES = 16;
 
 /**
  * Resolves to a socket as `openSocket` makes them. Rejects with a HoldfastError whose cause is the system's error
- * (ETIMEDOUT if nothing answered), or the signal's reason.
+ * (ETIMEDOUT if nothing answered), or the signal's reason. With `isHeld`, it reads as `recycledReads` says.
  */
-export function dialAddresses(addresses: readonly string[], port: number, signal?: AbortSignal): Promise<Socket> {
+export function dialAddresses(
+  addresses: readonly string[],
+  port: number,
+  signal?: AbortSignal,
+  isHeld?: () => boolean,
+): Promise<Socket> {
   // Node would look up anything else.
   if (addresses.length === 0 || !addresses.every((address) => isIP(address))) {
     return Promise.reject(invalid("Only IP addresses can be dialled, and at least one is needed."));
@@ -31,7 +38,7 @@ export function dialAddresses(addresses: readonly string[], port: number, signal
       clearTimeout(stagger);
       const host = waiting.shift();
       if (host === undefined) return;
-      const socket = openSocket({ host, port });
+      const socket: Socket = openSocket({ host, port, onread: isHeld && recycledReads(() => socket, isHeld) });
       attempts.add(socket);
       socket.once("connect", () => {
         attempts.delete(socket);

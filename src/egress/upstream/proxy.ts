@@ -1,14 +1,7 @@
-// The host's own proxy: when it applies, and a tunnel through it.
-
-import { request } from "node:http";
-import { isIP, type Socket } from "node:net";
-import { unescape as decodeLeniently } from "node:querystring";
-import { connect as connectTls, type SecureContext } from "node:tls";
+// When the host's own proxy applies.
+import { isIP } from "node:net";
 import { isInRange, parseRange } from "../../policy/addresses.ts";
-import { ignore } from "../../support/async.ts";
 import { invalid } from "../../support/failures.ts";
-import { hostAndPort } from "../../support/text.ts";
-import { dialling, openSocket } from "./dial.ts";
 
 /** The values of HTTPS_PROXY, HTTP_PROXY and NO_PROXY. */
 export interface ProxySettings {
@@ -19,8 +12,6 @@ export interface ProxySettings {
 
 const VARIABLES = { https: "HTTPS_PROXY", http: "HTTP_PROXY" } as const;
 const HTTP_PORT = 80;
-const HTTPS_PORT = 443;
-const PROXY_AUTHENTICATION_REQUIRED = 407;
 
 export function checkProxySettings(settings: ProxySettings): void {
   proxyUrl(settings, "https");
@@ -63,57 +54,4 @@ function exempts(entry: string, host: string, port: number): boolean {
   }
   const domain = pattern.replace(/^\*?\.|\.$/g, "");
   return `.${host.replace(/\.$/, "")}`.endsWith(`.${domain}`);
-}
-
-/** `target` is a name or an address. Resolves and rejects as `dialAddresses` does. */
-export function dialThrough(
-  proxy: URL,
-  target: string,
-  port: number,
-  upstream: () => SecureContext,
-  signal?: AbortSignal,
-): Promise<Socket> {
-  const authority = hostAndPort(target, port);
-  return dialling(`reach ${authority} through the proxy at ${proxy.host}`, signal, (succeed, fail) => {
-    let pending: Socket | undefined;
-    const asking = request({
-      method: "CONNECT",
-      path: authority,
-      headers: { Host: authority, Connection: "keep-alive", ...credentialsOf(proxy) },
-      createConnection: () => {
-        pending = connectTo(proxy, upstream);
-        return pending;
-      },
-    });
-    asking.on("error", fail).on("connect", ({ statusCode = 0 }, socket, early) => {
-      if (statusCode < 200 || statusCode > 299) return fail(refusal(statusCode));
-      pending = undefined;
-      socket.unshift(early);
-      succeed(socket);
-    });
-    asking.end();
-    return () => pending?.destroy();
-  });
-}
-
-function connectTo(proxy: URL, upstream: () => SecureContext): Socket {
-  const host = proxy.hostname.replace(/^\[|\]$/g, "");
-  if (proxy.protocol === "http:") return openSocket({ host, port: Number(proxy.port || HTTP_PORT) });
-  const checks = { secureContext: upstream(), rejectUnauthorized: true, host, servername: isIP(host) ? "" : host };
-  const socket = openSocket({ host, port: Number(proxy.port || HTTPS_PORT) });
-  return connectTls({ ...checks, socket })
-    .on("error", ignore)
-    .unref();
-}
-
-function credentialsOf({ username, password }: URL): Record<string, string> {
-  if (!username && !password) return {};
-  return {
-    "Proxy-Authorization": `Basic ${Buffer.from(decodeLeniently(`${username}:${password}`)).toString("base64")}`,
-  };
-}
-
-function refusal(status: number): Error {
-  const hint = status === PROXY_AUTHENTICATION_REQUIRED ? ", so check the user and password in its URL" : "";
-  return new Error(`it answered with status ${status}${hint}`);
 }

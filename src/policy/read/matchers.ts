@@ -1,6 +1,5 @@
 // Allow and deny rules, as each protocol reads them.
 
-import { METHODS } from "node:http";
 import { quoted } from "../../support/text.ts";
 import { compileGlob, hasGlobSyntax } from "../glob.ts";
 import { OPERATION_TYPES, TOOL_CALL, WEBSOCKET_TEXT } from "../matchers.ts";
@@ -16,6 +15,11 @@ type Key = keyof WrittenMatcher;
 const HTTP_KEYS: readonly Key[] = ["method", "path", "query"];
 const GRAPHQL_KEYS: readonly Key[] = ["operation_type", "operation_name", "fields"];
 const MCP_KEYS: readonly Key[] = ["method", "tool", "params"];
+/** Those of HTTP and WebDAV. Node has a longer list, but loading it would slow every box's start. */
+const METHODS =
+  "GET HEAD POST PUT PATCH DELETE OPTIONS TRACE QUERY PURGE PROPFIND PROPPATCH MKCOL COPY MOVE LOCK UNLOCK REPORT SEARCH".split(
+    " ",
+  );
 /** Only for catching slips: the protocol may gain others. */
 const MCP_METHODS = [
   ...["initialize", "ping", "tools/list", TOOL_CALL, "prompts/list", "prompts/get", "completion/complete"],

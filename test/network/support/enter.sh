@@ -6,6 +6,8 @@ ip link set lo up
 for address in 192.31.196.1/32 10.1.0.5/32; do ip address add "$address" dev lo; done
 ip address add 2620:4f:8000::1/128 dev lo nodad
 echo 0 > /proc/sys/net/ipv4/ip_unprivileged_port_start
+# Thousands of closed connections would otherwise use up the ports, and slow each new one.
+echo 1000 > /proc/sys/net/ipv4/tcp_max_tw_buckets
 mount --bind "$(dirname "$0")/resolv.conf" /etc/resolv.conf
 
 export HOLDFAST_TEST_NETWORK=1

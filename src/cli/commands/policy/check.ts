@@ -1,4 +1,4 @@
-import { loadNetworking } from "../../../box/network/load.ts";
+import { loadPolicyTools } from "../../../box/network/load.ts";
 import { printable } from "../../../support/text.ts";
 import { ANY_NUMBER, defineCommand } from "../../command.ts";
 import { printJson, printLine, standard } from "../../report.ts";
@@ -9,7 +9,7 @@ export default defineCommand({
   flags: { json: { help: "Print the findings as JSON" } },
   operands: [1, ANY_NUMBER],
   async run({ flags, operands }) {
-    const { describeFinding, readPolicyFile } = await loadNetworking();
+    const { describeFinding, readPolicyFile } = await loadPolicyTools();
     const reports = operands.map((file) => {
       const { policy, findings, unsupported } = readPolicyFile(file);
       // The file is sound, and only a box that is given it is refused.

@@ -1,4 +1,4 @@
-import { loadNetworking } from "../../../box/network/load.ts";
+import { loadPolicyTools } from "../../../box/network/load.ts";
 import { invalid } from "../../../support/failures.ts";
 import { trace } from "../../../support/links.ts";
 import { printable, quoted } from "../../../support/text.ts";
@@ -26,7 +26,7 @@ export default defineCommand({
     if (flags.binary.length === 0 || !flags.binary.every((path) => path.startsWith("/"))) {
       throw invalid("Say which program connects, by its absolute path: --binary /usr/bin/curl");
     }
-    const { explain, loadPolicy, Rules } = await loadNetworking();
+    const { explain, loadPolicy, Rules } = await loadPolicyTools();
     const { policy, warnings } = loadPolicy(file, { forBox: false });
     for (const warning of warnings) warn(warning);
     const programs = flags.binary.map(realPath);

@@ -1,5 +1,5 @@
 import type { NetworkEvent } from "../../../api/network.ts";
-import { loadNetworking } from "../../../box/network/load.ts";
+import { loadPolicyTools } from "../../../box/network/load.ts";
 import { printable } from "../../../support/text.ts";
 import { withBox } from "../../boxes.ts";
 import { defineCommand } from "../../command.ts";
@@ -12,7 +12,7 @@ export default defineCommand({
   operands: [1, 1],
   run: ({ flags, operands: [name] }) =>
     withBox(name, async (box) => {
-      const { suggestPolicy, toYaml } = await loadNetworking();
+      const { suggestPolicy, toYaml } = await loadPolicyTools();
       const events: NetworkEvent[] = [];
       for await (const event of box.events({ follow: false })) events.push(event);
       const { document, notes } = suggestPolicy(events);

@@ -1,0 +1,56 @@
+// The worker that makes a box trust more certificate authorities. The box may have put anything at these paths, so it
+// writes only to plain files, and never waits.
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "../base/kernel.h"
+#include "../base/util.h"
+#include "workers.h"
+
+static int open_plain(const char *path, int flags) {
+  int fd = open_resolving(AT_FDCWD, path, flags | O_NOFOLLOW | O_NONBLOCK, flags & O_CREAT ? 0644 : 0, NO_MAGIC_LINKS);
+  struct stat status;
+  if (fd < 0 || (fstat(fd, &status) == 0 && S_ISREG(status.st_mode))) return fd;
+  close(fd);
+  errno = EINVAL;
+  return -1;
+}
+
+static bool holds(const char *path, const char *text) {
+  size_t length = strlen(text);
+  SCOPED_FD fd = open_plain(path, O_RDONLY);
+  char *content = allocate(length + 1);  // the worker is about to exit
+  return fd >= 0 && read(fd, content, length + 1) == (ssize_t)length && memcmp(content, text, length) == 0;
+}
+
+static bool put(const char *path, int flags, const char *text) {
+  SCOPED_FD fd = open_plain(path, O_WRONLY | flags);
+  return fd >= 0 && write_all(fd, text, strlen(text));
+}
+
+// Returns the first of `bundles` that is there, or else `fallback`. Null on a failure.
+static const char *add_to_bundle(char **bundles, const char *text, const char *fallback) {
+  for (; *bundles; bundles++) {
+    SCOPED_FD fd = open_plain(*bundles, O_RDONLY);
+    if (fd < 0) continue;
+    // Fedora's is read-only even for its owner.
+    bool added = !*text || put(*bundles, O_APPEND, text) ||
+                 (errno == EACCES && fchmod(fd, 0644) == 0 && put(*bundles, O_APPEND, text));
+    return added ? *bundles : NULL;
+  }
+  return fallback;
+}
+
+void install_trust(char **words) {
+  if (!words[1] || !words[2]) _exit(EINVAL);
+  const char *certificates = words[0], *own_file = words[1], *link = words[2];
+  if (holds(own_file, certificates)) _exit(0);
+  const char *bundle = add_to_bundle(words + 3, certificates, own_file);
+  char name[PATH_MAX];
+  int folder = bundle ? make_parent(AT_FDCWD, link, NO_MAGIC_LINKS, name) : -1;
+  bool linked = folder >= 0 && (symlinkat(bundle, folder, name) == 0 || errno == EEXIST);
+  _exit(linked && put(own_file, O_CREAT | O_TRUNC, certificates) ? 0 : errno);
+}
