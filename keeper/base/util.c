@@ -100,6 +100,15 @@ int open_resolving(int dir, const char *path, int flags, unsigned mode, unsigned
   }
 }
 
+bool path_of(int fd, char path[static PATH_MAX]) {
+  char link[32];
+  snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+  ssize_t length = fd < 0 ? -1 : readlink(link, path, PATH_MAX);
+  if (length <= 0 || length == PATH_MAX) return false;
+  path[length] = '\0';
+  return true;
+}
+
 int make_folders(int dir, const char *path, unsigned resolve) {
   const int flags = O_PATH | O_DIRECTORY;
   int folder = open_resolving(dir, path, flags, 0, resolve);
@@ -128,10 +137,10 @@ int make_parent(int dir, const char *path, unsigned resolve, char name[static PA
   return make_folders(dir, folder, resolve);
 }
 
-bool make_folder_for(const char *path, uid_t uid, gid_t gid) {
+bool make_folder_for(const char *path, uid_t uid, gid_t gid, unsigned resolve) {
   if (access(path, F_OK) == 0 || errno != ENOENT) return true;
   char name[PATH_MAX];
-  SCOPED_FD parent = make_parent(AT_FDCWD, path, NO_MAGIC_LINKS, name);
+  SCOPED_FD parent = make_parent(AT_FDCWD, path, resolve, name);
   // Only a folder that was made here is given away. Another process may have been quicker.
   if (parent < 0 || mkdirat(parent, name, 0755) < 0) return errno == EEXIST;
   return fchownat(parent, name, uid, gid, AT_SYMLINK_NOFOLLOW) == 0;

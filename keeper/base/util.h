@@ -53,6 +53,9 @@ void close_from_but(int first_fd, const int *kept, size_t count);
 // openat2, always close-on-exec. `resolve` takes the RESOLVE_* flags.
 int open_resolving(int dir, const char *path, int flags, unsigned mode, unsigned resolve);
 
+// Where an open file is, as the kernel has it. False for a descriptor of -1.
+bool path_of(int fd, char path[static PATH_MAX]);
+
 // Makes a folder and its missing parents, resolving each step as `resolve` says. Returns an O_PATH descriptor.
 int make_folders(int dir, const char *path, unsigned resolve);
 
@@ -60,7 +63,7 @@ int make_folders(int dir, const char *path, unsigned resolve);
 int make_parent(int dir, const char *path, unsigned resolve, char name[static PATH_MAX]);
 
 // Makes a folder unless something is there, and gives it to that owner: -1 for each keeps it the caller's.
-bool make_folder_for(const char *path, uid_t uid, gid_t gid);
+bool make_folder_for(const char *path, uid_t uid, gid_t gid, unsigned resolve);
 
 // Cuts `path` in place into its folder, which is returned, and its last name.
 const char *split_path(char *path, const char **name);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -26,17 +27,31 @@ static void fall_short(const struct plan *plan, const char *step, size_t index) 
   dprintf(LAUNCHER_FD, "skipped %d %s %zu\n", errno, step, index);
 }
 
+static bool is_in_usr(int fd) {
+  char path[PATH_MAX];
+  return path_of(fd, path) && strncmp(path, "/usr/", strlen("/usr/")) == 0;
+}
+
+// A link may have come with a mounted folder, or from an earlier generation, and would carry the grant wherever it
+// leads. The only ones that are followed are those that let /lib and its like be read.
 static int open_path(const struct plan *plan, const struct planned_path *planned) {
-  if (planned->flags & PATH_MAKE) make_folder_for(planned->path, plan->uid, plan->gid);  // a failure shows in the open
-  return open_resolving(AT_FDCWD, planned->path, O_PATH, 0, NO_MAGIC_LINKS);
+  // A failure to make it shows in the open.
+  if (planned->flags & PATH_MAKE) make_folder_for(planned->path, plan->uid, plan->gid, NO_SYMLINKS);
+  int fd = open_resolving(AT_FDCWD, planned->path, O_PATH, 0, NO_SYMLINKS);
+  if (fd >= 0 || errno != ELOOP || planned->flags & PATH_WRITE) return fd;
+  fd = open_resolving(AT_FDCWD, planned->path, O_PATH, 0, NO_MAGIC_LINKS);
+  if (fd < 0 || is_in_usr(fd)) return fd;
+  close(fd);
+  errno = ELOOP;
+  return -1;
 }
 
 static bool grant(int ruleset, uint64_t handled, int fd, uint32_t flags) {
   struct stat status;
   if (fd < 0 || fstat(fd, &status) < 0) return false;
-  struct landlock_rule rule = {.allowed = flags & PATH_WRITE ? handled : flags & PATH_READ ? READING : 0, .fd = fd};
+  struct landlock_rule rule = {.allowed = flags & PATH_WRITE ? handled : READING, .fd = fd};
   if (!S_ISDIR(status.st_mode)) rule.allowed &= FOR_FILES;
-  return ruleset < 0 || !rule.allowed || syscall(NR_LANDLOCK_ADD_RULE, ruleset, LANDLOCK_BENEATH_PATH, &rule, 0) == 0;
+  return ruleset < 0 || syscall(NR_LANDLOCK_ADD_RULE, ruleset, LANDLOCK_BENEATH_PATH, &rule, 0) == 0;
 }
 
 int landlock_prepare(const struct plan *plan) {

@@ -20,10 +20,9 @@ enum plan_flag {
 };
 
 enum path_flag {
-  PATH_READ = 1,
-  PATH_WRITE = 2,
-  PATH_MAKE = 4,      // a folder for the box's user, if nothing is there
-  PATH_OPTIONAL = 8,  // skipped without a word if it cannot be opened
+  PATH_WRITE = 1,     // otherwise it can only be read
+  PATH_MAKE = 2,      // a folder for the box's user, if nothing is there
+  PATH_OPTIONAL = 4,  // skipped without a word if it cannot be opened
 };
 
 enum mount_flag {

@@ -212,5 +212,5 @@ void ask_deny(struct ask *ask, int error) { finish(ask, error); }
 void ask_allow(struct ask *ask, uint64_t pins, int carrier, uint64_t term) {
   bool pinned = lineage_pin(&ask->lineage, pins);
   if (!pinned) close(carrier);
-  finish(ask, pinned ? flow_open(ask->socket, ask->family, &ask->wanted, carrier, term) : EACCES);
+  finish(ask, pinned ? flow_open(ask->socket, ask->family, &ask->wanted, carrier, ask->id, term) : EACCES);
 }

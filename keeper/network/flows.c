@@ -16,6 +16,8 @@
 #define CHUNK_BYTES (128 * KIB)
 // Out of descriptors, the listener stays readable. Resting this long keeps that from spinning.
 #define ACCEPT_REST_MS 50
+// For the program's socket to arrive, and for the supervisor to vouch for an end. Each takes microseconds.
+#define WORD_PATIENCE_MS 2000
 
 struct end {
   struct watch watch;
@@ -29,10 +31,15 @@ struct flow {
   struct node in_state;
   struct end program, carrier;
   struct place from, to;  // the program's socket, and where it was connected
-  uint64_t term;
+  uint64_t id, term;
+  uint64_t reset_at_ms;
+  bool whole;  // the supervisor has said that it ended its stream on purpose
 };
 
-static struct node arriving = EMPTY_LIST(arriving), open_flows = EMPTY_LIST(open_flows), closed = EMPTY_LIST(closed);
+// Oldest first. An `ending` flow has passed on all that its carrier had, but has yet to hear whether that was all.
+static struct node arriving = EMPTY_LIST(arriving), open_flows = EMPTY_LIST(open_flows), ending = EMPTY_LIST(ending),
+                   closed = EMPTY_LIST(closed);
+static struct node *const live_states[] = {&arriving, &open_flows, &ending};
 static size_t flow_count;
 static struct watch listener = {.fd = -1};
 static uint16_t listener_port;
@@ -41,6 +48,7 @@ static uint64_t accept_again_at_ms;
 static void enter(struct flow *flow, struct node *state) {
   list_remove(&flow->in_state);
   list_append(state, &flow->in_state);
+  flow->reset_at_ms = monotonic_ms() + WORD_PATIENCE_MS;
 }
 
 static void close_flow(struct flow *flow) {
@@ -62,7 +70,8 @@ static bool move(struct end *from, struct end *to, bool may_end) {
   if (from->drained || to->full) return true;
   ssize_t count = recv(from->watch.fd, bytes, sizeof bytes, MSG_PEEK);
   if (count < 0) return errno == EAGAIN;
-  if (count == 0) return from->drained = may_end && shutdown(to->watch.fd, SHUT_WR) == 0;
+  // The second end of stream is passed on by the close.
+  if (count == 0) return from->drained = may_end && (to->drained || shutdown(to->watch.fd, SHUT_WR) == 0);
   ssize_t sent = send(to->watch.fd, bytes, (size_t)count, 0);
   to->full = sent < count;
   if (sent < 0) return errno == EAGAIN;
@@ -82,6 +91,7 @@ static void on_ready(struct watch *watch, uint32_t events) {
   end->hung_up |= (events & EPOLLHUP) != 0;
   // A hang-up is in order only after both sides have ended their streams.
   bool broken = events & EPOLLERR || (end->hung_up && !other->drained);
+  bool carrier_ended_first = flow->carrier.drained;
   bool sound = flow->program.watch.fd >= 0 && (!(events & EPOLLIN) || move(end, other, !broken));
   if (sound && events & EPOLLOUT) {
     end->full = false;
@@ -89,17 +99,22 @@ static void on_ready(struct watch *watch, uint32_t events) {
   }
   if (broken || !sound) {
     reset(flow);
-  } else if (end->drained && other->drained) {
+  } else if (end->drained && other->drained && (carrier_ended_first || flow->whole)) {
     close_flow(flow);
+  } else if (end->drained && other->drained) {
+    // Once the program has ended its side, a carrier that is dropped looks just like one that is ended.
+    watch_close(&flow->carrier.watch);
+    watch_for(&flow->program.watch, 0);
+    enter(flow, &ending);
   } else {
     rewatch(end, other);
     rewatch(other, end);
   }
 }
 
-static struct flow *flow_awaiting(int fd) {
+static struct flow *flow_awaiting(int fd, const union socket_address *peer, socklen_t size) {
   struct place from, to;
-  if (!place_of_peer(fd, &from) || !place_of_socket(fd, &to)) return NULL;
+  if (!place_read(peer, size, &from) || !place_of_socket(fd, &to)) return NULL;
   FOR_EACH(flow, &arriving, struct flow, in_state) {
     if (places_equal(&flow->from, &from) && places_equal(&flow->to, &to)) return flow;
   }
@@ -109,9 +124,12 @@ static struct flow *flow_awaiting(int fd) {
 // Anything in the box can connect here, but only a socket that the keeper connected itself is expected.
 static void on_arrival(struct watch *watch, uint32_t events) {
   (void)events;
-  int fd = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+  // Only this call names the peer of a socket that has been reset, whose flow must not be left for another to claim.
+  union socket_address peer;
+  socklen_t size = sizeof peer;
+  int fd = accept4(watch->fd, &peer.any, &size, SOCK_CLOEXEC | SOCK_NONBLOCK);
   if (fd < 0 && errno != EAGAIN) accept_again_at_ms = monotonic_ms() + ACCEPT_REST_MS;
-  struct flow *flow = fd < 0 ? NULL : flow_awaiting(fd);
+  struct flow *flow = fd < 0 ? NULL : flow_awaiting(fd, &peer, size);
   if (!flow) {
     close_scoped(&fd);
     return;
@@ -155,12 +173,14 @@ static int connect_to_listener(int socket, sa_family_t family, struct flow *flow
   return place_of_socket(socket, &flow->from) ? error : errno;
 }
 
-int flow_open(int socket, sa_family_t family, const struct place *wanted, int carrier, uint64_t term) {
+int flow_open(int socket, sa_family_t family, const struct place *wanted, int carrier, uint64_t id, uint64_t term) {
   struct flow *flow = allocate(sizeof *flow);
   flow->program = (struct end){.watch = {.fd = -1, .ready = on_ready}, .flow = flow};
   flow->carrier = (struct end){.watch = {.fd = carrier, .ready = on_ready}, .flow = flow};
+  flow->id = id;
   flow->term = term;
-  list_append(&arriving, &flow->in_state);
+  list_init(&flow->in_state);
+  enter(flow, &arriving);
 
   int error = ENOBUFS;
   if (++flow_count <= MAX_FLOWS && (listener.fd >= 0 || listen_on(AF_INET6) || listen_on(AF_INET))) {
@@ -177,12 +197,30 @@ bool flow_holds(int socket) {
   return place_of_peer(socket, &peer) && peer.port == listener_port;
 }
 
+void flow_closed(uint64_t id, bool whole) {
+  for (size_t i = 0; i < COUNT(live_states); i++) {
+    FOR_EACH(flow, live_states[i], struct flow, in_state) {
+      if (flow->id != id) continue;
+      flow->whole = whole;
+      if (!whole) reset(flow);
+      else if (live_states[i] == &ending) close_flow(flow);
+      return;
+    }
+  }
+}
+
 void flows_reset_all_but(uint64_t term) {
-  struct node *const states[] = {&arriving, &open_flows};
-  for (size_t i = 0; i < COUNT(states); i++) {
-    FOR_EACH(flow, states[i], struct flow, in_state) {
+  for (size_t i = 0; i < COUNT(live_states); i++) {
+    FOR_EACH(flow, live_states[i], struct flow, in_state) {
       if (flow->term != term) reset(flow);
     }
+  }
+}
+
+static void reset_overdue(struct node *state) {
+  FOR_EACH(flow, state, struct flow, in_state) {
+    if (!deadline_passed(flow->reset_at_ms)) return;
+    reset(flow);
   }
 }
 
@@ -194,6 +232,8 @@ bool flows_sending(void) {
 }
 
 void flows_settle(void) {
+  reset_overdue(&arriving);
+  reset_overdue(&ending);
   if (deadline_passed(accept_again_at_ms)) accept_again_at_ms = 0;
   watch_for(&listener, accept_again_at_ms ? 0 : EPOLLIN);
   FOR_EACH(flow, &closed, struct flow, in_state) {

@@ -6,7 +6,9 @@
 #include "place.h"
 
 // Connects the program's socket to the keeper, and takes over `carrier`. Returns what connect() should: 0 or an errno.
-int flow_open(int socket, sa_family_t family, const struct place *wanted, int carrier, uint64_t term);
+int flow_open(int socket, sa_family_t family, const struct place *wanted, int carrier, uint64_t id, uint64_t term);
+// The supervisor has closed that carrier: after both streams had ended, or else to cut the connection.
+void flow_closed(uint64_t id, bool whole);
 // Whether the socket is the program's end of a flow.
 bool flow_holds(int socket);
 // Resets every flow that another term allowed. No term is 0.

@@ -9,12 +9,15 @@
 
 #include "../base/kernel.h"
 
-// Ancestors past this are left out. It bounds what the waiting connections of a box can hold.
-#define MAX_LINEAGE_BYTES (16 * KIB)
+// Ancestors past this are left out. It bounds what a connection costs to hold here, and to judge.
+#define MAX_LINEAGE_BYTES (4 * KIB)
 #define MAX_PINS 4096
 
 static struct executable *pins;
-static size_t pin_count;
+static struct link {
+  char *path, *target;
+} *links;
+static size_t pin_count, link_count;
 
 // The kernel escapes a newline in a process's name, so no process can forge one of these lines.
 static pid_t status_field(pid_t pid, const char *line_start) {
@@ -28,15 +31,6 @@ static pid_t status_field(pid_t pid, const char *line_start) {
 }
 
 pid_t process_of(pid_t thread) { return status_field(thread, "\nTgid:"); }
-
-static bool path_of(int fd, char path[static PATH_MAX]) {
-  char link[32];
-  snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-  ssize_t length = fd < 0 ? -1 : readlink(link, path, PATH_MAX);
-  if (length <= 0 || length == PATH_MAX) return false;
-  path[length] = '\0';
-  return true;
-}
 
 static char *copy_of(const char *text) { return strcpy(allocate(strlen(text) + 1), text); }
 
@@ -104,13 +98,24 @@ bool lineage_pin(const struct lineage *lineage, uint64_t chosen) {
   return true;
 }
 
+// Followed anew, a link that the box has turned elsewhere would let another program in past the first one's pin.
+static const char *target_of(const char *path) {
+  for (size_t i = 0; i < link_count; i++)
+    if (strcmp(links[i].path, path) == 0) return links[i].target;
+  char target[PATH_MAX];
+  SCOPED_FD file = open_resolving(AT_FDCWD, path, O_PATH, 0, NO_MAGIC_LINKS);
+  if (link_count == MAX_PINS || !path_of(file, target)) return path;
+  links = reallocate(links, (link_count + 1) * sizeof *links);
+  links[link_count] = (struct link){copy_of(path), copy_of(target)};
+  return links[link_count++].target;
+}
+
 void put_links(struct buffer *out, char **paths) {
   // What a box has made of its links must still fit in a frame.
   for (; *paths && buffer_length(out) < MAX_PAYLOAD_BYTES / 2; paths++) {
-    char real[PATH_MAX];
-    SCOPED_FD file = open_resolving(AT_FDCWD, *paths, O_PATH, 0, NO_MAGIC_LINKS);
-    if (!path_of(file, real) || strcmp(real, *paths) == 0) continue;
+    const char *target = target_of(*paths);
+    if (strcmp(target, *paths) == 0) continue;
     put_text(out, *paths);
-    put_text(out, real);
+    put_text(out, target);
   }
 }

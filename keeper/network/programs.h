@@ -31,5 +31,5 @@ void lineage_put(struct buffer *out, const struct lineage *lineage);
 // Pins those whose bit is set. False if one of them has changed, or there is no room for it.
 bool lineage_pin(const struct lineage *lineage, uint64_t chosen);
 
-// For each of `paths` that is reached through a link: the path, and where it leads.
+// For each of `paths` that is reached through a link: the path, and where it led when it was first found.
 void put_links(struct buffer *out, char **paths);

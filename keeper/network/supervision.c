@@ -157,6 +157,16 @@ enum refusal on_carry(struct connection *connection, struct frame *frame) {
   return 0;
 }
 
+// An earlier term may say this too, of the flows that it still carries. It can open nothing.
+enum refusal on_closed(struct connection *connection, struct frame *frame) {
+  (void)connection;
+  uint64_t id = take_u64(frame);
+  bool whole = take_u8(frame);
+  if (frame->bad) return REFUSE_MALFORMED;
+  flow_closed(id, whole);
+  return 0;
+}
+
 static void dismiss(struct reviser *reviser) {
   list_remove(&reviser->in_all);
   free(reviser);

@@ -12,6 +12,7 @@ enum refusal on_supervise(struct connection *connection, struct frame *frame);
 enum refusal on_applied(struct connection *connection, struct frame *frame);
 enum refusal on_deny(struct connection *connection, struct frame *frame);
 enum refusal on_carry(struct connection *connection, struct frame *frame);
+enum refusal on_closed(struct connection *connection, struct frame *frame);
 
 // The connection is closing.
 void supervision_forget(struct connection *connection);

@@ -25,6 +25,7 @@ enum request {
   APPLIED = 17,
   DENY = 18,
   CARRY = 19,
+  CLOSED = 20,
 };
 
 enum reply {

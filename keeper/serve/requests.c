@@ -147,6 +147,7 @@ static const struct {
     [APPLIED] = {on_applied, RIGHT_SUPERVISE},
     [DENY] = {on_deny, RIGHT_SUPERVISE},
     [CARRY] = {on_carry, RIGHT_SUPERVISE},
+    [CLOSED] = {on_closed, RIGHT_SUPERVISE},
 };
 
 static enum refusal dispatch(struct connection *connection, struct frame *frame) {

@@ -9,6 +9,7 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include "../base/kernel.h"
 #include "workers.h"
 
 enum { CANNOT_EXECUTE = 126, NOT_FOUND = 127 };
@@ -85,8 +86,8 @@ __attribute__((noreturn)) static void give_up(int status, const char *what, cons
 }
 
 static bool make_working_folder(const struct command *command) {
-  if (!confinement) return make_folder_for(command->cwd, (uid_t)-1, (gid_t)-1);
-  return make_folder_for(command->cwd, command->uid, command->gid);
+  if (!confinement) return make_folder_for(command->cwd, (uid_t)-1, (gid_t)-1, NO_MAGIC_LINKS);
+  return make_folder_for(command->cwd, command->uid, command->gid, NO_MAGIC_LINKS);
 }
 
 // Until the exec this is a copy of the keeper, so its descriptors go first: with one left open, a working

@@ -8,6 +8,7 @@ import { judgeAddresses } from "../policy/rules.ts";
 import type { Denial } from "../policy/verdicts.ts";
 import { deferred, ignore, within } from "../support/async.ts";
 import { errorCode, errorMessage } from "../support/failures.ts";
+import type { Share } from "./budget.ts";
 import type { Carriers } from "./carriers.ts";
 import type { Ward } from "./charter.ts";
 import { serveInference } from "./http/inference.ts";
@@ -44,6 +45,7 @@ export function recordDecision(ward: Ward, ask: Ask, decision: Decision): void {
 export class Crossing {
   readonly #around: Surroundings;
   readonly #ask: Ask;
+  readonly #share: Share;
   readonly #closed = deferred<void>();
   readonly #passedOn = deferred<void>();
   #regime: Regime;
@@ -51,14 +53,16 @@ export class Crossing {
   /** Undefined until they are known. Empty if only the host's proxy can look the name up. */
   #addresses: string[] | undefined;
   #client: Socket | undefined;
+  #outermost: Socket | undefined;
   #server: Promise<Socket> | undefined;
   #dialling: AbortController | undefined;
   #carriage: Carriage | undefined;
   #answered = false;
   #over = false;
 
-  constructor(around: Surroundings, ask: Ask, regime: Regime, course: Course) {
+  constructor(around: Surroundings, ask: Ask, regime: Regime, course: Course, share: Share) {
     this.#around = around;
+    this.#share = share;
     this.#ask = ask;
     this.#regime = regime;
     this.#course = course;
@@ -84,17 +88,26 @@ export class Crossing {
   #moveTo(regime: Regime): Denial | null {
     const [before, course] = [this.#course, regime.judge(this.#ask)];
     if ("verdict" in course) return course;
+    const { host, port } = course.passage.attempt;
+    // A connection goes on with the secrets and the guards that it began with.
+    const isOutdated =
+      before.manner === "splice"
+        ? course.manner !== "splice" || (course.guard.hostHeader && !before.guard.hostHeader)
+        : !regime.secrets.givesAllOf(this.#regime.secrets, host, port);
     [this.#regime, this.#course] = [regime, { ...course, manner: before.manner }];
-    const isWarier = course.manner !== "splice" || (course.guard.hostHeader && !before.guard.hostHeader);
-    if (before.manner !== "splice" || !isWarier) return this.#judgeAddresses();
-    const detail = "The policy has changed, and now reads what is sent to this host. Connect again.";
+    if (!isOutdated) return this.#judgeAddresses();
+    const detail = "The policy has changed what is done with this host's traffic. Connect again.";
     return { verdict: "deny", rule: course.passage.rule, reason: "policy_denied", detail };
   }
 
   close(errno: number = ENOBUFS): void {
     if (this.#over) return;
     this.#over = true;
-    if (!this.#answered) this.#around.link.deny(this.#ask, errno);
+    const { link } = this.#around;
+    const stream = this.#outermost ?? this.#client;
+    if (this.#answered) link.closed(this.#ask, !!stream?.writableFinished && stream.readableEnded);
+    else link.deny(this.#ask, errno);
+    this.#share.release();
     this.#client?.destroy();
     this.#dialling?.abort();
     // Once spliced, the server's socket is the relay's to end, so that its last bytes are not lost.
@@ -139,6 +152,10 @@ export class Crossing {
       passage: () => this.#course.passage,
       dial: () => located.then(() => this.#dial()),
       isPublic: () => this.#addresses?.length === 0 || !!this.#addresses?.some(isPublicAddress),
+      wrappedIn: (socket) => {
+        this.#outermost = socket;
+      },
+      hold: this.#share.hold,
       record: (decision) => this.#record(decision),
     };
     if (this.#server) {
@@ -156,17 +173,12 @@ export class Crossing {
     return host === null ? null : proxyFor(this.#regime.charter.proxy, host, port);
   }
 
-  /** With `allowed_ips`, the proxy must be told the address, since it might look the name up differently. */
-  #needsAddress(): boolean {
-    return this.#course.passage.matches.some(({ endpoint }) => endpoint.allowedIps.length > 0);
-  }
-
   async #locate(): Promise<void> {
     const { host } = this.#course.target;
     try {
       this.#addresses = host === null ? this.#regime.charter.hostAddresses : await this.#around.resolver.resolve(host);
     } catch (error) {
-      if (!this.#proxy() || this.#needsAddress()) throw error;
+      if (!this.#proxy() || this.#course.byName === "never" || errorCode(error) === "limit_exceeded") throw error;
       this.#addresses = [];
     }
     const denial = this.#judgeAddresses();
@@ -180,8 +192,8 @@ export class Crossing {
   #judgeAddresses(): Denial | null {
     const { passage, checksAddresses } = this.#course;
     if (!checksAddresses || !this.#addresses) return null;
-    if (this.#addresses.length > 0 || !this.#needsAddress()) return judgeAddresses(passage, this.#addresses);
-    const detail = "The name has no address here to check against allowed_ips.";
+    if (this.#addresses.length > 0 || this.#course.byName !== "never") return judgeAddresses(passage, this.#addresses);
+    const detail = "The name has no address here to check.";
     return { verdict: "deny", rule: passage.rule, reason: "ssrf_denied", detail };
   }
 
@@ -189,7 +201,7 @@ export class Crossing {
   async #dial(): Promise<Socket> {
     if (this.#over) throw new Error("The connection has been closed.");
     const [proxy, addresses, { host, port }] = [this.#proxy(), this.#addresses ?? [], this.#course.target];
-    const named = this.#needsAddress() ? (addresses[0] ?? host) : host;
+    const named = this.#course.byName === "always" ? host : (addresses[0] ?? host);
     const isHeld = this.#course.manner === "splice" ? () => this.#client?.writableLength !== 0 : undefined;
     this.#dialling = new AbortController();
     const { signal } = this.#dialling;

@@ -3,6 +3,7 @@
 import { Destination } from "../keeper/protocol.ts";
 import type { Ask } from "../keeper/supervision.ts";
 import { canonicalAddress } from "../policy/addresses.ts";
+import { isHostPattern } from "../policy/hosts.ts";
 import { ANY_PROGRAM, HOST_ALIASES, plainEndpoint } from "../policy/model.ts";
 import { judgeAddresses, Rules } from "../policy/rules.ts";
 import type { Denial, Passage } from "../policy/verdicts.ts";
@@ -12,6 +13,8 @@ import { BoxCertificates } from "./tls/certificates.ts";
 
 const INFERENCE_HOST = "inference.local";
 const INFERENCE_PORT = 443;
+// SSH, mail, git and databases. A secret with no port is for the web, and to look for it here would only break these.
+const NOT_WEB_PORTS = new Set([22, 25, 465, 587, 993, 995, 3306, 5432, 6379, 9418, 27017]);
 const LOCALHOST = "localhost";
 
 /** An allowed connection, and how it is to be carried. */
@@ -22,12 +25,21 @@ export interface Course {
   target: { host: string | null; port: number };
   /** Whether the addresses that the target has are the policy's to judge, and not the owner's own choice. */
   checksAddresses: boolean;
+  /** When the host's proxy may be told the name, which it could look up differently, in place of a checked address. */
+  byName: "always" | "if unresolved" | "never";
   /** What is checked of a spliced connection's opening bytes. */
   guard: { serverName: boolean; hostHeader: boolean };
 }
 
 function onlyTo(key: string, host: string, ports: number[]): Rules {
   return new Rules([{ key, endpoints: [plainEndpoint(host, ports)], programs: [ANY_PROGRAM] }]);
+}
+
+function trustInName({ matches }: Passage): Course["byName"] {
+  const hosts = matches.flatMap(({ endpoint: { host, allowedIps } }) =>
+    host === null || allowedIps.length > 0 ? [] : [host],
+  );
+  return hosts.length === 0 ? "never" : hosts.every(isHostPattern) ? "if unresolved" : "always";
 }
 
 export function hostOf({ destination, host }: Ask): string {
@@ -64,7 +76,12 @@ export class Regime {
     if (passage.verdict !== "allow") return passage;
     if (!toHostPort && !toInference) return judgeAddresses(passage, []) ?? this.#courseFor(passage, ask);
 
-    const unguarded = { passage, checksAddresses: false, guard: { serverName: false, hostHeader: false } };
+    const unguarded = {
+      passage,
+      checksAddresses: false,
+      byName: "always" as const,
+      guard: { serverName: false, hostHeader: false },
+    };
     if (toHostPort) return { ...unguarded, manner: "splice", target: { host: null, port } };
     return { ...unguarded, manner: "inference", target: this.#inferenceTarget() };
   }
@@ -76,9 +93,13 @@ export class Regime {
     const isNamed = destination === Destination.name;
     return {
       passage,
-      manner: passage.inspected || (!isRaw && this.secrets.covers(host, port)) ? "inspect" : "splice",
+      manner:
+        passage.inspected || (!isRaw && !NOT_WEB_PORTS.has(port) && this.secrets.covers(host, port))
+          ? "inspect"
+          : "splice",
       target: { host: toHost ? null : host, port },
       checksAddresses: !toHost,
+      byName: trustInName(passage),
       // A server on the host answers to "localhost", and to whatever else its own users call it.
       guard: { serverName: isNamed, hostHeader: isNamed && !toHost && !isRaw },
     };

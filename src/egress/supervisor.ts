@@ -2,12 +2,14 @@
 
 import type { Server, Socket } from "node:net";
 import { constants } from "node:os";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import type { PublishedPort } from "../api/network.ts";
 import { type Ask, type PolicyNotice, SupervisorLink } from "../keeper/supervision.ts";
 import { protocolError } from "../keeper/wire.ts";
 import type { Denial } from "../policy/verdicts.ts";
-import { deferred, within } from "../support/async.ts";
+import { within } from "../support/async.ts";
 import { errorMessage } from "../support/failures.ts";
+import { Budget, MAX_CONNECTIONS } from "./budget.ts";
 import { Carriers } from "./carriers.ts";
 import { emptyCharter, type Ward } from "./charter.ts";
 import { Crossing, recordDecision, type Surroundings } from "./crossing.ts";
@@ -15,51 +17,48 @@ import { publish } from "./ports.ts";
 import { Regime } from "./regime.ts";
 import { Resolver } from "./upstream/resolver.ts";
 
-// The keeper has the same limit. This one also counts connections that only the server has yet to end.
-const MAX_CONNECTIONS = 4096;
 // How long what a box sent last may take to leave, once the box has gone.
 const LAST_BYTES_PATIENCE_MS = 2000;
 const ASKS_PER_TURN = 2;
+const RECONSIDERED_PER_TURN = 32;
 const LISTEN_AGAIN_MS = 1000;
 
+const { EACCES, ENOBUFS } = constants.errno;
 const TOO_MANY: Denial = {
   verdict: "deny",
   rule: null,
   reason: "limit_exceeded",
-  detail: `The box has ${MAX_CONNECTIONS} connections open. Close some.`,
+  detail: `The box has too many connections open: ${MAX_CONNECTIONS}, or its share of \`ulimit -n\`. Close some.`,
 };
 
 export class Supervisor {
   /** Resolves when the box has gone or another supervisor has it, and nothing of it is left here. */
   readonly ended: Promise<void>;
-  /** Resolves when the keeper has heard of this supervisor, or never will. */
-  readonly attached: Promise<void>;
+  /** Resolves a little before that, when nothing more will be asked. */
+  readonly unlinked: Promise<void>;
   readonly #around: Surroundings;
   readonly #crossings = new Set<Crossing>();
   readonly #listeners = new Map<string, Server>();
   #regime = new Regime(emptyCharter(0), new Map());
   /** Why the box's charter could not be had. Until it can, everything is refused. */
   #problem: string | undefined;
+  readonly #budget = new Budget();
   readonly #asks: Ask[] = [];
   #isAnswering = false;
   #applying = Promise.resolve();
 
   /** `stream` leads to the box's keeper. */
   constructor(ward: Ward, stream: Socket) {
-    const heard = deferred<void>();
     const link = new SupervisorLink(stream, {
-      onPolicy: (notice) => {
-        heard.resolve();
-        this.#inTurn(() => this.#apply(notice));
-      },
+      onPolicy: (notice) => this.#inTurn(() => this.#apply(notice)),
       onAsk: (ask) => {
         if (this.#asks.push(ask) > MAX_CONNECTIONS) throw protocolError("more connections than a box can have");
         if (!this.#isAnswering) this.#answerSome();
       },
     });
     this.#around = { ward, link, carriers: new Carriers(ward.dial), resolver: new Resolver() };
-    this.attached = Promise.race([heard.promise, link.connection.closed]);
-    this.ended = link.connection.closed.then(() => this.#windUp());
+    this.unlinked = link.connection.closed;
+    this.ended = this.unlinked.then(() => this.#windUp());
   }
 
   /** The keeper calls for another supervisor, if the box needs one. */
@@ -83,7 +82,10 @@ export class Supervisor {
     } catch (error) {
       [this.#regime, this.#problem] = [new Regime(emptyCharter(revision), links), errorMessage(error)];
     }
-    for (const crossing of this.#crossings) crossing.reconsider(this.#regime);
+    for (const [at, crossing] of [...this.#crossings].entries()) {
+      crossing.reconsider(this.#regime);
+      if ((at + 1) % RECONSIDERED_PER_TURN === 0) await nextTurn();
+    }
     this.#around.link.applied(revision, this.#problem ?? (await this.#listen(this.#regime.charter.ports)));
   }
 
@@ -112,13 +114,15 @@ export class Supervisor {
   }
 
   #answer(ask: Ask): void {
-    const course = this.#crossings.size < MAX_CONNECTIONS ? this.#regime.judge(ask) : TOO_MANY;
-    if ("verdict" in course) {
-      recordDecision(this.#around.ward, ask, { ...course, detail: this.#problem ?? course.detail });
-      this.#around.link.deny(ask, course === TOO_MANY ? constants.errno.ENOBUFS : constants.errno.EACCES);
+    const course = this.#regime.judge(ask);
+    const share = "verdict" in course ? null : this.#budget.admit();
+    if ("verdict" in course || !share) {
+      const [denial, errno] = "verdict" in course ? [course, EACCES] : [TOO_MANY, ENOBUFS];
+      recordDecision(this.#around.ward, ask, { ...denial, detail: this.#problem ?? denial.detail });
+      this.#around.link.deny(ask, errno);
       return;
     }
-    const crossing = new Crossing(this.#around, ask, this.#regime, course);
+    const crossing = new Crossing(this.#around, ask, this.#regime, course, share);
     this.#crossings.add(crossing);
     void crossing.closed.then(() => this.#crossings.delete(crossing));
   }

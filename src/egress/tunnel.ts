@@ -17,12 +17,16 @@ export interface Tunnel {
    * program has ended its own side reaches it as a reset, which may lose the last bytes.
    */
   readonly client: Socket;
+  /** TLS has taken `client` over, and it is this socket that will know whether both streams ended. */
+  wrappedIn(socket: Socket): void;
   /** Under the policy of the moment. */
   passage(): Passage;
   /** A new half-open connection to an address that has been checked. Rejects with a HoldfastError. */
   dial(): Promise<Socket>;
   /** Whether that address is on the internet. Meaningful once `dial` has resolved. */
   isPublic(): boolean;
+  /** Says how many bytes wait here for a verdict. False if the box, on all its connections, may not hold that many. */
+  hold(bytes: number): boolean;
   record(decision: Decision): void;
 }
 

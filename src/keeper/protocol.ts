@@ -23,6 +23,7 @@ export const Request = {
   applied: 17,
   deny: 18,
   carry: 19,
+  closed: 20,
 } as const;
 
 export const Reply = {

@@ -108,6 +108,11 @@ export class SupervisorLink {
     this.connection.send(this.#channel, Request.deny, new Writer().u64(ask.id).u32(errno));
   }
 
+  /** Of a carrier: a stream cannot say whether it was ended or dropped. */
+  closed(ask: Ask, isWhole: boolean): void {
+    this.connection.send(this.#channel, Request.closed, new Writer().u64(ask.id).u8(isWhole));
+  }
+
   /**
    * Turns a fresh stream to the keeper into the program's connection, and pins the programs at those positions.
    * False if the keeper no longer wants it.

@@ -77,9 +77,10 @@ export function hostMatches(pattern: string | null, host: string): boolean {
   const name = canonicalHost(host);
   if (pattern !== null && !isHostPattern(pattern)) return canonicalHost(pattern) === name;
   if (name === HOST_ALIAS) return false;
-  if (pattern === null) return true;
   const labels = name.split(".");
-  if (name.includes(":") || NUMERIC_LABEL.test(labels.at(-1) ?? "")) return false;
+  if (name.includes(":") || NUMERIC_LABEL.test(labels.at(-1) ?? ""))
+    return pattern === null && canonicalAddress(name) !== null;
+  if (pattern === null) return true;
   return pairwise(stretched(pattern.toLowerCase().split("."), labels.length), labels, labelMatches);
 }
 

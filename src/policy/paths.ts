@@ -57,7 +57,7 @@ export function hasEncodedSlash(path: string): boolean {
   return path.includes(ENCODED_SLASH);
 }
 
-/** A canonical path as a server would see it that decodes before it routes. */
+/** A canonical path as a server would see it that decodes before it routes, and takes a backslash for a slash. */
 export function withSlashesDecoded(path: string): string {
-  return path.replaceAll(ENCODED_SLASH, "/").replace(/\/{2,}/g, "/");
+  return path.replace(/%2F|%5C/g, "/").replace(/\/{2,}/g, "/");
 }

@@ -3,7 +3,7 @@ import { compileGlob } from "./glob.ts";
 import { type HttpRequest, httpQuestion, type Question, WEBSOCKET_TEXT } from "./matchers.ts";
 import { memoized } from "./memo.ts";
 import type { Endpoint, Matcher } from "./model.ts";
-import { hasEncodedSlash, withSlashesDecoded } from "./paths.ts";
+import { withSlashesDecoded } from "./paths.ts";
 import { queryReadings } from "./query.ts";
 import type { Allowance, Denial, Match, Routed } from "./verdicts.ts";
 
@@ -20,9 +20,11 @@ export class Pool {
   readonly #key: string;
   readonly #allowing: Match[];
   readonly #denying: Match[];
+  #onText: Allowance | Denial | undefined;
 
   constructor({ passage, path, query }: Routed, endpoint: Endpoint) {
-    const paths: HttpRequest["paths"] = hasEncodedSlash(path) ? [path, withSlashesDecoded(path)] : [path];
+    const decoded = withSlashesDecoded(path);
+    const paths: HttpRequest["paths"] = decoded === path ? [path] : [path, decoded];
     this.request = { paths, readings: queryReadings(query) };
     this.endpoint = endpoint;
     this.#key = passage.matches.find((match) => match.endpoint === endpoint)?.key ?? passage.rule;
@@ -70,7 +72,8 @@ export class Pool {
   }
 
   decideText(): Allowance | Denial {
-    return this.decide(WEBSOCKET_TEXT, [httpQuestion(WEBSOCKET_TEXT, this.request)]);
+    this.#onText ??= this.decide(WEBSOCKET_TEXT, [httpQuestion(WEBSOCKET_TEXT, this.request)]);
+    return this.#onText;
   }
 
   passesAllMessages(): boolean {

@@ -5,7 +5,8 @@ import { MalformedCall } from "./calls/json.ts";
 import { readRpcCalls } from "./calls/rpc.ts";
 import { headerText, isWebSocketUpgrade, methodOverrides } from "./headers.ts";
 import { httpQuestion, jsonRpcQuestion, mcpQuestion, operationQuestion, WEBSOCKET_TEXT } from "./matchers.ts";
-import type { Operation } from "./model.ts";
+import { memoized } from "./memo.ts";
+import type { Endpoint, Operation } from "./model.ts";
 import { Pool } from "./pool.ts";
 import { isDecodable } from "./query.ts";
 import type { RequestHead, RequestVerdict, Routed } from "./verdicts.ts";
@@ -15,9 +16,12 @@ export { routeRequest } from "./routing.ts";
 // Each one costs a pass over the rules, and an honest request has one at most.
 const MAX_METHOD_OVERRIDES = 4;
 
+// A WebSocket's messages are all judged by its one request.
+const poolOf = memoized((routed: Routed) => new Pool(routed, routed.endpoint as Endpoint));
+
 function judged(routed: Routed, method: string, judge: (pool: Pool) => RequestVerdict): RequestVerdict {
   if (!routed.endpoint) return { verdict: "allow", rule: routed.passage.rule };
-  const pool = new Pool(routed, routed.endpoint);
+  const pool = poolOf(routed);
   try {
     return judge(pool);
   } catch (error) {
@@ -57,8 +61,9 @@ function judgeRpc(pool: Pool, head: RequestHead, body: Uint8Array): RequestVerdi
   if (isMcp && method === "GET" && headerText(head, "accept").includes("text/event-stream")) {
     return pool.decide(method, [pool.veto(method)]);
   }
-  // Ending a session is no call, so only a rule of a `rest` endpoint beside this one can allow it.
-  return isMcp && method === "DELETE" ? judgeHttp(pool, head) : pool.violation(method);
+  if (!isMcp || method !== "DELETE") return pool.violation(method);
+  // Ending a session is no call, so unless all is allowed it takes a rule of a `rest` endpoint beside this one.
+  return pool.endpoint.allowAllMcpMethods ? pool.decide(method, [pool.veto(method)]) : judgeHttp(pool, head);
 }
 
 function judgeCalls(pool: Pool, head: RequestHead, body: Uint8Array): RequestVerdict {
@@ -97,6 +102,9 @@ export function judgeMessage(routed: Routed, message: { text: string } | { binar
     if (routed.protocol !== "websocket") return pool.decide(WEBSOCKET_TEXT, []);
     if (!pool.readsOperations()) return pool.decideText();
     if (!("text" in message)) return pool.violation(WEBSOCKET_TEXT, "not permitted by policy: the message is binary");
+    const { maxBodyBytes } = pool.endpoint;
+    if (message.text.length > maxBodyBytes)
+      return pool.refusal("limit_exceeded", WEBSOCKET_TEXT, `is over ${maxBodyBytes} bytes`);
     // Where only deny rules name operations, the allow for text stands for all the others.
     const { isAllowedBy } = httpQuestion(WEBSOCKET_TEXT, pool.request);
     const ask = (operation: Operation) => ({

@@ -48,12 +48,16 @@ export function routeRequest(passage: Passage, head: RequestHead): Routed | Deni
   const chosen = choose(passage, target.path, upgrades);
   if (!chosen) return refusal("policy_denied", `${head.method} ${target.path} not permitted by policy`);
   const { key, endpoint } = chosen;
-  if (hasEncodedSlash(target.path)) {
-    // Or else "%2F" would lead from a lenient endpoint into the paths of a strict one.
-    const reached = choose(passage, withSlashesDecoded(target.path), upgrades)?.endpoint ?? endpoint;
-    if (!endpoint.allowEncodedSlash || !reached.allowEncodedSlash) {
-      return refusal("invalid_request_target", `${shown()} has "%2F", which needs allow_encoded_slash`, key);
-    }
+  if (hasEncodedSlash(target.path) && !endpoint.allowEncodedSlash) {
+    return refusal("invalid_request_target", `${shown()} has "%2F", which needs allow_encoded_slash`, key);
+  }
+  // Or else "%2F" would lead from a lenient endpoint into the paths of a strict one.
+  const decoded = withSlashesDecoded(target.path);
+  const reached = (decoded !== target.path && choose(passage, decoded, upgrades)?.endpoint) || endpoint;
+  const isAsLenient =
+    reached.protocol === "rest" && reached.allowEncodedSlash && (endpoint.enforce || !reached.enforce);
+  if (reached !== endpoint && !isAsLenient) {
+    return refusal("invalid_request_target", `${shown()} hides the path of another endpoint behind an escape`, key);
   }
   const upgrade = headerText(head, "upgrade");
   if (upgrade !== "" && upgrade !== "websocket") {

@@ -84,7 +84,16 @@ export async function openProxy(upstream, options = {}) {
       await once(socket, "connect");
       return socket;
     };
-    const tunnel = { host, port, program: PROGRAM, client, dial, isPublic: () => isPublic };
+    const tunnel = {
+      host,
+      port,
+      program: PROGRAM,
+      client,
+      dial,
+      isPublic: () => isPublic,
+      wrappedIn() {},
+      hold: options.hold ?? (() => true),
+    };
     const record = (decision) => proxy.events.push(decision);
     carriages.push(carry({ ...tunnel, record, passage: () => passage ?? expect.unreachable() }));
   });

@@ -130,3 +130,10 @@ test.each([{}, { "Transfer-Encoding": "chunked" }])("a body too long to rewrite 
   await post(proxy, "text/plain", body, headers);
   expect(proxy.requests[0].body === body).toBe(true);
 });
+
+test("a placeholder may not complete an escape, which would take in the secret's start", async () => {
+  const proxy = await open();
+  expect((await proxy.fetch(`/?q=%20${PLACEHOLDER}`)).status).toBe(200);
+  expect((await proxy.fetch(`/?q=%2${PLACEHOLDER}`)).status).toBe(403);
+  expect(proxy.requests).toHaveLength(1);
+});

@@ -63,6 +63,8 @@ describe("the resolver", () => {
   });
 
   test("has four lookups under way at most, even ones that have timed out, and a queue with an end", async () => {
+    vi.stubEnv("UV_THREADPOOL_SIZE", "64");
+    onTestFinished(() => void vi.unstubAllEnvs());
     stopClock();
     const { resolver, asked } = stalledResolver();
     const failures = Array.from({ length: 300 }, (_, index) => failureOf(resolver.resolve(`${index}.test`)));

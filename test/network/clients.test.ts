@@ -1,6 +1,6 @@
 // Real programs, with no proxy setting, through both ways of carrying a connection.
 import { execFileSync, spawn } from "node:child_process";
-import { createHash } from "node:crypto";
+import { createHash, randomBytes } from "node:crypto";
 import * as fs from "node:fs";
 import * as http2 from "node:http2";
 import { join } from "node:path";
@@ -208,3 +208,41 @@ testWith("pip")("pip installs through its preset, from a mirror on the host's lo
   const install = `${PYTHON} -m pip install -q --disable-pip-version-check -t lib tiny 2>/dev/null`;
   expect(await box.sh(`${install} && ${PYTHON} lib/tiny.py`)).toBe("7");
 });
+
+test("a program that has ended its side can tell a whole answer from one that was cut", async () => {
+  const answering = (finish) =>
+    tcpServer((socket) => socket.resume().on("end", () => socket.write("some", () => finish(socket))));
+  let cut: () => void;
+  const [whole, broken] = [
+    await answering((socket) => socket.end()),
+    await answering((socket) => (cut = () => socket.resetAndDestroy())),
+  ];
+  const box = await openBox({ allow: [whole, broken].map(({ port }) => `${HOST}:${port}`) });
+  const code = `import socket, sys
+link = socket.create_connection(("${HOST}", int(sys.argv[1]))); link.shutdown(socket.SHUT_WR)
+try: print(link.recv(9), flush=True); print(link.recv(9))
+except ConnectionResetError: print("reset")`;
+  expect(await box.python(code, whole.port)).toBe("b'some'\nb''");
+  const heard = listen((await box.exec([PYTHON, "-c", code, `${broken.port}`])).stdout);
+  await heard.until("some");
+  cut();
+  await heard.until("b'some'\nreset");
+});
+
+test.each([[{}], [FULL]])(
+  "a large answer reaches a slow program that has ended its side, whole (%j)",
+  async (rules) => {
+    trustServers();
+    const body = randomBytes(30_000_000);
+    const server = await webServer({ name: NAME, handler: (_request, response) => response.end(body) });
+    server.server.httpAllowHalfOpen = server.server.allowHalfOpen = true;
+    const box = await openBox({ policy: policyFor({ host: NAME, port: server.port, ...rules }) });
+    const code = `const link = require("tls").connect({ host: "${NAME}", servername: "${NAME}", port: ${server.port}, allowHalfOpen: true }, async () => {
+      const chunks = [];
+      link.end("GET / HTTP/1.1\\r\\nHost: ${NAME}:${server.port}\\r\\n\\r\\n");
+      for await (const chunk of link) await new Promise((resolve) => setImmediate(resolve, chunks.push(chunk)));
+      console.log(require("crypto").createHash("sha256").update(Buffer.concat(chunks).subarray(-${body.length})).digest("hex"));
+    })`;
+    expect(await box.output(["node", "-e", code])).toBe(createHash("sha256").update(body).digest("hex"));
+  },
+);

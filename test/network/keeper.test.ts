@@ -1,11 +1,14 @@
 // The keeper's half of the network, with the test as its supervisor.
+
 import { once } from "node:events";
 import { connect } from "node:net";
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
+import { workerCommand } from "../../src/box/commands.ts";
 import { KeeperConnection } from "../../src/keeper/connection.ts";
-import { Request, Right } from "../../src/keeper/protocol.ts";
+import { KeeperProcess, routeOver } from "../../src/keeper/process.ts";
+import { Pacing, Program, Request, Right } from "../../src/keeper/protocol.ts";
 import { SupervisorLink } from "../../src/keeper/supervision.ts";
 import { Writer } from "../../src/keeper/wire.ts";
 import { testWith } from "../support/machine.ts";
@@ -58,12 +61,16 @@ test("a later term fences an earlier one, and is asked what that left unanswered
 test("only a connection with the right may supervise, revise or bypass the policy's paths", async () => {
   const box = await openBox({});
   const user = new KeeperConnection(dial(box), Right.observe | Right.use);
-  for (const type of [Request.revise, Request.supervise, Request.applied, Request.deny, Request.carry]) {
+  for (const type of [
+    Request.revise,
+    Request.supervise,
+    Request.applied,
+    Request.deny,
+    Request.carry,
+    Request.closed,
+  ]) {
     expect((await failureOf(user.request(type, new Writer().raw(Buffer.alloc(64))))).code).toBe("permission_denied");
   }
-  const { workerCommand } = await import("../../src/box/commands.ts");
-  const { KeeperProcess, routeOver } = await import("../../src/keeper/process.ts");
-  const { Pacing, Program } = await import("../../src/keeper/protocol.ts");
   const spec = { image: { path: [] }, cwd: "/", user: { uid: process.geteuid(), gid: process.getegid() } };
   const setUp = (connection) =>
     new KeeperProcess(routeOver(connection), {
@@ -78,7 +85,7 @@ test("only a connection with the right may supervise, revise or bypass the polic
 test("junk in the supervisor's frames harms nothing", async () => {
   const box = await openBox({});
   const frames = fc.sample(
-    fc.tuple(fc.integer({ min: Request.revise, max: Request.carry }), fc.uint8Array({ maxLength: 40, max: 2 })),
+    fc.tuple(fc.integer({ min: Request.revise, max: Request.closed }), fc.uint8Array({ maxLength: 40, max: 2 })),
     400,
   );
   const socket = dial(box).resume();

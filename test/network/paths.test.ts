@@ -1,4 +1,6 @@
 // The sections of a policy that the kernel enforces.
+import { symlinkSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { isRoot, tempFolder, writeFiles } from "../support/machine.ts";
 import { failureOf } from "../support/streams.ts";
@@ -59,11 +61,17 @@ test("a missing path is a warning at best effort, and stops the boot as a hard r
   });
 });
 
-test("a listed path that the box swaps for a link grants nothing at the next boot", async () => {
-  const box = await openBox({ policy: policyWith({ read_only: ["/usr"], read_write: ["/data", "/data/inner"] }) });
-  expect(await may(box, "rmdir /data/inner && ln -s / /data/inner")).toHaveLength(1);
-  await box.restart();
-  expect(await may(box, "touch /data/x", "touch /tmp/x")).toEqual(["touch /data/x"]);
+test("a link where a path is listed grants nothing, and makes nothing", async () => {
+  const source = writeFiles(tempFolder(), { "real/file": "" });
+  for (const name of ["out", "in"]) symlinkSync("/", join(source, name));
+  const policy = policyWith({
+    read_only: ["/usr", "/bin", "/work/in"],
+    read_write: ["/work/real", "/work/out", "/work/out/made"],
+  });
+  const box = await openBox({ policy, mounts: [{ source, target: "/work" }] });
+  const tries = ["touch /work/real/x", "mktemp -p /tmp", "cat /etc/passwd", "test -e /made"];
+  expect(await may(box, ...tries)).toEqual(tries.slice(0, 1));
+  expect(box.warnings).toEqual(Array(3).fill(expect.stringMatching(/"\/work\/.* symbolic link/)));
 });
 
 test("paths are fixed for a generation: added ones wait for the next, and none can be taken away", async () => {

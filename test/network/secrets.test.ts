@@ -5,7 +5,8 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { isRoot, tempFolder, testWith, writeFiles } from "../support/machine.ts";
 import { openCli } from "../support/programs.ts";
-import { bytesOf, failureOf } from "../support/streams.ts";
+import { serve } from "../support/servers.ts";
+import { bytesOf, failureOf, listen } from "../support/streams.ts";
 import * as world from "./support/world.ts";
 
 const { FULL, HOST, openBox, openSite, policyFor, setVariables, trustServers, webServer } = world;
@@ -189,4 +190,45 @@ testWith("curl")("inference.local leads to the owner's model, with the owner's k
   expect(await cli(`run ${flags} --`, ask)).toEqual({ status: 0, stdout: '{"model":"chosen"}', stderr: "" });
   expect(requests).toMatchObject([{ url: "/v1/chat/completions", headers: { authorization: `Bearer ${VALUE}` } }]);
   expect((await cli("run --", ask)).stderr).toMatch(/--inference URL/);
+});
+
+test("a connection that had a secret is closed when the policy takes the secret from its host", async () => {
+  const { port, requests } = await webServer();
+  const profile = { id: "acme", display_name: "Acme", credentials: [{ name: "key", env_vars: ["ACME_KEY"] }] };
+  const bound = (more) => policyFor({ host: HOST, port, ...FULL, ...more });
+  setVariables({ ACME_KEY: VALUE });
+  const box = await openBox({
+    providers: [world.policyFile(profile)],
+    policy: bound({ credential_binding: { provider: "acme" } }),
+  });
+  const code = `import http.client, os, sys
+link = http.client.HTTPConnection("${HOST}", ${port})
+for _ in sys.stdin:
+    try: link.request("GET", "/", headers={"X-Key": os.environ["ACME_KEY"]}); print(link.getresponse().read())
+    except OSError: print("cut")`;
+  const client = await box.exec([world.PYTHON, "-uc", code], { stdin: true });
+  const heard = listen(client.stdout);
+  client.stdin.write("\n");
+  await heard.until("hello");
+  await box.setPolicy(bound({}));
+  client.stdin.write("\n");
+  await heard.until("cut");
+  expect(requests.map(({ headers }) => headers["x-key"])).toEqual([VALUE]);
+});
+
+test("a secret with no port leaves SSH to its host alone", async () => {
+  await serve((socket) => socket.pipe(socket), "::", 22);
+  const box = await openBox({ allow: [`${NAME}:22`], secrets: [{ name: "KEY", hosts: [NAME], value: VALUE }] });
+  expect(await (await box.converse(NAME, 22))("SSH-2.0-x")).toBe("SSH-2.0-x");
+});
+
+test("a box's connections together hold only so much for a verdict", async () => {
+  const { port } = await webServer();
+  const box = await openBox({ inference: { url: `http://localhost:${port}` } });
+  const code = `import select, socket, ssl
+links = [ssl.create_default_context().wrap_socket(socket.create_connection(("inference.local", 443)), server_hostname="inference.local") for _ in range(8)]
+for link in links: link.sendall(b"POST /v1/responses HTTP/1.1\\r\\nHost: inference.local\\r\\nContent-Length: 10000000\\r\\n\\r\\n" + bytes(9_900_000))
+for link in links: link.sendall(bytes(100_000))
+print(sorted({link.recv(12)[-3:].decode() for link in links}))`;
+  expect(await box.python(code)).toBe("['200', '429']");
 });

@@ -1,5 +1,7 @@
 // The shared supervisor: its life, its death, and its fairness.
+import { once } from "node:events";
 import * as fs from "node:fs";
+import { connect } from "node:net";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { isAlive } from "../support/machine.ts";
@@ -56,6 +58,13 @@ for count in itertools.count():
     lines.map((_, at) => `${at >> 1} ${at % 2 ? `${denied.port} EACCES` : `${allowed.port} connected`}`),
   );
   expect([denied.sockets, await box.info()]).toEqual([[], before]);
+});
+
+test("a call that comes late disturbs nothing", async () => {
+  const { box, allowed, outcomes } = await detachedBox();
+  const say = await box.converse(HOST, allowed.port);
+  await once(connect(join(box.home, "supervisor/socket-2")).end(`${box.id} ${box.name}\n`).resume(), "close");
+  expect([await outcomes(), await say("a")]).toEqual([["connected", "EACCES"], "a"]);
 });
 
 test("while it is frozen nothing opens, and a new policy does not wait for it for ever", async () => {

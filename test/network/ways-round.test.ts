@@ -224,3 +224,47 @@ test("a listed program is pinned at its first use, for the generation", async ()
   await box.restart();
   expect(await tries(listed)).toBe("connected");
 });
+
+test("a link that the box turns elsewhere is not followed anew when the policy changes", async () => {
+  const { port } = await tcpServer();
+  const box = await openBox({});
+  await box.sh("ln -s /bin/bash /tmp/tool");
+  await box.setPolicy(policyFor({ host: HOST, port }, ["/tmp/tool"]));
+  expect(await box.output(["/tmp/tool", "-c", `exec 3<>/dev/tcp/${HOST}/${port} && echo connected`])).toBe("connected");
+  await box.sh(`ln -sf ${PYTHON} /tmp/tool`);
+  await box.allow("other.test");
+  expect(await box.connect(HOST, port)).toBe("EACCES");
+});
+
+test("a connection that its program resets at once is not left for another to claim", async () => {
+  const { port, sockets } = await tcpServer();
+  const box = await openBox({ allow: [`${HOST}:${port}`] });
+  await box.python(`import socket, struct
+for _ in range(200):
+    with socket.create_connection(("${HOST}", ${port})) as link: link.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))`);
+  await expect.poll(() => [sockets.length, sockets.filter(({ destroyed }) => !destroyed).length]).toEqual([200, 0]);
+});
+
+test("the host's proxy is told a name only as far as the policy vouches for it", async () => {
+  const tunnels = [];
+  const proxy = http.createServer().on("connect", ({ url }, socket) => {
+    tunnels.push(url);
+    socket.end("HTTP/1.1 200 OK\r\n\r\n");
+  });
+  world.setVariables({ HTTPS_PROXY: `127.0.0.1:${(await tcpServer(proxy)).port}` });
+  const box = await openBox({ allow: [NAME, "*.wild.test", "*.public.test"], allowInternet: true });
+  const hosts = [NAME, "b.public.test", "a.wild.test", "public.other.test", "unresolved.test"];
+  for (const host of hosts) await box.connect(host, 443);
+  expect(tunnels).toEqual([NAME, PUBLIC_ADDRESS, "a.wild.test", PUBLIC_ADDRESS].map((host) => `${host}:443`));
+});
+
+test("a short form that would let a box go round a request rule is warned of", async () => {
+  const { runtime, warnings } = await world.openSite();
+  const policy = policyFor({ host: NAME, port: 443, ...READ_ONLY }, [CURL]);
+  for (const more of [{ allow: ["other.test"] }, { allow: ["*.public.test"] }, { allowInternet: true }])
+    await runtime.create({ policy, ...more });
+  expect(warnings).toEqual([
+    expect.stringMatching(/"the_api" hold only its own/),
+    expect.stringMatching(/whole internet.*"the_api"/),
+  ]);
+});

@@ -147,7 +147,7 @@ test.each([
   [{ "content-type": 'Application/JSON; charset="UTF-8"' }, "allow"],
   [{ "content-type": undefined }, "allow"],
   [{ "content-type": "application/json; charset=utf-7" }, INVALID],
-  [{ "content-type": "application/x-www-form-urlencoded" }, INVALID],
+  [{ "content-type": "application/x-www-form-urlencoded" }, "allow"],
   [{ "content-type": "multipart/form-data; boundary=x" }, INVALID],
   [{ "content-type": ["application/json", "multipart/form-data"] }, INVALID],
   [{ "content-encoding": "gzip" }, INVALID],
@@ -228,4 +228,22 @@ test.each(["subscribe", "start"])("a GraphQL %s message is judged by its operati
     const outcomes = [...messages, { binary: true }, { type: "next" }, "text"].map((each) => outcome(say(rules, each)));
     expect(outcomes).toEqual(["allow", "allow", DENIED, DENIED, INVALID, INVALID]);
   }
+});
+
+test("a body that is called a form may not hide a form's field", () => {
+  const asForm = { "content-type": "application/x-www-form-urlencoded" };
+  expect(post(NO_DROP, rpc("list", { a: "&method=drop" }), asForm)).toBe(INVALID);
+});
+
+test("an MCP client may end its session where every method is allowed", () => {
+  const all = enforced("mcp", { mcp: { allow_all_known_mcp_methods: true } });
+  expect([all, GETTERS].map((endpoint) => outcome(send(rulesOf(endpoint), "DELETE /x")))).toEqual(["allow", DENIED]);
+});
+
+test("a GraphQL message is held to the endpoint's limit before it is parsed", () => {
+  const rules = rulesOf(
+    enforced("websocket", allowing({ method: "GET", path: "/ws" }, { operation_type: "subscription" })),
+  );
+  const pings = [1, 70_000].map((length) => outcome(say(rules, { type: "ping", payload: "x".repeat(length) })));
+  expect(pings).toEqual(["allow", "limit_exceeded"]);
 });

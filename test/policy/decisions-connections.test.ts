@@ -146,3 +146,9 @@ test("only the port of the host's alias is judged", () => {
   expect(resolving(rules, ["127.0.0.1"], { host: ALIAS })).toBe("allow");
   expect(resolving(rules, [], { host: ALIAS, port: 6443 })).toBe("ssrf_denied");
 });
+
+test("a name that resolvers read as an address matches no endpoint that leaves the host open", () => {
+  const rules = forAnyone(plainEndpoint(null, null));
+  const outcomes = [PUBLIC, "a.test", "127.1", "0x7f.1", "2130706433"].map((host) => outcome(connect(rules, { host })));
+  expect(outcomes).toEqual(["allow", "allow", ...Array(3).fill("endpoint_not_listed")]);
+});

@@ -190,3 +190,20 @@ test.each(["example.com", "ftp://example.com", "tcp://example.com", "https://", 
   "explain says what to give in place of %s",
   (url) => expect(() => ask(url)).toThrow("tcp://HOST:PORT"),
 );
+
+test("an escape that a server reads as a slash leads past no deny rule, and into no stricter endpoint", () => {
+  const rules = rulesOf(fullBut({ method: "*", path: "/admin/**" }));
+  expect(["/other%5Cx", "/admin%5Cx"].map((path) => outcome(send(rules, `GET ${path}`)))).toEqual(["allow", DENIED]);
+  const slashes = { allow_encoded_slash: true };
+  const both = rulesOf(
+    rest({ access: "full", ...slashes }),
+    enforced("graphql", { path: "/api/graphql", access: "read-only", ...slashes }),
+  );
+  const mutate = (path) => outcome(send(both, `POST ${path}`, { query: "mutation { a }" }));
+  expect(["/api%2Fother", "/api/graphql", "/api%2Fgraphql", "/api%5Cgraphql"].map(mutate)).toEqual([
+    "allow",
+    DENIED,
+    REFUSED,
+    REFUSED,
+  ]);
+});

@@ -134,7 +134,7 @@ const places = {
 
 test("the policy loads, and allows every event that it was made from", () => {
   const one = fc.constantFrom;
-  const path = one("/", "/a", "/b", "/a/", "/a%2Fb", "/a/b");
+  const path = one("/", "/a", "/b", "/a/", "/c%2Fd", "/a/b");
   const some = (item) => fc.array(item, { minLength: 1, maxLength: 2 });
   const operation = fc.record(
     { operation_type: one("query", "mutation"), operation_name: one("A", "B"), fields: some(one("x", "y")) },

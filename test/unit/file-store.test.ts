@@ -2,7 +2,7 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { FileStore } from "../../src/box/file-store.ts";
-import { tempFolder } from "../support/machine.ts";
+import { openRuntime, tempFolder, tempHome, writeFiles } from "../support/machine.ts";
 
 function record(name, generation = 0, autoRemove = false) {
   return { id: "0123456789ab", scope: "s", name, spec: { user: {}, autoRemove }, intent: { wanted: "up", generation } };
@@ -47,4 +47,43 @@ test("pages hold every record once", async () => {
   const first = await store.page("s", null);
   const second = await store.page("s", first.next);
   expect([[...first.items, ...second.items].map((stored) => stored.record.name), second.next]).toEqual([names, null]);
+});
+
+test("a record of version 1 opens whole, as a box with no policy", async () => {
+  const home = tempHome();
+  const account = { name: "someone", uid: process.geteuid(), gid: process.getegid(), home: "/home/someone" };
+  const image = { name: "system", caller: account, path: ["/usr/bin", "/bin"] };
+  const spec = {
+    image,
+    driver: "namespace",
+    entrypoint: [],
+    cmd: [],
+    tty: null,
+    stdin: null,
+    env: { A: "kept" },
+    user: account,
+    cwd: account.home,
+    mounts: [],
+    labels: {},
+    timeoutMs: null,
+    detach: false,
+    autoRemove: false,
+  };
+  const intent = { wanted: "created", generation: 0, detach: false };
+  const record = {
+    version: 1,
+    id: "0123456789ab",
+    scope: "local",
+    name: "old",
+    createdAt: "2026-01-01T00:00:00.000Z",
+    spec,
+    intent,
+  };
+  writeFiles(`${home}/records/local/old`, { "1.json": JSON.stringify(record), "1.head": "" });
+
+  const box = await (await openRuntime(home)).get("old");
+  expect(await box.info()).toMatchObject({ id: record.id, status: "created", network: null });
+  expect((await box.run(["printenv", "A"])).stdout).toBe("kept\n");
+  await box.allow("a.test");
+  expect((await box.info()).network.allow).toEqual(["a.test"]);
 });

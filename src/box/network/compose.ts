@@ -1,8 +1,10 @@
 // Works out what follows from a box's policy and secrets, whether they are new or have changed.
+
 import { HoldfastError } from "../../api/errors.ts";
 import { createAuthority } from "../../egress/tls/authority.ts";
 import { hostsCanMeet } from "../../policy/hosts.ts";
-import { type Entry, isInspected } from "../../policy/model.ts";
+import { type Endpoint, type Entry, isInspected } from "../../policy/model.ts";
+import { Rules } from "../../policy/rules.ts";
 import { invalid } from "../../support/failures.ts";
 import { quoted } from "../../support/text.ts";
 import type { BoxSpec } from "../spec.ts";
@@ -57,6 +59,29 @@ function secretWarnings({ network, sources }: Draft, entries: readonly Entry[]):
   });
 }
 
+/** The short forms are for any program, and by any of a server's names or addresses. */
+function bypassWarnings({ allow, allowInternet }: NetworkSpec, entries: readonly Entry[]): string[] {
+  const inspecting = entries.filter(({ endpoints }) => endpoints.some(isInspected));
+  if (inspecting.length === 0) return [];
+  if (allowInternet)
+    return [
+      `With the whole internet allowed, a box can go round the request rules of ${quoted(inspecting[0]?.key ?? "")}.`,
+    ];
+  if (allow.length === 0) return [];
+  const opened = new Rules(entries);
+  const isOpen = ({ host, ports }: Endpoint) =>
+    ports?.some((port) => {
+      const passage = opened.judge({ host: host ?? "", port, programs: [] });
+      return passage.verdict === "allow" && !passage.inspected;
+    });
+  return inspecting
+    .filter(({ endpoints }) => endpoints.filter(isInspected).some(isOpen))
+    .map(
+      ({ key }) =>
+        `The request rules of ${quoted(key)} hold only its own programs. Others are allowed its host with no rules.`,
+    );
+}
+
 /** A box with a policy file gets one at once, so that what runs in it need not restart when the file is refined. */
 function needsAuthority({ policy, secrets, inference }: NetworkSpec, entries: readonly Entry[]): boolean {
   return !!policy || !!inference || secrets.length > 0 || entries.some(({ endpoints }) => endpoints.some(isInspected));
@@ -78,6 +103,11 @@ export function compose(home: string, spec: BoxSpec, draft: Draft): BoxSpec {
 
   const restrictions = restrictionsOf(sources.policy, spec, entries.length > 0 || network.inference !== null);
   const composed = { ...spec, network, restrictions };
-  network.warnings = [...network.warnings, ...secretWarnings(draft, entries), ...restrictionWarnings(composed)];
+  network.warnings = [
+    ...network.warnings,
+    ...bypassWarnings(network, entries),
+    ...secretWarnings(draft, entries),
+    ...restrictionWarnings(composed),
+  ];
   return composed;
 }

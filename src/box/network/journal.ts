@@ -18,7 +18,7 @@ const EVENT_VERSION = 1;
 const MAX_FILE_BYTES = 4 * 1024 * 1024;
 const MAX_LINE_BYTES = 32 * 1024;
 const READ_BYTES = 256 * 1024;
-export const OLDER_SUFFIX = ".1";
+const OLDER_SUFFIX = ".1";
 
 export class JournalWriter {
   readonly #path: string;

@@ -38,11 +38,7 @@ function grantedPaths(files: NonNullable<Policy["files"]>, cwd: string, hasNetwo
     .flatMap(({ read, write }) => [...granted(read, "read", true), ...granted(write, "write", true)])
     .filter(({ path }) => !listed.some((other) => other.path === path));
 
-  // Under a writable folder a grant adds nothing, and the box could swap that path for a link before its next boot.
-  const all = [...listed, ...added];
-  const isCovered = ({ path }: GrantedPath) =>
-    all.some((other) => other.access === "write" && other.path !== path && isWithin(path, other.path));
-  return all.map((each) => (isCovered(each) ? { ...each, access: null } : each));
+  return [...listed, ...added];
 }
 
 function reaches(paths: readonly GrantedPath[], place: string): boolean {
@@ -63,11 +59,10 @@ export function restrictionsOf(policy: Policy | null, spec: BoxSpec, hasNetwork:
 
 export function restrictionWarnings({ restrictions, mounts }: BoxSpec): string[] {
   const paths = restrictions?.paths ?? [];
-  const writable = paths.filter(({ access }) => access === "write");
   const hidden = mounts.filter(({ target }) => !reaches(paths, target));
-  const overridden = paths.filter(({ path, make, optional }) => {
-    return !make && !optional && !NEVER_MADE.test(path) && writable.some((other) => isWithin(path, other.path));
-  });
+  const covers = (outer: GrantedPath, inner: GrantedPath) =>
+    outer.access === "write" && inner.access === "read" && !inner.optional && isWithin(inner.path, outer.path);
+  const overridden = paths.filter((inner) => paths.some((outer) => covers(outer, inner)));
   return [
     ...hidden.map(({ target }) => `The mount at ${quoted(target)} cannot be reached. List it in filesystem_policy.`),
     ...overridden.map(({ path }) => `${quoted(path)} is writable despite read_only, as it is in a writable folder.`),

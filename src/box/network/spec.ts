@@ -41,8 +41,7 @@ export interface NetworkSpec {
 
 export interface GrantedPath {
   path: string;
-  /** Null: it is only to be there, as another path covers it. */
-  access: "read" | "write" | null;
+  access: "read" | "write";
   /** A folder is made for the box's user, if nothing is there. */
   make: boolean;
   /** The policy does not list it, so it may be missing. */

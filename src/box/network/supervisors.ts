@@ -7,8 +7,8 @@ type Named = Pick<BoxRef, "id" | "name">;
 export class Supervisors {
   readonly #start: (box: Named) => Promise<Supervisor | null>;
   readonly #onFailure: (error: unknown) => void;
-  /** Those that are yet to be heard by their keeper, which meanwhile goes on asking. */
-  readonly #starting = new Set<string>();
+  readonly #linked = new Set<string>();
+  /** With those that are passing on the last bytes of a box that has gone. */
   readonly #all = new Set<Promise<Supervisor | null>>();
 
   constructor(start: (box: Named) => Promise<Supervisor | null>, onFailure: (error: unknown) => void) {
@@ -20,18 +20,21 @@ export class Supervisors {
     return this.#all.size === 0;
   }
 
-  /** A keeper asks only while it has no supervisor, so one that is here for that box is done for. Resolves at its end. */
+  /**
+   * Resolves at that supervisor's end. A call for a box that has one may be an old one that was still on its way, and
+   * is passed over: a keeper that does need another calls again.
+   */
   async answer(box: Named): Promise<void> {
-    if (this.#starting.has(box.id)) return;
-    this.#starting.add(box.id);
+    if (this.#linked.has(box.id)) return;
+    this.#linked.add(box.id);
     const started = this.#start(box).catch((error) => {
       this.#onFailure(error);
       return null;
     });
     this.#all.add(started);
     const supervisor = await started;
-    await supervisor?.attached;
-    this.#starting.delete(box.id);
+    await supervisor?.unlinked;
+    this.#linked.delete(box.id);
     await supervisor?.ended;
     this.#all.delete(started);
   }

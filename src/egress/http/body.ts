@@ -13,9 +13,14 @@ const NOTHING = Buffer.alloc(0);
 const MAX_QUEUED_BYTES = 128 * 1024;
 
 /** The whole body, or else its start: more than `maxBytes` of it, with the rest left in the stream. */
-export async function readUpTo(message: IncomingMessage, maxBytes: number): Promise<Buffer> {
+export async function readUpTo(
+  message: IncomingMessage,
+  maxBytes: number,
+  onGrowth: (bytes: number) => void,
+): Promise<Buffer> {
   const held = new Gathered();
   for await (const chunk of message.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
+    onGrowth(held.length + chunk.length);
     held.add(chunk);
     if (held.length > maxBytes) break;
   }

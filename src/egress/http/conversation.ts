@@ -29,7 +29,6 @@ function shownPath(target: string): string {
 export class Denied extends Refusal {
   readonly verdict: RequestVerdict & Denial;
 
-  /** Begins at once, but calls the handler only later. */
   constructor(verdict: RequestVerdict & Denial) {
     super(verdict.reason, verdict.detail);
     this.verdict = verdict;
@@ -106,13 +105,20 @@ export class Conversation {
     try {
       const message = await reader.head;
       if (message) {
-        exchange = new Exchange(this.#admit(message), { client, upstream: this.#upstream, reader, message });
+        exchange = new Exchange(this.#admit(message), {
+          tunnel: this.#tunnel,
+          client,
+          upstream: this.#upstream,
+          reader,
+          message,
+        });
         if (await this.#handler.handle(exchange)) return false;
       }
     } catch (error) {
       if (client.destroyed || this.#tunnel.client.destroyed) return false;
       this.#refuse(error, exchange?.isAnswered ?? false);
     }
+    this.#tunnel.hold(0);
     if (exchange?.persists) {
       reader.release();
       return true;

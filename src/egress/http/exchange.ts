@@ -1,8 +1,10 @@
 // One request and its response. Whether and where it goes is for its handler to say.
+
 import type { IncomingMessage, InformationEvent } from "node:http";
 import type { Socket } from "node:net";
 import { errorMessage } from "../../support/failures.ts";
 import type { Mask } from "../secrets/mask.ts";
+import type { Tunnel } from "../tunnel.ts";
 import { bodyOf, readUpTo, sendMessage } from "./body.ts";
 import {
   framed,
@@ -15,7 +17,7 @@ import {
   withHeader,
   without,
 } from "./headers.ts";
-import { Refusal } from "./refusal.ts";
+import { noRoomToHold, Refusal } from "./refusal.ts";
 import { interimHead, replyTo } from "./reply.ts";
 import type { BoxRequest } from "./request.ts";
 import type { RequestReader } from "./request-reader.ts";
@@ -37,6 +39,7 @@ export interface Outbound {
 }
 
 interface Parties {
+  tunnel: Tunnel;
   client: Socket;
   upstream: Upstream;
   reader: RequestReader;
@@ -75,7 +78,9 @@ export class Exchange {
     if (typeof framing === "number" && framing > maxBytes) return null;
     if (expectsContinue) this.client.write("HTTP/1.1 100 Continue\r\n\r\n");
     this.#hasContinued = expectsContinue;
-    const bytes = await readUpTo(this.#parties.message, maxBytes);
+    const bytes = await readUpTo(this.#parties.message, maxBytes, (length) => {
+      if (!this.#parties.tunnel.hold(length)) throw noRoomToHold();
+    });
     if (bytes.length <= maxBytes) return bytes;
     this.#start = bytes;
     return null;

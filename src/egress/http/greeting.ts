@@ -51,6 +51,7 @@ function terminate(tunnel: Tunnel, certificates: Certificates): Promise<Socket> 
       answer(new Refusal("request_authority_mismatch", `TLS is for ${quoted(name)}, not for ${tunnel.host}`));
     },
   });
+  tunnel.wrappedIn(socket);
   const fail = (error?: Error) => {
     secured.reject(handshakeFailure(error));
     socket.destroy();

@@ -1,4 +1,5 @@
 // Serves https://inference.local: the box names no provider and holds no key, and the owner's route supplies both.
+
 import type { Inference } from "../../api/network.ts";
 import { canonicalTarget } from "../../policy/paths.ts";
 import { ignore } from "../../support/async.ts";
@@ -8,6 +9,7 @@ import type { Carriage, Certificates, Tunnel } from "../tunnel.ts";
 import { Conversation } from "./conversation.ts";
 import type { Exchange } from "./exchange.ts";
 import { type Header, valuesOf } from "./headers.ts";
+import { withModel } from "./model-choice.ts";
 import { Refusal } from "./refusal.ts";
 
 const RULE = "inference";
@@ -40,18 +42,6 @@ function headersFor(route: Inference, url: URL, given: readonly Header[]): Heade
     headers.push(["anthropic-version", ANTHROPIC_VERSION]);
   }
   return headers;
-}
-
-function withModel(body: Buffer, model: string): Buffer {
-  try {
-    const call: unknown = JSON.parse(body.toString());
-    if (typeof call !== "object" || call === null || Array.isArray(call)) throw new TypeError("Not an object");
-    // Servers written in Go read a key in any case.
-    const others = Object.entries(call).filter(([key]) => key.toLowerCase() !== "model");
-    return Buffer.from(JSON.stringify({ model, ...Object.fromEntries(others) }));
-  } catch {
-    throw new Refusal("invalid_request", "The body must be a JSON object", 400);
-  }
 }
 
 async function serve(conversation: Conversation, exchange: Exchange, route: Inference | null): Promise<void> {

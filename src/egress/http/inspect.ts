@@ -170,6 +170,7 @@ class Inspection implements Carriage, Handler {
     relayWebSocket(exchange.client, server, {
       mask,
       screen: underWay.isOpaque ? null : this.#screen(underWay, swap),
+      hold: this.#tunnel.hold,
       onRefusal: (error) => this.#conversation.recordFailure(error),
     });
     return true;

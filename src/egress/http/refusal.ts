@@ -29,6 +29,10 @@ export class Refusal extends Error {
   }
 }
 
+export function noRoomToHold(): Refusal {
+  return new Refusal("limit_exceeded", "The box has too much data waiting to be inspected", 429);
+}
+
 /** A whole response, after which the connection is to close. A denial by no entry names the connection's own. */
 export function refusalResponse(
   tunnel: Tunnel,

@@ -4,7 +4,7 @@ import type { Writable } from "node:stream";
 import { Receiver, Sender } from "ws";
 import { errorCode, errorMessage } from "../../support/failures.ts";
 import type { Mask } from "../secrets/mask.ts";
-import { Refusal } from "./refusal.ts";
+import { noRoomToHold, Refusal } from "./refusal.ts";
 import { Opcode, ServerFrames } from "./server-frames.ts";
 import { closeSoon, linger } from "./sockets.ts";
 
@@ -27,6 +27,8 @@ interface WebSocketDuties {
   mask: Mask | null;
   /** Gives what to send for each message from the box, or throws to close the WebSocket. */
   screen: ((message: Buffer, isBinary: boolean) => Buffer) | null;
+  /** Is told how much of a message has come. False if that is more than may be held. */
+  hold(bytes: number): boolean;
   /** Is told why we ended it. */
   onRefusal(error: unknown): void;
 }
@@ -40,6 +42,7 @@ class Relay {
   readonly #server: Socket;
   readonly #duties: WebSocketDuties;
   #isClosing = false;
+  #heldBytes = 0;
 
   constructor(client: Socket, server: Socket, duties: WebSocketDuties) {
     this.#client = client;
@@ -52,13 +55,14 @@ class Relay {
     const [client, server] = [this.#client, this.#server];
     const frames = new ServerFrames(mask, (...frame) => this.#send(client, ...frame));
     const receiver = screen && this.#receiver(screen);
-    this.#pump(client, server, (chunk) => (receiver ?? server).write(chunk));
+    this.#pump(client, server, (chunk) => (receiver ? this.#receive(receiver, chunk) : server.write(chunk)));
     this.#pump(server, client, (chunk) => (mask || screen ? frames.push(chunk) : client.write(chunk)));
     client.on("close", () => closeSoon(server));
   }
 
   #pump(from: Socket, to: Socket, pass: (chunk: Buffer) => void): void {
     const ended = () => to.end();
+    const flow = () => (this.#isClosing || !to.writableNeedDrain) && from.resume();
     const closed = () => (from.readableEnded || this.#isClosing ? linger(to) : to.destroy());
     from.on("data", (chunk: Buffer) => {
       if (this.#isClosing || !to.writable) return;
@@ -69,12 +73,21 @@ class Relay {
         this.#close(Close.protocolError, new Refusal("upstream_failed", `The server sent ${errorMessage(error)}`));
       }
       to.uncork();
-      if (to.writableNeedDrain) from.pause();
+      // One chunk can hold thousands of messages, so after each the other connections get their turn.
+      from.pause();
+      setImmediate(flow);
     });
-    to.on("drain", () => from.resume());
+    to.on("drain", flow);
     from.on("end", ended).on("close", closed).resume();
     if (from.readableEnded) ended();
     if (from.destroyed) closed();
+  }
+
+  #receive(receiver: Receiver, chunk: Buffer): void {
+    this.#heldBytes += chunk.length;
+    receiver.write(chunk);
+    // Pings count too, until the next message, but a message's own limit is never passed.
+    if (!this.#duties.hold(Math.min(this.#heldBytes, MAX_MESSAGE_BYTES))) this.#close(Close.tooBig, noRoomToHold());
   }
 
   #receiver(screen: NonNullable<WebSocketDuties["screen"]>): Receiver {
@@ -82,6 +95,7 @@ class Relay {
     const pieces = { maxFragments: MAX_MESSAGE_PIECES, maxBufferedChunks: MAX_MESSAGE_PIECES };
     const receiver = new Receiver({ isServer: true, maxPayload: MAX_MESSAGE_BYTES, ...pieces });
     receiver.on("message", (message: Buffer, isBinary: boolean) => {
+      this.#heldBytes = 0;
       if (this.#isClosing) return;
       try {
         this.#send(server, isBinary ? Opcode.binary : Opcode.text, screen(message, isBinary));

@@ -33,6 +33,16 @@ export class Secrets {
     return this.#secrets.some((secret) => placesAt(secret, host, port).length > 0);
   }
 
+  /** Whether that host still gets every secret that it did, at every path. */
+  givesAllOf(earlier: Secrets, host: string, port: number): boolean {
+    const grants = (secrets: Secrets) =>
+      secrets.#secrets.flatMap((secret) =>
+        placesAt(secret, host, port).map(({ path }) => `${secret.placeholder} ${path}`),
+      );
+    const kept = new Set(grants(this));
+    return grants(earlier).every((grant) => kept.has(grant));
+  }
+
   /** Whether a header's value, with Basic auth decoded too, or a target holds any placeholder. */
   mentionedIn(text: string): boolean {
     return this.#placeholders.areIn(text) || this.#placeholders.areIn(basicAuthOf(text)?.credentials ?? "");

@@ -60,7 +60,14 @@ export class Swap {
   /** `query` is empty, or begins with "?". Its keys are left alone. */
   target(query: string): string {
     const path = this.#text(this.#destination.path, percentEncoded);
-    return path + query.replace(/=[^&]+/g, (value) => this.#text(value, percentEncoded));
+    return path + query.replace(/=[^&]+/g, (value) => this.#queryValue(value));
+  }
+
+  #queryValue(value: string): string {
+    const swapped = this.#text(value, percentEncoded);
+    // A "%" before it would take in the secret's start, and an echo of the rest would not be masked.
+    if (swapped === value || !/%(?![\da-f]{2})/i.test(value)) return swapped;
+    throw new Refusal("invalid_request_target", 'A placeholder stands beside a "%" without two hex digits');
   }
 
   header(value: string): string {

@@ -24,7 +24,7 @@ export class RequestGuard implements Guard {
   #stage: FirstLine | RequestWatcher | null = new FirstLine();
   #hasServerSpoken = false;
   /** While the client waits to hear whether the connection leaves HTTP. */
-  #offer: { acceptance: RegExp; answer: string; isFirstExchange: boolean } | null = null;
+  #offer: { acceptance: RegExp; answer: string; isProof: boolean } | null = null;
 
   constructor(tunnel: Tunnel, checksHost: boolean, secrets: Secrets) {
     this.#tunnel = tunnel;
@@ -58,7 +58,7 @@ export class RequestGuard implements Guard {
     this.release();
     // After an earlier request, those bytes could be part of its response's body, which the client may have chosen.
     // So what follows is let go only if it does not look like HTTP.
-    if (!offer.isFirstExchange) this.#stage = new FirstLine();
+    if (!offer.isProof) this.#stage = new FirstLine();
   }
 
   /** Only for the first request, since responses are not followed and one may be under way. */
@@ -95,7 +95,9 @@ export class RequestGuard implements Guard {
     const last = watcher.justEnded;
     const acceptance = last?.method === "CONNECT" ? CONNECTED : last?.headers.upgrade ? SWITCHED : null;
     if (!acceptance) return;
-    this.#offer = { acceptance, answer: "", isFirstExchange: watcher.completed === 1 && !this.#hasServerSpoken };
+    // Some servers answer 200 to any method, so that proves nothing.
+    const isProof = acceptance === SWITCHED && watcher.completed === 1 && !this.#hasServerSpoken;
+    this.#offer = { acceptance, answer: "", isProof };
   }
 
   #judge(request: IncomingMessage): void {

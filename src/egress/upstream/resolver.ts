@@ -11,8 +11,8 @@ import { systemLookup } from "./system-lookup.ts";
 const ANSWER_LIFE_MS = 5000;
 const FAILURE_LIFE_MS = 1000;
 const MAX_CACHED_NAMES = 256;
-/** Lookups run on a few threads that the whole process shares, so another box's never waits behind more than this. */
-const MAX_LOOKUPS = 4;
+/** Of the threads that the whole process shares. It gives half to lookups, and one box must not take them all. */
+const THREADS_PER_LOOKUP = 16;
 const MAX_QUEUED_NAMES = 256;
 /** Counts the time in the queue too. Long enough for the system to give up on two name servers and ask a third. */
 const LOOKUP_TIMEOUT_MS = 15_000;
@@ -22,6 +22,7 @@ export class Resolver {
   readonly #cache = new RecentMap<string, { answer: Promise<string[]>; expiresAt: number }>(MAX_CACHED_NAMES);
   readonly #unanswered = new Map<string, Promise<string[]>>();
   readonly #queue = new Map<string, Deferred<string[]>>();
+  readonly #maxLookups = Math.ceil((Number(process.env.UV_THREADPOOL_SIZE) || 1) / THREADS_PER_LOOKUP);
   #underWay = 0;
 
   constructor(lookup: (host: string) => Promise<string[]> = systemLookup) {
@@ -58,7 +59,7 @@ export class Resolver {
 
   #advance(): void {
     for (const [host, job] of this.#queue) {
-      if (this.#underWay >= MAX_LOOKUPS) return;
+      if (this.#underWay >= this.#maxLookups) return;
       this.#queue.delete(host);
       void this.#run(host, job);
     }

@@ -5,6 +5,7 @@ import type { RequestHead } from "../verdicts.ts";
 
 const JSON_TYPE = /^(application\/([\w.-]+\+)?json(-rpc|request)?|text\/(json|plain))$/;
 const UTF8_CHARSET = /^charset=(utf-?8|"utf-?8")$/;
+const FORM_TYPE = "application/x-www-form-urlencoded";
 const FORM_FIELD = /&[^&=]*=/;
 // A byte order mark is kept, so that it fails as JSON.
 const utf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
@@ -63,7 +64,8 @@ export function parseBatch(head: RequestHead, body: Uint8Array): unknown[] {
   const contentType = headerText(head, "content-type");
   const [type = "", ...parameters] = contentType.split(";").map((piece) => piece.trim());
   // Some servers read a body of no type as a form, and a form's field can hide in a JSON string.
-  const isJson = type === "" ? !FORM_FIELD.test(text) : JSON_TYPE.test(type);
+  // curl calls every body a form unless it is told otherwise.
+  const isJson = type === "" || type === FORM_TYPE ? !FORM_FIELD.test(text) : JSON_TYPE.test(type);
   if (!isJson || !parameters.every((parameter) => parameter === "" || UTF8_CHARSET.test(parameter))) {
     throw new MalformedCall(`its Content-Type is ${quoted(contentType)}, not "application/json" in UTF-8`);
   }

@@ -2,7 +2,7 @@
 import { quoted } from "../../support/text.ts";
 import { CONTROL_PORTS, canonicalAddress, parseRange, touchesBlocked } from "../addresses.ts";
 import { hostPatternProblem, isHostPattern } from "../hosts.ts";
-import { HOST_ALIAS } from "../model.ts";
+import { HOST_ALIAS, HOST_ALIASES } from "../model.ts";
 import type { Spot } from "./findings.ts";
 import type { WrittenEndpoint } from "./format.ts";
 import { normalHost, whyUnreachable } from "./place.ts";
@@ -40,8 +40,11 @@ export function readPorts(written: WrittenEndpoint, host: string | null, at: Spo
   return [...new Set(ports.map(([number]) => number))];
 }
 
-export function readAllowedIps({ allowed_ips }: WrittenEndpoint): string[] {
-  const outcome = "so every connection to this endpoint is refused";
+export function readAllowedIps({ allowed_ips, host }: WrittenEndpoint): string[] {
+  const isAlias = HOST_ALIASES.includes(host?.toLowerCase() ?? "");
+  const outcome = isAlias
+    ? "and the host's alias does not go by it"
+    : "so every connection to this endpoint is refused";
   for (const [text, at] of allowed_ips ?? []) {
     const range = parseRange(text);
     if (!range) {

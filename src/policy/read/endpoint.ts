@@ -70,7 +70,10 @@ function checkEnforcement({ endpoint, written, at }: ReadEndpoint): void {
   if (!at.isWhole || !key || (protocol === null && written.deny_rules)) return;
   if (protocol === null) {
     const wayOut = 'Add "protocol: rest" and "enforcement: enforce", or remove it.';
-    at.in(key).warn(`"${key}" restricts nothing, as the endpoint has no protocol. ${wayOut}`, "key");
+    at.in(key).warn(
+      `"${key}" restricts nothing, as the endpoint has no protocol. It can only widen an inspected one of the same host. ${wayOut}`,
+      "key",
+    );
   } else if (endpoint.skipTls) {
     at.in(key).warn(`"${key}" restricts nothing, as "tls: skip" leaves requests unread. Remove one of them.`, "key");
   } else if (protocol === "sql") {

@@ -5,13 +5,15 @@ import { quoted } from "../../../support/text.ts";
 import type { Restrictions } from "../../network/spec.ts";
 import type { StepFailed } from "./launch.ts";
 
-const Flag = { read: 1, write: 2, make: 4, optional: 8 };
+const Flag = { write: 1, make: 2, optional: 4 };
 
 export function writePaths(writer: Writer, restrictions: Restrictions | null): Writer {
   const paths = restrictions?.paths ?? [];
   writer.u32(paths.length);
   for (const { path, access, make, optional } of paths) {
-    writer.blob(path).u32((access ? Flag[access] : 0) | (make ? Flag.make : 0) | (optional ? Flag.optional : 0));
+    writer
+      .blob(path)
+      .u32((access === "write" ? Flag.write : 0) | (make ? Flag.make : 0) | (optional ? Flag.optional : 0));
   }
   return writer;
 }
@@ -28,6 +30,10 @@ export function explainShortfall({ step, errno }: StepFailed, restrictions: Rest
   }
   const path = restrictions?.paths[Number(/^open the policy's path (\d+)$/.exec(step)?.[1])]?.path;
   if (path === undefined) return undefined;
-  const problem = `filesystem_policy lists ${quoted(path)}, which cannot be opened in the box: ${text}.`;
-  return `${problem} ${restrictions?.required ? `${strict}. Mount it, or leave it out.` : "It is left out."}`;
+  const [problem, fix] =
+    name === "ELOOP"
+      ? ["is reached through a symbolic link", "List where that leads"]
+      : [`cannot be opened in the box: ${text}`, "Mount it"];
+  const outcome = restrictions?.required ? `${strict}. ${fix}, or leave it out.` : "It is left out.";
+  return `filesystem_policy lists ${quoted(path)}, which ${problem}. ${outcome}`;
 }
