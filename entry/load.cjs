@@ -5,7 +5,9 @@ const { Script } = require("node:vm");
 
 const dist = `${__dirname}/../dist`;
 
-module.exports = function load(name) {
+const loaded = new Map();
+
+function run(name) {
   const filename = `${dist}/${name}.js`;
   if (!existsSync(filename)) require("../scripts/bundle.cjs").bundleOnFirstUse();
   const source = readFileSync(filename, "utf8");
@@ -16,7 +18,12 @@ module.exports = function load(name) {
     ? readFileSync(cache)
     : require("../scripts/bundle.cjs").compile(source, filename, cache);
 
-  const loaded = {};
-  new Script(source, { filename, cachedData }).runInThisContext()(loaded, require, dist);
-  return loaded.exports;
+  const bundle = {};
+  new Script(source, { filename, cachedData }).runInThisContext()(bundle, require, dist);
+  return bundle.exports;
+}
+
+module.exports = function load(name) {
+  if (!loaded.has(name)) loaded.set(name, run(name));
+  return loaded.get(name);
 };

@@ -1,4 +1,2 @@
 // The shared supervisor of one home's detached boxes. Only a keeper starts it.
-require("./load.cjs")("networking")
-  .supervising()
-  .then(({ superviseHome }) => superviseHome(process.argv[2]));
+require("./load.cjs")("supervising").superviseHome(process.argv[2]);

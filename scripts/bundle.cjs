@@ -5,8 +5,8 @@ const { dirname, join } = require("node:path");
 
 const ROOT = dirname(__dirname);
 const DIST = join(ROOT, "dist");
-// As src/box/network/load.ts imports it. It is a bundle of its own.
-const NETWORKING = "./networking.ts";
+// What src/box/network/bundles/load.ts imports on demand.
+const LATE_BUNDLES = ["preparing", "supervising", "policy-tools"];
 
 /** A hash of every file under these folders. */
 function hashOf(...folders) {
@@ -39,13 +39,13 @@ function bundleOf(entryPoint, options) {
     define: { "import.meta.dirname": "__dirname" },
     // A real import() would start Node's module loader, which costs more than a box does.
     supported: { "dynamic-import": false },
-    external: [NETWORKING],
+    external: LATE_BUNDLES.map((name) => `./${name}.ts`),
     write: false,
     ...options,
   });
   return outputFiles[0].text.replace(
-    `require("${NETWORKING}")`,
-    'require(__dirname + "/../entry/load.cjs")("networking")',
+    /require\("\.\/([\w-]+)\.ts"\)/g,
+    'require(__dirname + "/../entry/load.cjs")("$1")',
   );
 }
 
@@ -60,7 +60,7 @@ function bundle() {
   replaceFile(join(DIST, "keeper/revision"), `${hashOf("keeper")}\n`);
   fs.rmSync(join(DIST, "compiled"), { recursive: true, force: true });
   // First, since whoever finds one of the others takes it that the build is done.
-  bundleToCompile("networking", "src/box/network/networking.ts");
+  for (const name of LATE_BUNDLES) bundleToCompile(name, `src/box/network/bundles/${name}.ts`);
   replaceFile(join(DIST, "library.cjs"), bundleOf("src/index.ts"));
   bundleToCompile("cli", "src/cli/main.ts");
 }
@@ -93,4 +93,4 @@ function bundleOnFirstUse() {
   }
 }
 
-module.exports = { DIST, ROOT, bundle, bundleOnFirstUse, compile, hashOf, replaceFile };
+module.exports = { DIST, LATE_BUNDLES, ROOT, bundle, bundleOnFirstUse, compile, hashOf, replaceFile };

@@ -2,7 +2,7 @@
 import { spawnSync } from "node:child_process";
 import * as fs from "node:fs";
 import { delimiter, join } from "node:path";
-import { bundle, DIST, hashOf, ROOT, replaceFile } from "./bundle.cjs";
+import { bundle, DIST, hashOf, LATE_BUNDLES, ROOT, replaceFile } from "./bundle.cjs";
 
 export { DIST, ROOT };
 
@@ -72,7 +72,7 @@ export function build({ force = false } = {}) {
   if (force || !fs.existsSync(stamp) || fs.readFileSync(stamp, "utf8") !== hash) {
     bundle();
     // This leaves their compiled forms, for users who cannot write here.
-    run(process.execPath, ["-e", '["cli", "networking"].map(require("./entry/load.cjs"))']);
+    run(process.execPath, ["-e", 'process.argv.slice(1).map(require("./entry/load.cjs"))', "cli", ...LATE_BUNDLES]);
     replaceFile(stamp, hash);
   }
   if (process.platform === "linux") buildKeeper(process.arch);

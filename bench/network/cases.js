@@ -74,7 +74,7 @@ async function download(runtime) {
 }
 
 async function decide() {
-  const { loadPolicy, Rules } = await load("networking").policyTools();
+  const { loadPolicy, Rules } = load("policy-tools");
   const attempts = [HOST, "x.n1.test", "unlisted.test"].map((host) => ({
     host,
     port: 443,

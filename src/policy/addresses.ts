@@ -1,5 +1,5 @@
 // Classes of IP addresses. An address is a 128-bit number here, and an IPv4 address is its IPv4-mapped form.
-import { isIP } from "node:net";
+import { isIPv4, isIPv6 } from "node:net";
 
 /** Those of etcd, the Kubernetes API and the kubelet. */
 export const CONTROL_PORTS: ReadonlySet<number> = new Set([2379, 2380, 6443, 10250, 10255]);
@@ -29,14 +29,18 @@ function ipv6Groups(text: string): number[] {
   });
 }
 
-function parseAddress(text: string): bigint | null {
-  const family = text.length > MAX_ADDRESS_LENGTH ? 0 : isIP(text);
-  if (family === 0) return null;
-  if (family === 4) return MAPPED_PREFIX | BigInt(ipv4Number(text));
+function numberOf(text: string): bigint {
+  if (!text.includes(":")) return MAPPED_PREFIX | BigInt(ipv4Number(text));
   const [withoutZone = ""] = text.split("%");
   const [head = [], tail = []] = withoutZone.split("::").map(ipv6Groups);
   const groups = [...head, ...Array<number>(8 - head.length - tail.length).fill(0), ...tail];
   return groups.reduce((sum, group) => (sum << 16n) | BigInt(group), 0n);
+}
+
+// Node's test for IPv6 takes milliseconds to compile, so it is left alone until a text could be that.
+function parseAddress(text: string): bigint | null {
+  const isAddress = text.length <= MAX_ADDRESS_LENGTH && (text.includes(":") ? isIPv6(text) : isIPv4(text));
+  return isAddress ? numberOf(text) : null;
 }
 
 /** The one spelling of an address: dotted if it is IPv4 or IPv4-mapped, and with no zone. Null for a name. */
@@ -50,21 +54,25 @@ export function canonicalAddress(text: string): string | null {
   return new URL(`http://[${groups.join(":")}]`).hostname.slice(1, -1);
 }
 
-/** A CIDR range, or one address. */
-export function parseRange(text: string): Range | null {
-  const [base = "", length, ...excess] = text.split("/");
-  const address = base.includes("%") ? null : parseAddress(base);
-  if (address === null || excess.length > 0) return null;
-  if (length !== undefined && !/^\d{1,3}$/.test(length)) return null;
-  const width = base.includes(":") ? 128 : 32;
-  const prefixLength = Number(length ?? width);
-  if (prefixLength > width) return null;
-  const hostBits = (1n << BigInt(width - prefixLength)) - 1n;
+function widthOf(base: string): number {
+  return base.includes(":") ? 128 : 32;
+}
+
+function rangeAt(base: string, prefixLength: number): Range {
+  const [address, hostBits] = [numberOf(base), (1n << BigInt(widthOf(base) - prefixLength)) - 1n];
   return { first: address & ~hostBits, last: address | hostBits, prefixLength };
 }
 
+/** A CIDR range, or one address. */
+export function parseRange(text: string): Range | null {
+  const [base = "", length = String(widthOf(base)), ...excess] = text.split("/");
+  const isSound = !base.includes("%") && parseAddress(base) !== null && excess.length === 0 && /^\d{1,3}$/.test(length);
+  return isSound && Number(length) <= widthOf(base) ? rangeAt(base, Number(length)) : null;
+}
+
 function known(text: string): Range {
-  return parseRange(text) as Range;
+  const [base = "", length] = text.split("/");
+  return rangeAt(base, Number(length));
 }
 
 const THIS_NETWORK = known("0.0.0.0/8");

@@ -1,4 +1,4 @@
-import { lstatSync, readlinkSync } from "node:fs";
+import { lstatSync, readlinkSync, realpathSync } from "node:fs";
 import { posix } from "node:path";
 
 // Linux's own limit.
@@ -31,4 +31,13 @@ export function trace(path: string): { real: string; hops: Hop[] } | null {
     if (target.startsWith("/")) real = "/";
   }
   return { real, hops };
+}
+
+/** The path itself, if it leads nowhere. */
+export function realPath(path: string): string {
+  try {
+    return realpathSync.native(path);
+  } catch {
+    return path;
+  }
 }

@@ -14,8 +14,8 @@ import { unknownError } from "../describe.ts";
 import { nullIfLost } from "../lookout.ts";
 import type { Registry } from "../registry.ts";
 import type { BoxSpec, CreateRequest } from "../spec.ts";
+import { loadPreparing, loadSupervising } from "./bundles/load.ts";
 import { JournalReader } from "./journal.ts";
-import { loadNetworking, loadSupervising } from "./load.ts";
 import { asksForNetwork, type NetworkChange } from "./options.ts";
 import type { NetworkSpec } from "./spec.ts";
 import { Supervisors } from "./supervisors.ts";
@@ -45,7 +45,7 @@ export class Networks {
   }
 
   async resolve(spec: BoxSpec, request: CreateRequest): Promise<BoxSpec> {
-    return asksForNetwork(request) ? (await loadNetworking()).withNetwork(this.#site.home, spec, request) : spec;
+    return asksForNetwork(request) ? (await loadPreparing()).withNetwork(this.#site.home, spec, request) : spec;
   }
 
   warnOf({ id, spec: { network } }: BoxRef): void {
@@ -76,7 +76,7 @@ export class Networks {
   async #trust({ name, spec }: BoxRef, network: NetworkSpec, keeper: KeeperConnection): Promise<void> {
     if (!network.env.SSL_CERT_FILE) return;
     const owner = this.#site.driver.capabilities().manyUsers ? { uid: 0, gid: 0 } : {};
-    const argv = (await loadNetworking()).trustWords(network);
+    const argv = (await loadPreparing()).trustWords(network);
     const command = { ...workerCommand(spec, Program.trust, ""), ...owner, argv, timeoutMs: TRUST_PATIENCE_MS };
     const worker = new KeeperProcess(routeOver(keeper), { id: randomId(), pacing: Pacing.following, command });
     // It fails to start, or is killed, if the box is stopping.
@@ -88,7 +88,7 @@ export class Networks {
 
   /** A change that is refused leaves all as it was. */
   async change(box: BoxRef, change: NetworkChange): Promise<void> {
-    const changed = (await loadNetworking()).planChange(this.#site.home, change);
+    const changed = (await loadPreparing()).planChange(this.#site.home, change);
     for (;;) {
       const stored = await this.#registry.load(box);
       const { spec, intent } = stored.record;

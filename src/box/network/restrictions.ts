@@ -2,7 +2,7 @@
 import { posix } from "node:path";
 import type { Account } from "../../image/accounts.ts";
 import type { Policy } from "../../policy/model.ts";
-import { trace } from "../../support/links.ts";
+import { realPath } from "../../support/links.ts";
 import { isWithin } from "../../support/paths.ts";
 import { quoted } from "../../support/text.ts";
 import type { BoxSpec } from "../spec.ts";
@@ -53,7 +53,7 @@ export function restrictionsOf(policy: Policy | null, spec: BoxSpec, hasNetwork:
     required: policy.landlock === "hard_requirement",
     fixedUser: policyAccount(policy) !== null,
     // A shell would pick a program that it can see but not run, and stop there.
-    searchPath: spec.image.path.filter((folder) => reaches(paths, trace(folder)?.real ?? folder)),
+    searchPath: spec.image.path.filter((folder) => reaches(paths, folder) || reaches(paths, realPath(folder))),
   };
 }
 

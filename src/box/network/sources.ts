@@ -1,4 +1,5 @@
 // Gets policies and provider profiles from where their users keep them, or throws all that is wrong with one.
+
 import { closeSync, existsSync, openSync, readSync } from "node:fs";
 import { HoldfastError } from "../../api/errors.ts";
 import type { PolicyDocument } from "../../api/policy.ts";
@@ -9,10 +10,15 @@ import { describeFinding, type Finding } from "../../policy/read/findings.ts";
 import { MAX_DOCUMENT_BYTES } from "../../policy/read/plain-data.ts";
 import { type Reading, readPolicyData, readPolicyText } from "../../policy/read/read.ts";
 import { explained, invalid } from "../../support/failures.ts";
+import { Gathered } from "../../support/gathered.ts";
+import { RecentMap } from "../../support/recent-map.ts";
 import { printable, quoted } from "../../support/text.ts";
 
-// Enough for the reader to see that a file is too large, in any encoding.
-const MAX_READ_BYTES = 4 * MAX_DOCUMENT_BYTES;
+const READ_BYTES = 16 * 1024;
+const MAX_KEPT_READINGS = 8;
+
+/** By content. Many boxes are given one file, and YAML takes a millisecond for every few dozen lines. */
+const readings = new RecentMap<string, Reading>(MAX_KEPT_READINGS);
 
 export interface LoadedPolicy {
   policy: Policy;
@@ -26,16 +32,16 @@ export interface LoadedProvider {
   warnings: string[];
 }
 
-/** The file may be a pipe, or a device with no end. */
+/** It stops just past the limit, which the reader then reports: the file may be a device with no end. */
 function readBounded(path: string, what: string): Buffer {
-  const bytes = Buffer.allocUnsafeSlow(MAX_READ_BYTES);
-  let [length, fd]: [number, number?] = [0];
+  const [content, chunk] = [new Gathered(), Buffer.allocUnsafe(READ_BYTES)];
+  let fd: number | undefined;
   try {
     fd = openSync(path, "r");
-    for (let count = 1; count > 0 && length < bytes.length; length += count) {
-      count = readSync(fd, bytes, length, bytes.length - length, null);
+    for (let count = 1; count > 0 && content.length <= MAX_DOCUMENT_BYTES; content.add(chunk.subarray(0, count))) {
+      count = readSync(fd, chunk);
     }
-    return bytes.subarray(0, length);
+    return content.bytes;
   } catch (error) {
     throw explained(`read the ${what} ${quoted(path)}`, error);
   } finally {
@@ -44,7 +50,11 @@ function readBounded(path: string, what: string): Buffer {
 }
 
 export function readPolicyFile(path: string): Reading {
-  return readPolicyText(readBounded(path, "policy"));
+  const content = readBounded(path, "policy");
+  const key = content.toString("latin1");
+  const reading = readings.get(key) ?? readPolicyText(content);
+  readings.set(key, reading);
+  return reading;
 }
 
 /** Returns the warnings. */

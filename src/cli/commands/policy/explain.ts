@@ -1,16 +1,11 @@
-import { loadPolicyTools } from "../../../box/network/load.ts";
+import { loadPolicyTools } from "../../../box/network/bundles/load.ts";
 import { invalid } from "../../../support/failures.ts";
-import { trace } from "../../../support/links.ts";
+import { realPath } from "../../../support/links.ts";
 import { printable, quoted } from "../../../support/text.ts";
 import { defineCommand } from "../../command.ts";
 import { notice, printJson, printLine, warn } from "../../report.ts";
 
 const HEADINGS = { allow: "allowed", audit: "allowed, and logged as a violation,", deny: "denied" };
-
-/** A box of the system image has this machine's links. */
-function realPath(path: string): string {
-  return trace(path)?.real ?? path;
-}
 
 export default defineCommand({
   summary: "Say which rule decides a request, and exit with 1 if it is denied",
@@ -29,6 +24,7 @@ export default defineCommand({
     const { explain, loadPolicy, Rules } = await loadPolicyTools();
     const { policy, warnings } = loadPolicy(file, { forBox: false });
     for (const warning of warnings) warn(warning);
+    // A box of the system image has this machine's links.
     const programs = flags.binary.map(realPath);
     for (const [at, path] of flags.binary.entries()) {
       if (programs[at] !== path) notice(`${quoted(path)} runs as ${quoted(programs[at] ?? path)} on this machine.`);
