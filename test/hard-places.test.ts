@@ -24,7 +24,10 @@ async function expectSameAdvice(setUp, advice, flags?) {
 
 test("doctor says what this machine enforces", async () => {
   const cli = openCli();
-  expect(await cli("doctor")).toMatchObject({ status: 0, stdout: expect.stringMatching(/ok +seccomp.*Boxes work/s) });
+  expect(await cli("doctor")).toMatchObject({
+    status: 0,
+    stdout: expect.stringMatching(/ok +seccomp.*ok +egress.*ok +landlock.*Boxes work/s),
+  });
   expect(await cli.json("doctor --json")).toMatchObject({ ok: true });
   expect(await cli.json("ls --json")).toEqual([]);
 });

@@ -1,10 +1,12 @@
 // What a keeper is told to run, given a box's spec.
+
 import { posix } from "node:path";
 import { HoldfastError } from "../api/errors.ts";
 import type { TerminalSize } from "../api/types.ts";
 import type { Account } from "../image/accounts.ts";
 import type { Command } from "../keeper/messages.ts";
 import { Program, Stdin } from "../keeper/protocol.ts";
+import { placeholdersIn } from "./network/spec.ts";
 import { type BoxSpec, isJob } from "./spec.ts";
 
 const SHELL = ["sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"];
@@ -36,6 +38,8 @@ export function execCommand(spec: BoxSpec, argv: readonly string[], request: Exe
     ...spec.network?.env,
     ...spec.env,
     ...request.env,
+    // Last, so that passing a variable along never passes a secret.
+    ...placeholdersIn(spec.network?.secrets ?? []),
   };
   const cwd = posix.resolve(spec.cwd, request.cwd ?? ".");
   return {

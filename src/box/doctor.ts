@@ -1,4 +1,5 @@
 // Starts a real box, and reports what held in it, or what stood in the way.
+import type { PolicyDocument } from "../api/policy.ts";
 import { describeErrno, errorMessage } from "../support/failures.ts";
 import { causesOf, obstacles } from "./drivers/namespace/advice.ts";
 import { NamespaceDriver } from "./drivers/namespace/driver.ts";
@@ -59,6 +60,24 @@ function protections(portrait: string): Finding[] {
   ];
 }
 
+/** Boxes work without either of these, but policies do not. */
+async function policies(runtime: Runtime): Promise<Finding[]> {
+  const trial = (subject: string, policy: PolicyDocument, detail: string): Promise<Finding> =>
+    runtime.run(["true"], { policy }).then(
+      () => ({ status: "ok", subject, detail }),
+      (error) => ({ status: "note", subject, detail: errorMessage(error) }),
+    );
+  const strict: PolicyDocument = {
+    version: 1,
+    filesystem_policy: { read_only: ["/"] },
+    landlock: { compatibility: "hard_requirement" },
+  };
+  return [
+    await trial("egress", { version: 1 }, "Each connection is put to the box's policy."),
+    await trial("landlock", strict, "A policy's paths are enforced."),
+  ];
+}
+
 function failures(error: unknown, facts: Facts): Finding[] {
   const failed = failedStep(error);
   const causes = failed ? causesOf(failed.step, describeErrno(failed.errno).name, facts) : [];
@@ -76,7 +95,7 @@ export async function diagnose(): Promise<Finding[]> {
   const facts = gatherFacts(openHome(defaultHome()));
   try {
     const { stdout } = await runtime.run(SELF_PORTRAIT, { check: true });
-    return [...machine(facts), ...protections(stdout)];
+    return [...machine(facts), ...protections(stdout), ...(await policies(runtime))];
   } catch (error) {
     return [...machine(facts), ...failures(error, facts)];
   } finally {

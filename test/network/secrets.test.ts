@@ -40,6 +40,7 @@ testWith("curl")("the value goes to its own hosts alone, and comes back masked",
     expect(await box.sh(`curl -s -H "X-Key: none" ${url}`)).toBe("hello");
     expect(await box.sh(`curl -s -H "X-Key: $KEY" ${url}`)).toMatch(/credential_endpoint_mismatch/);
   }
+  expect((await box.run(["printenv", "KEY"], { env: { KEY: VALUE } })).stdout).toMatch(/^holdfast-placeholder-/);
   expect([other.requests.length, plain.requests.length]).toEqual([1, 1]);
 });
 

@@ -14,7 +14,7 @@ import { fixedPartChanged, policyAccount } from "./restrictions.ts";
 import { unseal } from "./sealed.ts";
 import { checkedValue, refuseLeaks, takeSecrets } from "./secrets.ts";
 import { loadPolicy, loadProvider } from "./sources.ts";
-import type { NetworkSpec } from "./spec.ts";
+import { type NetworkSpec, placeholdersIn } from "./spec.ts";
 import { extraCaFiles } from "./trust.ts";
 
 function distinct<T>(items: readonly T[]): T[] {
@@ -94,7 +94,6 @@ export async function withNetwork(home: string, plain: BoxSpec, request: CreateR
   const profiles = distinct(request.providers ?? []).map((wanted) => loadProvider(home, wanted));
   sources.providers = profiles.map(({ provider }) => provider);
   const secrets = takeSecrets(request.secrets ?? [], sources.providers, plain.env);
-  const placeholders = secrets.flatMap(({ stored }) => stored.names.map((name) => [name, stored.placeholder]));
 
   Object.assign(network, {
     // With no file to say what is allowed, a secret would be of no use without its hosts.
@@ -109,13 +108,14 @@ export async function withNetwork(home: string, plain: BoxSpec, request: CreateR
     inference: request.inference ? route(request.inference) : null,
     ports: published(request.ports ?? []),
     hostPorts: distinct([request, ...presets].flatMap(({ hostPorts = [] }) => hostPorts)),
-    env: Object.assign({}, ...presets.map(({ env }) => env), Object.fromEntries(placeholders)),
+    env: Object.assign({}, ...presets.map(({ env }) => env)),
     warnings: [network, ...presets, ...profiles].flatMap(({ warnings }) => warnings),
   } satisfies Partial<NetworkSpec>);
   confidences.values = Object.fromEntries(secrets.map(({ stored, value }) => [stored.placeholder, value]));
   if (request.inference?.key) confidences.inferenceKey = checkedValue(request.inference.key, "The inference key");
 
-  const env = Object.entries(plain.env).filter(([name]) => !placeholders.some(([hidden]) => hidden === name));
+  const placeholders = placeholdersIn(network.secrets);
+  const env = Object.entries(plain.env).filter(([name]) => !Object.hasOwn(placeholders, name));
   refuseLeaks(secrets, [
     ["The command", [...plain.entrypoint, ...plain.cmd].join("\0")],
     ["A label", JSON.stringify(plain.labels)],

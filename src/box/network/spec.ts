@@ -32,7 +32,7 @@ export interface NetworkSpec {
   certificate: string | null;
   /** The secrets' values, the keys, and the host's proxy settings, encrypted. Null if there are none. */
   sealed: string | null;
-  /** Placeholders, and what points the box's tools to its authority and to mirrors. */
+  /** What points the box's tools to its authority and to mirrors. */
   env: Record<string, string>;
   /** The listed programs that are no globs, so that the keeper can follow their links. */
   programs: string[];
@@ -58,6 +58,10 @@ export interface Restrictions {
   fixedUser: boolean;
   /** Those of the image's PATH that can be reached. */
   searchPath: string[];
+}
+
+export function placeholdersIn(secrets: readonly StoredSecret[]): Record<string, string> {
+  return Object.fromEntries(secrets.flatMap(({ names, placeholder }) => names.map((name) => [name, placeholder])));
 }
 
 export function describeNetwork(network: NetworkSpec): NetworkInfo {
