@@ -264,7 +264,7 @@ test("a short form that would let a box go round a request rule is warned of", a
   for (const more of [{ allow: ["other.test"] }, { allow: ["*.public.test"] }, { allowInternet: true }])
     await runtime.create({ policy, ...more });
   expect(warnings).toEqual([
-    expect.stringMatching(/"the_api" hold only its own/),
-    expect.stringMatching(/whole internet.*"the_api"/),
+    expect.stringMatching(/"the_api", since other programs/),
+    expect.stringMatching(/"the_api", since the whole internet/),
   ]);
 });

@@ -2,21 +2,19 @@
 
 import { HoldfastError } from "../../api/errors.ts";
 import { createAuthority } from "../../egress/tls/authority.ts";
-import { hostsCanMeet } from "../../policy/hosts.ts";
-import { type Endpoint, type Entry, isInspected } from "../../policy/model.ts";
-import { Rules } from "../../policy/rules.ts";
+import { type Entry, isInspected } from "../../policy/model.ts";
 import { invalid } from "../../support/failures.ts";
 import { quoted } from "../../support/text.ts";
 import type { BoxSpec } from "../spec.ts";
-import { entriesOf, placesOf, type Sources } from "./charter.ts";
+import { entriesOf, type Sources } from "./charter.ts";
 import { MAX_ALLOWED_HOSTS, MAX_PORTS } from "./options.ts";
 import { restrictionsOf, restrictionWarnings } from "./restrictions.ts";
 import { type Confidences, seal } from "./sealed.ts";
 import type { NetworkSpec } from "./spec.ts";
 import { trustVariables } from "./trust.ts";
+import { networkWarnings } from "./warnings.ts";
 
 export interface Draft {
-  /** Its warnings are those of its sources. */
   network: NetworkSpec;
   sources: Sources;
   confidences: Confidences;
@@ -42,46 +40,6 @@ function checkBindings({ policy, providers }: Sources): void {
   }
 }
 
-function secretWarnings({ network, sources }: Draft, entries: readonly Entry[]): string[] {
-  const opened = entries.flatMap(({ endpoints }) =>
-    endpoints.filter((each) => !each.skipTls && each.protocol !== "tcp"),
-  );
-  return network.secrets.flatMap((secret) => {
-    const isUsable = placesOf(secret, sources).some(({ host, ports }) =>
-      opened.some(
-        (endpoint) =>
-          hostsCanMeet(endpoint.host, host) &&
-          (!ports || !endpoint.ports || ports.some((p) => endpoint.ports?.includes(p))),
-      ),
-    );
-    const wayOut = "Allow one of its hosts, with neither `tls: skip` nor `protocol: tcp`.";
-    return isUsable ? [] : [`The secret ${secret.names[0]} can be sent nowhere. ${wayOut}`];
-  });
-}
-
-/** The short forms are for any program, and by any of a server's names or addresses. */
-function bypassWarnings({ allow, allowInternet }: NetworkSpec, entries: readonly Entry[]): string[] {
-  const inspecting = entries.filter(({ endpoints }) => endpoints.some(isInspected));
-  if (inspecting.length === 0) return [];
-  if (allowInternet)
-    return [
-      `With the whole internet allowed, a box can go round the request rules of ${quoted(inspecting[0]?.key ?? "")}.`,
-    ];
-  if (allow.length === 0) return [];
-  const opened = new Rules(entries);
-  const isOpen = ({ host, ports }: Endpoint) =>
-    ports?.some((port) => {
-      const passage = opened.judge({ host: host ?? "", port, programs: [] });
-      return passage.verdict === "allow" && !passage.inspected;
-    });
-  return inspecting
-    .filter(({ endpoints }) => endpoints.filter(isInspected).some(isOpen))
-    .map(
-      ({ key }) =>
-        `The request rules of ${quoted(key)} hold only its own programs. Others are allowed its host with no rules.`,
-    );
-}
-
 /** A box with a policy file gets one at once, so that what runs in it need not restart when the file is refined. */
 function needsAuthority({ policy, secrets, inference }: NetworkSpec, entries: readonly Entry[]): boolean {
   return !!policy || !!inference || secrets.length > 0 || entries.some(({ endpoints }) => endpoints.some(isInspected));
@@ -104,9 +62,8 @@ export function compose(home: string, spec: BoxSpec, draft: Draft): BoxSpec {
   const restrictions = restrictionsOf(sources.policy, spec, entries.length > 0 || network.inference !== null);
   const composed = { ...spec, network, restrictions };
   network.warnings = [
-    ...network.warnings,
-    ...bypassWarnings(network, entries),
-    ...secretWarnings(draft, entries),
+    ...network.sourceWarnings,
+    ...networkWarnings(network, sources, entries),
     ...restrictionWarnings(composed),
   ];
   return composed;

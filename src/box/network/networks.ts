@@ -139,6 +139,8 @@ export class Networks {
 }
 
 function addsPaths(before: BoxSpec, after: BoxSpec): boolean {
-  const listed = ({ restrictions }: BoxSpec) => JSON.stringify(restrictions?.paths.filter(({ optional }) => !optional));
-  return listed(before) !== listed(after);
+  const grants = ({ restrictions }: BoxSpec) =>
+    restrictions?.paths.map(({ path, access }) => `${access} ${path}`) ?? [];
+  const had = grants(before);
+  return grants(after).some((grant) => !had.includes(grant));
 }

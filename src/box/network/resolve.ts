@@ -9,11 +9,11 @@ import { quoted } from "../../support/text.ts";
 import type { BoxSpec, CreateRequest } from "../spec.ts";
 import { sourcesOf } from "./charter.ts";
 import { compose, type Draft } from "./compose.ts";
-import type { NetworkChange, NetworkRequest } from "./options.ts";
+import type { NetworkChange } from "./options.ts";
 import { fixedPartChanged, policyAccount } from "./restrictions.ts";
 import { unseal } from "./sealed.ts";
 import { checkedValue, refuseLeaks, takeSecrets } from "./secrets.ts";
-import { loadPolicy, loadProvider } from "./sources.ts";
+import { type LoadedPolicy, loadPolicy, loadProvider } from "./sources.ts";
 import { type NetworkSpec, placeholdersIn } from "./spec.ts";
 import { extraCaFiles } from "./trust.ts";
 
@@ -73,21 +73,21 @@ function blankDraft(hostAddress = process.env.HOLDFAST_HOST_ADDRESS): Draft {
     sealed: null,
     env: {},
     programs: [],
+    sourceWarnings: [],
     warnings: [],
   };
   const confidences = { values: {}, authorityKey: null, inferenceKey: null, proxy: proxySettings() };
   return { network, confidences, sources: { policy: null, providers: [] } };
 }
 
-function withPolicy(draft: Draft, given: NonNullable<NetworkRequest["policy"]>): Draft {
-  const { policy, document, warnings } = loadPolicy(given);
-  const network = { ...draft.network, policy: document, allow: [], allowInternet: false, warnings };
+function withPolicy(draft: Draft, { policy, document, warnings }: LoadedPolicy): Draft {
+  const network = { ...draft.network, policy: document, allow: [], allowInternet: false, sourceWarnings: warnings };
   return { ...draft, network, sources: { ...draft.sources, policy } };
 }
 
 export async function withNetwork(home: string, plain: BoxSpec, request: CreateRequest): Promise<BoxSpec> {
   const blank = blankDraft(request.hostAddress);
-  const { network, sources, confidences } = request.policy ? withPolicy(blank, request.policy) : blank;
+  const { network, sources, confidences } = request.policy ? withPolicy(blank, loadPolicy(request.policy)) : blank;
   const presets = await Promise.all(
     distinct(request.presets ?? []).map(async (name) => (await import("./presets.ts")).resolvePreset(name)),
   );
@@ -109,7 +109,7 @@ export async function withNetwork(home: string, plain: BoxSpec, request: CreateR
     ports: published(request.ports ?? []),
     hostPorts: distinct([request, ...presets].flatMap(({ hostPorts = [] }) => hostPorts)),
     env: Object.assign({}, ...presets.map(({ env }) => env)),
-    warnings: [network, ...presets, ...profiles].flatMap(({ warnings }) => warnings),
+    sourceWarnings: [...network.sourceWarnings, ...[...presets, ...profiles].flatMap(({ warnings }) => warnings)],
   } satisfies Partial<NetworkSpec>);
   confidences.values = Object.fromEntries(secrets.map(({ stored, value }) => [stored.placeholder, value]));
   if (request.inference?.key) confidences.inferenceKey = checkedValue(request.inference.key, "The inference key");
@@ -132,7 +132,7 @@ export async function withNetwork(home: string, plain: BoxSpec, request: CreateR
 
 function nextDraft(home: string, { network }: BoxSpec): Draft {
   if (!network) return blankDraft();
-  const next = { ...network, revision: network.revision + 1, warnings: [] };
+  const next = { ...network, revision: network.revision + 1 };
   return { network: next, sources: sourcesOf(network), confidences: unseal(home, network.sealed) };
 }
 
@@ -142,26 +142,19 @@ export function planChange(home: string, change: NetworkChange): (spec: BoxSpec,
     return (spec) => {
       const draft = nextDraft(home, spec);
       draft.network.allow = allowed([...draft.network.allow, ...change.allow]);
-      const changed = compose(home, spec, draft);
-      return withWarnings(changed, [...(spec.network?.warnings ?? []), ...(changed.network?.warnings ?? [])]);
+      return compose(home, spec, draft);
     };
   }
-  const { policy, document, warnings } = loadPolicy(change.policy);
+  const loaded = loadPolicy(change.policy);
   return (spec, isUp) => {
     const draft = nextDraft(home, spec);
-    const fixed = isUp && fixedPartChanged(draft.sources.policy, policy);
+    const fixed = isUp && fixedPartChanged(draft.sources.policy, loaded.policy);
     if (fixed) {
       throw new HoldfastError(
         "running",
         `The new policy changes ${fixed}, which is fixed while the box runs. Keep that as it is, or stop the box first.`,
       );
     }
-    Object.assign(draft.network, { policy: document, allow: [], allowInternet: false, warnings });
-    draft.sources.policy = policy;
-    return compose(home, { ...spec, user: policyAccount(policy) ?? spec.user }, draft);
+    return compose(home, { ...spec, user: policyAccount(loaded.policy) ?? spec.user }, withPolicy(draft, loaded));
   };
-}
-
-function withWarnings(spec: BoxSpec, warnings: string[]): BoxSpec {
-  return { ...spec, network: spec.network && { ...spec.network, warnings: distinct(warnings) } };
 }

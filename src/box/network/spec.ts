@@ -36,6 +36,9 @@ export interface NetworkSpec {
   env: Record<string, string>;
   /** The listed programs that are no globs, so that the keeper can follow their links. */
   programs: string[];
+  /** Of the policy, the profiles and the presets, as they were read. */
+  sourceWarnings: string[];
+  /** Those, and what follows from putting it all together. They are given at every start. */
   warnings: string[];
 }
 
