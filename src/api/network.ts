@@ -86,6 +86,8 @@ export type DenialCode =
   /** A placeholder was sent to a host that its secret is not for. */
   | "credential_endpoint_mismatch"
   | "credential_unavailable"
+  /** The box's record, or the key to its secrets, cannot be read. */
+  | "policy_unavailable"
   | "limit_exceeded"
   /** It was allowed, but the name has no address, the server did not answer, or its certificate is not trusted. */
   | "upstream_failed";

@@ -1,37 +1,50 @@
 // Tells the user what a box was refused, and what would allow it.
-import type { NetworkEvent } from "../api/network.ts";
+import type { NetworkCall, NetworkEvent } from "../api/network.ts";
 import type { Box } from "../box/box.ts";
 import { hostAndPort, printable, quoted, shellWord } from "../support/text.ts";
 import { notice } from "./report.ts";
 
 const MAX_LINES = 10;
-const MAX_PATH_CHARACTERS = 120;
+const MAX_SUBJECT_CHARACTERS = 200;
 const HEADINGS = { deny: "denied", audit: "audited, not blocked", error: "failed" };
 
-function wayOut(event: NetworkEvent): string {
-  const { reason, rule, host, port, detail } = event;
-  const flag = `--allow ${shellWord(port === 80 || port === 443 ? host : hostAndPort(host, port))}`;
+/** `allow` is what goes before a host to allow it. */
+function wayOut({ verdict, reason, rule, host, port, detail }: NetworkEvent, allow: string): string {
+  const command = `${allow} ${shellWord(port === 80 || port === 443 ? host : hostAndPort(host, port))}`;
   const said = detail?.replace(/\.?$/, ".") ?? "";
   if (host === "inference.local" && rule === null) return "To give it a route: --inference URL";
-  if (reason === "endpoint_not_listed") return `To allow it: ${flag}`;
-  if (reason === "program_not_listed") return `The policy lists other programs for that host. To allow all: ${flag}`;
-  if (reason === "policy_denied" && rule !== null) return `${said} To allow it, change ${quoted(rule)} in the policy.`;
-  return said;
+  if (reason === "endpoint_not_listed") return `To allow it: ${command}`;
+  if (reason === "program_not_listed") return `The policy lists other programs for that host. To allow all: ${command}`;
+  if (reason !== "policy_denied" || rule === null) return said;
+  if (verdict === "audit") return `To block it, set "enforcement: enforce" in ${quoted(rule)}.`;
+  const provider = /^_provider_(.*)/.exec(rule)?.[1];
+  return `${said} To allow it, change ${provider ? `a copy of the profile ${quoted(provider)}` : `${quoted(rule)} in the policy`}.`;
 }
 
-function describe(event: NetworkEvent): string {
-  const { program, host, port, method, path } = event;
-  const request = method === null ? "" : `${method} `;
-  const shown = `${request}${hostAndPort(host, port)}${path?.slice(0, MAX_PATH_CHARACTERS) ?? ""}`;
-  return `${shown} from ${program ?? "an unknown program"}`;
+function callText({ operation_type, fields, method, tool }: NetworkCall): string {
+  return [operation_type, fields?.join(" "), method, tool].filter(Boolean).join(" ");
 }
 
-export async function reportDenials(box: Box): Promise<void> {
-  const lines = new Set<string>();
+function describe({ program, host, port, method, path, calls }: NetworkEvent): string {
+  const words = [
+    method,
+    hostAndPort(host, port) + (path ?? ""),
+    calls?.length && `(${calls.map(callText).join(", ")})`,
+  ];
+  return `${words.filter(Boolean).join(" ").slice(0, MAX_SUBJECT_CHARACTERS)} from ${program ?? "an unknown program"}`;
+}
+
+/** With `since`, the box is one that lives on, and only what has happened from then is told. */
+export async function reportDenials(box: Box, since?: Date): Promise<void> {
+  const [allow, from] = [since ? `holdfast allow ${box.name}` : "--allow", since?.toISOString() ?? ""];
+  const last = new Map<string, NetworkEvent>();
   for await (const event of box.events({ follow: false })) {
-    if (event.verdict !== "allow") lines.add(`${HEADINGS[event.verdict]}: ${describe(event)}. ${wayOut(event)}`);
+    // What was allowed in the end needs no advice.
+    if (event.verdict === "allow" && last.get(describe(event))?.rule === null) last.delete(describe(event));
+    else if (event.verdict !== "allow" && event.time >= from) last.set(describe(event), event);
   }
-  for (const line of [...lines].slice(0, MAX_LINES)) notice(printable(line));
-  if (lines.size > MAX_LINES)
-    notice(`and ${lines.size - MAX_LINES} more. \`logs --network\` has all of a named box's.`);
+  for (const [subject, event] of [...last].slice(0, MAX_LINES)) {
+    notice(printable(`${HEADINGS[event.verdict as keyof typeof HEADINGS]}: ${subject}. ${wayOut(event, allow)}`));
+  }
+  if (last.size > MAX_LINES) notice(`and ${last.size - MAX_LINES} more. \`logs --network\` has all of a named box's.`);
 }

@@ -5,7 +5,7 @@ import { quoted } from "../support/text.ts";
 import type { Values } from "./command.ts";
 
 export const NETWORK_FLAGS = {
-  policy: { value: "FILE", help: "Hold the box to this policy" },
+  policy: { value: "FILE", repeats: true, help: "Hold the box to this policy" },
   allow: { value: "HOST[:PORT]", repeats: true, help: "Let any program reach this host, on 80 and 443 unless told" },
   "allow-internet": { help: "Let any program reach any public address" },
   preset: { value: "NAME", repeats: true, help: "Allow the hosts of npm, pip, apt, github or a model's API" },
@@ -62,8 +62,9 @@ function inference(flags: Values<typeof NETWORK_FLAGS>): Inference | undefined {
 }
 
 export function networkOptions(flags: Values<typeof NETWORK_FLAGS>): NetworkOptions {
+  if (flags.policy.length > 1) throw invalid("A box takes one --policy. Put the entries in one file.");
   return {
-    policy: flags.policy,
+    policy: flags.policy[0],
     allow: commaSeparated(flags.allow),
     allowInternet: flags["allow-internet"],
     presets: commaSeparated(flags.preset),

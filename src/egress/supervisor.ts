@@ -118,7 +118,11 @@ export class Supervisor {
     const share = "verdict" in course ? null : this.#budget.admit();
     if ("verdict" in course || !share) {
       const [denial, errno] = "verdict" in course ? [course, EACCES] : [TOO_MANY, ENOBUFS];
-      recordDecision(this.#around.ward, ask, { ...denial, detail: this.#problem ?? denial.detail });
+      recordDecision(
+        this.#around.ward,
+        ask,
+        this.#problem ? { ...denial, reason: "policy_unavailable", detail: this.#problem } : denial,
+      );
       this.#around.link.deny(ask, errno);
       return;
     }

@@ -76,10 +76,6 @@ export class Pool {
     return this.#onText;
   }
 
-  passesAllMessages(): boolean {
-    return !this.readsOperations() && this.decideText().verdict === "allow";
-  }
-
   #anyMatcher(matches: Match[], test: (matcher: Matcher) => boolean): boolean {
     return matches.some(({ endpoint }) => endpoint.allow.some(test) || endpoint.deny.some(test));
   }

@@ -5,7 +5,6 @@ import { headerText, isWebSocketUpgrade } from "./headers.ts";
 import { memoized } from "./memo.ts";
 import { type Endpoint, isInspected } from "./model.ts";
 import { canonicalTarget, hasEncodedSlash, withSlashesDecoded } from "./paths.ts";
-import { Pool } from "./pool.ts";
 import type { Denial, Match, Passage, RequestHead, Routed } from "./verdicts.ts";
 
 const scopeOf = memoized(({ path }: Endpoint) => compileScope(path ?? "**"));
@@ -66,6 +65,6 @@ export function routeRequest(passage: Passage, head: RequestHead): Routed | Deni
   routed.endpoint = endpoint;
   routed.protocol = endpoint.protocol;
   if (readsBody(endpoint)) routed.maxBodyBytes = endpoint.maxBodyBytes;
-  if (endpoint.protocol === "websocket") routed.judgesMessages = !new Pool(routed, endpoint).passesAllMessages();
+  routed.judgesMessages = endpoint.protocol === "websocket";
   return routed;
 }

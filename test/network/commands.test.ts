@@ -41,7 +41,9 @@ testWith("curl")("allow, logs, suggest and set go round", async () => {
   const fetch = async (path, ...more) => (await cli("exec box -- curl -s", more, `${HOST}:${port}${path}`)).stdout;
   await cli("run -d --name box");
   const following = cli.start("logs -f --network box");
-  expect(await fetch("/")).toBe("");
+  expect((await cli(`exec box -- curl -s ${HOST}:${port}`)).stderr).toMatch(
+    `To allow it: holdfast allow box ${HOST}:${port}\n`,
+  );
   await following.stdout.until('"verdict":"deny"');
   expect(await cli(`allow box ${HOST}:${port}`)).toEqual({ status: 0, stdout: "", stderr: "" });
   expect(await fetch("/")).toBe("hello");
@@ -65,6 +67,35 @@ testWith("curl")("allow, logs, suggest and set go round", async () => {
     path: "/c",
     verdict: "deny",
   });
+});
+
+testWith("curl")("a denied call is named, to the program and to the user", async () => {
+  const { port, requests } = await webServer();
+  const rules = [{ allow: { method: "tools/call", tool: "get_*" } }];
+  const policy = policyFile(policyFor({ host: HOST, port, protocol: "mcp", enforcement: "enforce", rules }));
+  const call = (name) => [
+    "curl",
+    "-s",
+    `${HOST}:${port}/mcp`,
+    "-d",
+    JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/call", params: { name } }),
+  ];
+  const cli = openCli();
+  expect(await cli("run --policy", [policy], call("get_x"))).toEqual({ status: 0, stdout: "hello", stderr: "" });
+  const { stdout, stderr } = await cli("run --policy", [policy], call("erase"));
+  expect(JSON.parse(stdout).calls).toEqual([{ method: "tools/call", tool: "erase" }]);
+  expect([stderr, requests.length]).toEqual([
+    expect.stringMatching(/denied: POST .*\/mcp \(tools\/call erase\) .*"the_api"/),
+    1,
+  ]);
+});
+
+test("policy check reads a provider's profile when it is told that it is one", async () => {
+  const [cli, profile] = [openCli(), policyFile({ id: "acme", display_name: "Acme" })];
+  expect([
+    (await cli("policy check", [profile])).status,
+    (await cli("policy check --provider", [profile])).status,
+  ]).toEqual([1, 0]);
 });
 
 test("policy check gives the line, the column and the key that was meant", async () => {
@@ -124,6 +155,7 @@ test.each([
   ["-p 80:http", /"http" is not one/],
   ["-p here:80:80", /IP address/],
   ["-p 8080:1 -p 8080:2", /twice/],
+  ["--policy a --policy b", /one --policy/],
   ["--host-port 0", /from 1/],
   ["--inference-model x", /--inference/],
   ["--inference ftp://a.test", /http/],

@@ -74,7 +74,7 @@ test.each([false, true])(
       code: "boot_failed",
       message: expect.stringMatching(`127.0.0.1:${port}.*EADDRINUSE`),
     });
-    expect(await box.files.list("/tmp")).toEqual([]);
+    expect((await failureOf(box.files.stat("/tmp/ran"))).code).toBe("not_found");
     server.close();
     await box.start();
     expect(await box.wait()).toMatchObject({ exitCode: 0 });

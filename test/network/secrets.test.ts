@@ -118,7 +118,9 @@ test("a secret that cannot be kept or used is refused or warned of, without its 
     [{ secrets, cmd: ["echo", VALUE] }, /command holds the value/],
     [{ secrets: [...secrets, ...secrets] }, /Two secrets/],
     [{ secrets: [{ name: "UNSET_KEY", hosts: [NAME] }] }, /Export UNSET_KEY/],
-    [{ secrets: [{ name: `KEY=${VALUE}`, hosts: [NAME] }] }, /variable's/],
+    [{ secrets: [{ name: `KEY=${VALUE}`, hosts: [NAME] }] }, /exported variable/],
+    [{ secrets: [{ name: "ghp_aValueByMistake", hosts: [NAME] }] }, /^(?!.*ghp_).*no \$/],
+    [{ secrets: [{ ...secrets[0], hosts: ["localhost:80"] }] }, /^(?!.*host-port).*host.holdfast.internal/],
     [{ secrets: [{ ...secrets[0], value: `${VALUE}\nHost: x` }] }, /one line/],
     [{ secrets: [{ ...secrets[0], hosts: [] }] }, /hosts/],
     [{ inference: { url: `https://me:${VALUE}@a.test` } }, /no key/],
@@ -139,7 +141,9 @@ test("without the home's key, a box with secrets reaches nothing, and says why",
   fs.rmSync(join(box.home, "keys/secrets"));
   await box.restart();
   expect(await box.connect(HOST, port)).toBe("EACCES");
-  expect((await box.decisions()).at(-1).detail).toMatch(/keys\/secrets.* is missing/);
+  expect([(await box.decisions()).at(-1).detail, ...box.warnings]).toEqual(
+    Array(2).fill(expect.stringMatching(/keys\/secrets.* is missing/)),
+  );
 });
 
 testWith("curl")("a provider brings its variables, its hosts and its rules", async () => {

@@ -150,10 +150,9 @@ test("a read-only WebSocket opens, but takes no message of either kind, and no p
   expect(outcome(send(rules, "GET /ws"))).toBe(DENIED);
 });
 
-test("messages are judged on their upgrade's path, and go unread where all would pass", () => {
+test("messages are judged on their upgrade's path", () => {
   const deny_rules = [{ method: "WEBSOCKET_TEXT", path: "/feed" }];
   const rules = rulesOf(enforced("websocket", { access: "read-write", deny_rules }));
-  expect(route(rules, "GET /ws", UPGRADE).judgesMessages).toBe(false);
   expect(outcome(say(rules, { binary: true }))).toBe("allow");
   expect(outcome(say(rules, "hello", {}, "/feed"))).toBe(DENIED);
 });

@@ -70,6 +70,8 @@ export class Networks {
       keeper.revise({ revision, hostPorts, programs, standing: ports.length > 0 }).catch(nullIfLost),
       this.#trust(box, network, keeper),
     ]);
+    const locked = network.sealed && (await loadPreparing()).whyLocked(this.#site.home, network.sealed);
+    if (locked) this.#warn(`Box ${quoted(box.name)} can reach nothing. ${locked}`);
     if (problem) throw new HoldfastError("unavailable", problem);
   }
 

@@ -22,12 +22,13 @@ function listOf<T>(most: number, item: check.Check<T>): check.Check<T[]> {
 export const hosts: check.Check<string[]> = listOf(MAX_ALLOWED_HOSTS, check.text);
 
 export function policy(value: unknown, name: string): string | object {
-  if (typeof value === "string") return check.text(value, name);
-  if (typeof value === "object" && value !== null) return value;
+  if (typeof value === "string" && !value.includes("\n")) return check.text(value, name);
+  if (typeof value === "object" && value !== null && !(value instanceof URL)) return value;
   throw invalid(`${name} must be a file's path, or the same data as an object.`);
 }
 
-function secret(value: unknown): Secret {
+function secret(value: unknown, name: string): Secret {
+  if (typeof value !== "object") throw invalid(`${name} must be an object: { name, hosts, value }.`);
   const given = check.checkOptions(value, { name: check.text, hosts, value: check.text });
   if (!given.name || !given.hosts?.length) throw invalid("A secret needs a name, and the hosts that may be sent it.");
   return { name: given.name, hosts: given.hosts, value: given.value };
@@ -44,7 +45,8 @@ function inference(value: unknown): Inference {
   return { url, ...rest };
 }
 
-function publishedPort(value: unknown): Required<PublishedPort> {
+function publishedPort(value: unknown, name: string): Required<PublishedPort> {
+  if (typeof value !== "object") throw invalid(`${name} must be an object, such as { host: 8080, box: 80 }.`);
   const shape = { host: check.port, box: check.port, address: check.text };
   const { host, box, address = "127.0.0.1" } = check.checkOptions(value, shape);
   if (!host || !box) throw invalid("A published port needs both numbers: { host, box }.");

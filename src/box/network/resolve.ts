@@ -12,7 +12,7 @@ import { compose, type Draft } from "./compose.ts";
 import type { NetworkChange } from "./options.ts";
 import { fixedPartChanged, policyAccount } from "./restrictions.ts";
 import { unseal } from "./sealed.ts";
-import { checkedValue, refuseLeaks, takeSecrets } from "./secrets.ts";
+import { checkedValue, refuseLeaks, shortValueWarnings, takeSecrets } from "./secrets.ts";
 import { type LoadedPolicy, loadPolicy, loadProvider } from "./sources.ts";
 import { type NetworkSpec, placeholdersIn } from "./spec.ts";
 import { extraCaFiles } from "./trust.ts";
@@ -22,7 +22,9 @@ function distinct<T>(items: readonly T[]): T[] {
 }
 
 function allowed(texts: readonly string[]): string[] {
-  return distinct(texts.map((text) => parsePlace(text, "allow")).map(({ host, port }) => placeText(host, port)));
+  return distinct(
+    texts.map((text) => parsePlace(text, "The list of allowed hosts")).map(({ host, port }) => placeText(host, port)),
+  );
 }
 
 function address(text: string, what: string): string {
@@ -109,7 +111,11 @@ export async function withNetwork(home: string, plain: BoxSpec, request: CreateR
     ports: published(request.ports ?? []),
     hostPorts: distinct([request, ...presets].flatMap(({ hostPorts = [] }) => hostPorts)),
     env: Object.assign({}, ...presets.map(({ env }) => env)),
-    sourceWarnings: [...network.sourceWarnings, ...[...presets, ...profiles].flatMap(({ warnings }) => warnings)],
+    sourceWarnings: [
+      ...network.sourceWarnings,
+      ...[...presets, ...profiles].flatMap(({ warnings }) => warnings),
+      ...shortValueWarnings(secrets),
+    ],
   } satisfies Partial<NetworkSpec>);
   confidences.values = Object.fromEntries(secrets.map(({ stored, value }) => [stored.placeholder, value]));
   if (request.inference?.key) confidences.inferenceKey = checkedValue(request.inference.key, "The inference key");

@@ -5,7 +5,7 @@ import { dirname } from "node:path";
 import { HoldfastError } from "../../api/errors.ts";
 import { NO_PROXY } from "../../egress/charter.ts";
 import type { ProxySettings } from "../../egress/upstream/proxy.ts";
-import { explained, unless } from "../../support/failures.ts";
+import { errorMessage, explained, unless } from "../../support/failures.ts";
 import { quoted, randomId } from "../../support/text.ts";
 
 // The one format so far, of both the key and what is sealed: this, and then base64.
@@ -90,5 +90,15 @@ export function unseal(home: string, sealed: string | null): Confidences {
     return JSON.parse(text.toString()) as Confidences;
   } catch {
     throw unusableKey(home);
+  }
+}
+
+/** Null if it can be unsealed. */
+export function whyLocked(home: string, sealed: string): string | null {
+  try {
+    unseal(home, sealed);
+    return null;
+  } catch (error) {
+    return errorMessage(error);
   }
 }

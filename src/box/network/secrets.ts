@@ -1,6 +1,8 @@
 // Takes secrets' values from their owner, and makes the placeholders that the box gets instead.
+
 import { randomBytes } from "node:crypto";
 import type { Secret } from "../../api/network.ts";
+import { HOST_ALIAS } from "../../policy/model.ts";
 import type { Provider } from "../../policy/providers/read.ts";
 import { parsePlace, placeText } from "../../policy/read/place.ts";
 import { invalid } from "../../support/failures.ts";
@@ -11,6 +13,7 @@ import type { StoredSecret } from "./spec.ts";
 const MAX_VALUE_BYTES = 16 * 1024;
 // A shorter value turns up in other text by chance.
 const SHORTEST_TELLING_VALUE = 8;
+const SHORTEST_MASKABLE_VALUE = 5;
 
 export interface TakenSecret {
   stored: StoredSecret;
@@ -35,11 +38,19 @@ function taken(stored: Omit<StoredSecret, "placeholder">, value: string): TakenS
 type Lookup = (name: string) => string | undefined;
 
 function fromOption({ name, hosts, value }: Secret, lookUp: Lookup): TakenSecret {
-  // Whoever wrote NAME=VALUE here must not see the value in the message.
-  if (!/^[A-Za-z_]\w{0,127}$/.test(name)) throw invalid("A secret's name must be a variable's, such as API_KEY.");
-  const places = hosts.map((text) => parsePlace(text, `A host of the secret ${name}`));
+  // Whoever wrote NAME=VALUE or $NAME here must not see the value in a message.
   const found = value ?? lookUp(name);
+  const mayBeValue = found === undefined && (/[a-z]/.test(name) || Object.values(process.env).includes(name));
+  if (!/^[A-Za-z_]\w{0,127}$/.test(name) || mayBeValue) {
+    throw invalid("A secret's name must be that of an exported variable, such as API_KEY, with no $ before it.");
+  }
   if (found === undefined) throw invalid(`The secret ${name} has no value. Export ${name} first.`);
+  if (hosts.some((text) => /^(\w+:\/\/)?(localhost|127\.[\d.]+)(:|$)/.test(text))) {
+    throw invalid(
+      `The secret ${name} cannot be for the box's localhost. For this machine, give ${HOST_ALIAS}, and connect to that.`,
+    );
+  }
+  const places = hosts.map((text) => parsePlace(text, `The secret ${name}`));
   return taken({ names: [name], hosts: places.map(({ host, port }) => placeText(host, port)), provider: null }, found);
 }
 
@@ -68,6 +79,11 @@ export function takeSecrets(
   const twice = names.find((name, index) => names.indexOf(name) < index);
   if (twice) throw invalid(`Two secrets would both be in ${twice}. Give it once, with all of its hosts.`);
   return all;
+}
+
+export function shortValueWarnings(secrets: readonly TakenSecret[]): string[] {
+  const short = secrets.filter(({ value }) => value.length < SHORTEST_MASKABLE_VALUE);
+  return short.map(({ stored }) => `The secret ${stored.names[0]} is so short that masking it will garble responses.`);
 }
 
 /** Throws if a value would reach the box by another way. `texts` are by what they are called. */

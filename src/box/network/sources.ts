@@ -5,7 +5,12 @@ import { HoldfastError } from "../../api/errors.ts";
 import type { PolicyDocument } from "../../api/policy.ts";
 import type { Policy } from "../../policy/model.ts";
 import { BUILT_IN_PROVIDERS } from "../../policy/providers/built-in.ts";
-import { type Provider, readProviderData, readProviderText } from "../../policy/providers/read.ts";
+import {
+  type Provider,
+  type ProviderReading,
+  readProviderData,
+  readProviderText,
+} from "../../policy/providers/read.ts";
 import { describeFinding, type Finding } from "../../policy/read/findings.ts";
 import { MAX_DOCUMENT_BYTES } from "../../policy/read/plain-data.ts";
 import { type Reading, readPolicyData, readPolicyText } from "../../policy/read/read.ts";
@@ -57,6 +62,20 @@ export function readPolicyFile(path: string): Reading {
   return reading;
 }
 
+export function readProviderFile(path: string): ProviderReading {
+  return readProviderText(readBounded(path, "provider profile"));
+}
+
+/** For a file that is only looked at, what no box can honour is a warning like the others. */
+export function remarksOn({ findings, unsupported }: Pick<Reading, "findings" | "unsupported">): Finding[] {
+  const asWarning = (finding: Finding): Finding => ({
+    ...finding,
+    severity: "warning",
+    message: `No box will take this. ${finding.message}`,
+  });
+  return [...findings, ...unsupported.map(asWarning)];
+}
+
 /** Returns the warnings. */
 function accept(source: string, { findings, unsupported }: Pick<Reading, "findings" | "unsupported">): string[] {
   const lines = (some: Finding[]) => some.map((finding) => describeFinding(printable(source), finding));
@@ -69,15 +88,14 @@ function accept(source: string, { findings, unsupported }: Pick<Reading, "findin
 /** `given` is a file's path, or the data. What no box can honour is an error only `forBox`. */
 export function loadPolicy(given: string | object, { forBox = true } = {}): LoadedPolicy {
   const reading = typeof given === "string" ? readPolicyFile(given) : readPolicyData(given);
-  const { policy, document, findings, unsupported } = reading;
-  const remarks = unsupported.map((finding) => ({ ...finding, severity: "warning" as const }));
-  const judged = forBox ? reading : { findings: [...findings, ...remarks], unsupported: [] };
+  const { policy, document } = reading;
+  const judged = forBox ? reading : { findings: remarksOn(reading), unsupported: [] };
   const warnings = accept(typeof given === "string" ? given : "policy", judged);
   if (!policy || !document) throw invalid("The policy cannot be read. Run `holdfast policy check` on it.");
   return { policy, document, warnings };
 }
 
-function acceptProvider(source: string, reading: ReturnType<typeof readProviderData>): LoadedProvider {
+function acceptProvider(source: string, reading: ProviderReading): LoadedProvider {
   const warnings = accept(source, reading);
   if (!reading.provider) throw invalid(`The provider profile ${quoted(source)} cannot be read.`);
   return { provider: reading.provider, document: reading.document, warnings };
@@ -92,7 +110,7 @@ export function loadProvider(home: string, wanted: string): LoadedProvider {
   const isName = /^[a-z0-9-]+$/.test(wanted);
   const own = ["yaml", "yml"].map((suffix) => `${home}/providers/${wanted}.${suffix}`);
   const path = isName ? own.find((candidate) => existsSync(candidate)) : wanted;
-  if (path) return acceptProvider(path, readProviderText(readBounded(path, "provider profile")));
+  if (path) return acceptProvider(path, readProviderFile(path));
   if (Object.hasOwn(BUILT_IN_PROVIDERS, wanted))
     return acceptProvider(wanted, readProviderData(BUILT_IN_PROVIDERS[wanted]));
   throw new HoldfastError(

@@ -18,7 +18,8 @@ function unusableSecrets({ secrets }: NetworkSpec, sources: Sources, entries: re
     .filter((each) => !each.skipTls && each.protocol !== "tcp");
   const isAllowed = ({ host, ports }: { host: string; ports: number[] | null }) =>
     opened.some((endpoint) => hostsCanMeet(endpoint.host, host) && portsMeet(endpoint.ports, ports));
-  const wayOut = "Allow one of its hosts, with neither `tls: skip` nor `protocol: tcp`.";
+  const wayOut =
+    "Allow one of its hosts, or one with a credential_binding to its provider, with neither `tls: skip` nor `protocol: tcp`.";
   return secrets
     .filter((secret) => !placesOf(secret, sources).some(isAllowed))
     .map(({ names }) => `The secret ${names[0]} can be sent nowhere. ${wayOut}`);

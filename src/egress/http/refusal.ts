@@ -5,7 +5,7 @@ import type { DenialCode } from "../../api/network.ts";
 import type { Denial } from "../../policy/verdicts.ts";
 import { hostAndPort } from "../../support/text.ts";
 import { percentEncoded } from "../secrets/spellings.ts";
-import type { Tunnel } from "../tunnel.ts";
+import type { Decision, Tunnel } from "../tunnel.ts";
 
 const FORBIDDEN = 403;
 const STATUSES: Partial<Record<DenialCode, number>> = { upstream_failed: 502, credential_unavailable: 500 };
@@ -36,7 +36,7 @@ export function noRoomToHold(): Refusal {
 /** A whole response, after which the connection is to close. A denial by no entry names the connection's own. */
 export function refusalResponse(
   tunnel: Tunnel,
-  denial: Denial,
+  denial: Denial & Pick<Decision, "calls">,
   request?: Subject,
   status = STATUSES[denial.reason] ?? FORBIDDEN,
 ): Buffer {
@@ -55,6 +55,7 @@ export function refusalResponse(
     host: tunnel.host,
     port: tunnel.port,
     binary: tunnel.program,
+    calls: denial.calls,
   })}\n`;
   const lines = [
     `HTTP/1.1 ${status} ${STATUS_CODES[status]}`,

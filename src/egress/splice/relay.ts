@@ -74,7 +74,8 @@ export function reset(stream: Duplex): void {
   // While a shutdown is under way libuv refuses to reset, and Node then never closes the descriptor.
   const isShuttingDown = stream.writableEnded && !stream.writableFinished && stream.writableLength === 0;
   try {
-    if (stream instanceof Socket && !isShuttingDown) stream.resetAndDestroy();
+    // A stream that has been ended is whole, and a reset would throw away what the kernel has yet to send of it.
+    if (stream instanceof Socket && !isShuttingDown && !stream.writableFinished) stream.resetAndDestroy();
   } catch {
     // Only plain TCP can be reset, and Node has no other way to ask whether a socket is that.
   }

@@ -4,4 +4,4 @@ export { explain } from "../../../policy/explain.ts";
 export { describeFinding } from "../../../policy/read/findings.ts";
 export { Rules } from "../../../policy/rules.ts";
 export { suggestPolicy } from "../../../policy/suggest.ts";
-export { loadPolicy, readPolicyFile } from "../sources.ts";
+export { loadPolicy, readPolicyFile, readProviderFile, remarksOn } from "../sources.ts";

@@ -6,15 +6,13 @@ import { printJson, printLine, standard } from "../../report.ts";
 export default defineCommand({
   summary: "Report what is wrong with policy files, and exit with 1 if one does not load",
   usage: "FILE…",
-  flags: { json: { help: "Print the findings as JSON" } },
+  flags: { provider: { help: "The files are provider profiles" }, json: { help: "Print the findings as JSON" } },
   operands: [1, ANY_NUMBER],
   async run({ flags, operands }) {
-    const { describeFinding, readPolicyFile } = await loadPolicyTools();
+    const { describeFinding, readPolicyFile, readProviderFile, remarksOn } = await loadPolicyTools();
     const reports = operands.map((file) => {
-      const { policy, findings, unsupported } = readPolicyFile(file);
-      // The file is sound, and only a box that is given it is refused.
-      const remarks = unsupported.map((finding) => ({ ...finding, severity: "warning" as const }));
-      return { file, valid: policy !== null, findings: [...findings, ...remarks] };
+      const reading = flags.provider ? readProviderFile(file) : readPolicyFile(file);
+      return { file, valid: reading.document !== null, findings: remarksOn(reading) };
     });
     if (flags.json) printJson(reports);
     for (const { file, valid, findings } of flags.json ? [] : reports) {
