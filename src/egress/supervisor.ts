@@ -19,6 +19,7 @@ import { Resolver } from "./upstream/resolver.ts";
 
 // How long what a box sent last may take to leave, once the box has gone.
 const LAST_BYTES_PATIENCE_MS = 2000;
+// One process serves many boxes, so none may keep the event loop for long.
 const ASKS_PER_TURN = 2;
 const RECONSIDERED_PER_TURN = 32;
 const LISTEN_AGAIN_MS = 1000;

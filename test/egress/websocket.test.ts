@@ -51,9 +51,10 @@ async function open(options) {
 }
 
 test.each([
-  ["unread", { endpoint: OPEN }, "permessage-deflate"],
+  ["unread", { endpoint: FULL }, "permessage-deflate"],
   ["unread within TLS", { endpoint: FULL, secure: true }, "permessage-deflate"],
-  ["masked", { endpoint: OPEN, secrets: [SECRET] }, ""],
+  ["masked", { endpoint: FULL, secrets: [SECRET] }, ""],
+  ["parsed", { endpoint: OPEN }, ""],
   ["parsed within TLS", { endpoint: REWRITING, secure: true }, ""],
 ])("messages, pings and the close pass both ways, %s", async (_, options, extensions) => {
   const { proxy, client, server } = await open(options);
@@ -98,20 +99,23 @@ test("every operation in a message is recorded, allowed or audited", async () =>
 });
 
 test("a message of more than 4 MiB closes with 1009, where messages are read", async () => {
-  const [unread, read] = [await open({ endpoint: OPEN }), await open({ endpoint: REWRITING })];
+  const [unread, read] = [await open({ endpoint: FULL }), await open({ endpoint: OPEN })];
   for (const { client } of [unread, read]) client.send("x".repeat(4 * MIB + 1));
   expect(await next(read.client, "close")).toBe("1009");
   await expect.poll(() => unread.received.length).toBe(1);
   expect(read.proxy.events.at(-1)).toMatchObject({ verdict: "deny", reason: "limit_exceeded" });
 });
 
-test("frames sent along with the handshake are judged like any others", async () => {
+test.each([
+  ["allowed", OPEN, ["early"]],
+  ["denied", LISTEN_ONLY, []],
+])("a frame sent along with the handshake is judged like any other: %s", async (_, endpoint, arrives) => {
   const server = await rawServer((socket) => socket.write(`${SWITCH}\r\n`));
-  const early = frame("early", { mask: true, generateMask: (mask) => mask.fill(0) }).toString("latin1");
-  await (await openProxy(server, { endpoint: LISTEN_ONLY })).exchange(UPGRADE + early);
-  expect(server.heard).not.toContain("early");
-  await (await openProxy(server, { endpoint: OPEN })).exchange(UPGRADE + early);
-  expect(server.heard).toContain("early");
+  await (await openProxy(server, { endpoint })).exchange(UPGRADE + frame("early", { mask: true }).toString("latin1"));
+  const messages = [];
+  const receiver = new Receiver({ isServer: true }).on("message", (message) => messages.push(String(message)));
+  receiver.write(Buffer.from(server.heard.slice(UPGRADE.length), "latin1"));
+  expect(messages).toEqual(arrives);
 });
 
 test("an upgrade that the server declines opens no tunnel", async () => {
@@ -176,7 +180,7 @@ test("a message may not take a secret onto the internet in cleartext", async () 
 test.each([
   ["still allows it", OPEN, FULL, true],
   ["denies its upgrade", OPEN, { ...OPEN, deny_rules: [{ method: "GET", path: "/ws" }] }, false],
-  ["would read its messages", OPEN, LISTEN_ONLY, false],
+  ["would begin to read its messages", FULL, LISTEN_ONLY, false],
   ["allows more of its messages", LISTEN_ONLY, OPEN, true],
 ])("a WebSocket, under a new policy that %s", async (_, endpoint, later, goesOn) => {
   const { proxy, client, server } = await open({ endpoint });
