@@ -209,6 +209,22 @@ testWith("pip")("pip installs through its preset, from a mirror on the host's lo
   expect(await box.sh(`${install} && ${PYTHON} lib/tiny.py`)).toBe("7");
 });
 
+testWith("apt-get")("apt reads its mirror's index through its preset, and not without", async () => {
+  const index = "Package: tiny\nVersion: 1.0\nArchitecture: all\nFilename: tiny.deb\nSize: 1\n";
+  const { port } = await webServer({
+    handler: ({ url }, response) => (url.endsWith("/Packages") ? response.end(index) : response.writeHead(404).end()),
+  });
+  const source = `deb [trusted=yes] http://${HOST}:${port}/debian ./`;
+  const folder = writeFiles(tempFolder(), { "sources.list": `${source}\n` });
+  writeFiles(folder, { "apt.conf": `Dir::Etc "${folder}";\nDir::Cache "${folder}";\n` });
+  world.setVariables({ APT_CONFIG: join(folder, "apt.conf") });
+  const own = "-o Dir=$PWD -o Dir::Etc=. -o Dir::State=. -o Dir::Cache=. -o Acquire::Retries=0";
+  const update = `echo '${source}' >sources.list; mkdir -p lists/partial; apt-get ${own} update >/dev/null 2>&1`;
+  const names = `${update}; apt-cache ${own} pkgnames tiny 2>/dev/null`;
+  expect(await (await openBox({ presets: ["apt"] })).sh(names)).toBe("tiny");
+  expect(await (await openBox({})).sh(names)).toBe("");
+});
+
 test("a program that has ended its side can tell a whole answer from one that was cut", async () => {
   const answering = (finish) =>
     tcpServer((socket) => socket.resume().on("end", () => socket.write("some", () => finish(socket))));
