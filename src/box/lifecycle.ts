@@ -16,9 +16,9 @@ import type { Driver } from "./driver.ts";
 import { endOf, Lookout, nullIfLost, type Sighting, unrecordedEnd } from "./lookout.ts";
 import { Networks } from "./network/networks.ts";
 import type { NetworkChange } from "./network/options.ts";
-import type { Site } from "./network/ward.ts";
 import { BOXES_AT_ONCE, defaultName, Registry } from "./registry.ts";
 import { resolveSpec } from "./resolve.ts";
+import type { Site } from "./site.ts";
 import type { BoxSpec, CreateRequest } from "./spec.ts";
 import type { BoxRecord, Intent } from "./store.ts";
 

@@ -5,12 +5,10 @@ import { ignore } from "../support/async.ts";
 import type { Backend } from "./backend.ts";
 import { Box } from "./box.ts";
 import * as check from "./check.ts";
-import { NamespaceDriver } from "./drivers/namespace/driver.ts";
-import { FileStore } from "./file-store.ts";
 import { defaultHome, openHome } from "./home.ts";
 import { closedError, Lifecycle } from "./lifecycle.ts";
+import { localSite } from "./site.ts";
 import { CREATE_OPTIONS, type CreateRequest } from "./spec.ts";
-import { LOCAL_SCOPE } from "./store.ts";
 
 const { cmd: _cmd, stdin: _stdin, detach: _detach, autoRemove: _autoRemove, ...FOR_ONE_COMMAND } = CREATE_OPTIONS;
 const RUN_OPTIONS = { ...FOR_ONE_COMMAND, ...check.COLLECT_OPTIONS };
@@ -43,8 +41,7 @@ export class Runtime implements AsyncDisposable {
       );
     }
     const home = openHome(wanted ?? defaultHome());
-    const [store, driver] = [new FileStore(`${home}/records`), new NamespaceDriver(home)];
-    return new Runtime(new Lifecycle({ home, scope: LOCAL_SCOPE, store, driver }, onWarning));
+    return new Runtime(new Lifecycle(localSite(home), onWarning));
   }
 
   /** Records a box. Nothing runs until `start` or `exec`. */

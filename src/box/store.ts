@@ -1,9 +1,6 @@
 // The seam between the lifecycle and wherever records are kept.
 import type { BoxSpec } from "./spec.ts";
 
-/** The one scope of a home that is used without a gateway. */
-export const LOCAL_SCOPE = "local";
-
 /** What was last asked of a box. It is recorded before it is acted on, so anyone may finish it. */
 export interface Intent {
   wanted: "created" | "up" | "stopped" | "removed";

@@ -1,7 +1,10 @@
 // Tells the user what a box was refused, and what would allow it.
+
 import type { NetworkCall, NetworkEvent } from "../api/network.ts";
 import type { Box } from "../box/box.ts";
+import { INFERENCE_HOST } from "../policy/model.ts";
 import { hostAndPort, printable, quoted, shellWord } from "../support/text.ts";
+import { WEB_PORTS } from "../support/urls.ts";
 import { notice } from "./report.ts";
 
 const MAX_LINES = 10;
@@ -10,9 +13,9 @@ const HEADINGS = { deny: "denied", audit: "audited, not blocked", error: "failed
 
 /** `allow` is what goes before a host to allow it. */
 function wayOut({ verdict, reason, rule, host, port, detail }: NetworkEvent, allow: string): string {
-  const command = `${allow} ${shellWord(port === 80 || port === 443 ? host : hostAndPort(host, port))}`;
+  const command = `${allow} ${shellWord(WEB_PORTS.includes(port) ? host : hostAndPort(host, port))}`;
   const said = detail?.replace(/\.?$/, ".") ?? "";
-  if (host === "inference.local" && rule === null) return "To give it a route: --inference URL";
+  if (host === INFERENCE_HOST && rule === null) return "To give it a route: --inference URL";
   if (reason === "endpoint_not_listed") return `To allow it: ${command}`;
   if (reason === "program_not_listed") return `The policy lists other programs for that host. To allow all: ${command}`;
   if (reason !== "policy_denied" || rule === null) return said;
@@ -39,9 +42,10 @@ export async function reportDenials(box: Box, since?: Date): Promise<void> {
   const [allow, from] = [since ? `holdfast allow ${box.name}` : "--allow", since?.toISOString() ?? ""];
   const last = new Map<string, NetworkEvent>();
   for await (const event of box.events({ follow: false })) {
+    const subject = describe(event);
     // What was allowed in the end needs no advice.
-    if (event.verdict === "allow" && last.get(describe(event))?.rule === null) last.delete(describe(event));
-    else if (event.verdict !== "allow" && event.time >= from) last.set(describe(event), event);
+    if (event.verdict === "allow" && last.get(subject)?.rule === null) last.delete(subject);
+    else if (event.verdict !== "allow" && event.time >= from) last.set(subject, event);
   }
   for (const [subject, event] of [...last].slice(0, MAX_LINES)) {
     notice(printable(`${HEADINGS[event.verdict as keyof typeof HEADINGS]}: ${subject}. ${wayOut(event, allow)}`));

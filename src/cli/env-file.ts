@@ -1,7 +1,8 @@
 // Reads --env-file. An error gives a line's number and never its text, which may be a secret.
-import { closeSync, openSync, readSync } from "node:fs";
+
 import { HoldfastError } from "../api/errors.ts";
 import { explained, invalid } from "../support/failures.ts";
+import { readBounded } from "../support/files.ts";
 import { decodeText, quoted } from "../support/text.ts";
 
 const MAX_FILE_BYTES = 1024 * 1024;
@@ -47,26 +48,12 @@ export function parseEnvFile(bytes: Buffer): Assignment[] {
   return assignments;
 }
 
-/** The file may be a pipe, so its size is known only by reading. */
-function readBounded(path: string): Buffer {
-  const bytes = Buffer.allocUnsafe(MAX_FILE_BYTES + 1);
-  const fd = openSync(path, "r");
-  try {
-    for (let length = 0; length < bytes.length; ) {
-      const count = readSync(fd, bytes, length, bytes.length - length, null);
-      if (count === 0) return bytes.subarray(0, length);
-      length += count;
-    }
-    throw new HoldfastError("limit_exceeded", "It is over 1 MiB. Mount large data as a file instead.");
-  } finally {
-    closeSync(fd);
-  }
-}
-
 export function readEnvFile(path: string): Assignment[] {
   const action = `read the env file ${quoted(path)}`;
   try {
-    return parseEnvFile(readBounded(path));
+    const bytes = readBounded(path, MAX_FILE_BYTES);
+    if (bytes.length <= MAX_FILE_BYTES) return parseEnvFile(bytes);
+    throw new HoldfastError("limit_exceeded", "It is over 1 MiB. Mount large data as a file instead.");
   } catch (error) {
     if (error instanceof HoldfastError) throw new HoldfastError(error.code, `Cannot ${action}. ${error.message}`);
     throw explained(action, error);

@@ -1,7 +1,9 @@
 // The flags that say what a box may reach, and the options that they stand for.
+
 import type { Inference, NetworkOptions, PublishedPort, Secret } from "../api/network.ts";
 import { invalid } from "../support/failures.ts";
 import { quoted } from "../support/text.ts";
+import { unbracketed } from "../support/urls.ts";
 import type { Values } from "./command.ts";
 
 export const NETWORK_FLAGS = {
@@ -37,7 +39,7 @@ export function parsePublished(text: string, what: string, leastHostPort = 1): R
   const [, address = "127.0.0.1", host, box] = /^(?:(?:(.+):)?([^:]+):)?([^:]+?)(?:\/tcp)?$/.exec(text.trim()) ?? [];
   if (!box) throw invalid(`${what} takes [IP:]HOST:BOX, such as 8080:80, and ${quoted(text)} is not that.`);
   return {
-    address: address === "localhost" ? "127.0.0.1" : address.replace(/^\[(.*)\]$/, "$1"),
+    address: address === "localhost" ? "127.0.0.1" : unbracketed(address),
     host: parsePort(host ?? box, what, leastHostPort),
     box: parsePort(box, what),
   };

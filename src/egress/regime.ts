@@ -4,15 +4,14 @@ import { Destination } from "../keeper/protocol.ts";
 import type { Ask } from "../keeper/supervision.ts";
 import { canonicalAddress } from "../policy/addresses.ts";
 import { isHostPattern } from "../policy/hosts.ts";
-import { ANY_PROGRAM, HOST_ALIASES, plainEndpoint } from "../policy/model.ts";
+import { ANY_PROGRAM, HOST_ALIASES, INFERENCE_HOST, plainEndpoint } from "../policy/model.ts";
 import { judgeAddresses, Rules } from "../policy/rules.ts";
 import type { Denial, Passage } from "../policy/verdicts.ts";
+import { HTTPS_PORT, serverOf } from "../support/urls.ts";
 import type { Charter } from "./charter.ts";
 import { Secrets } from "./secrets/secrets.ts";
 import { BoxCertificates } from "./tls/certificates.ts";
 
-const INFERENCE_HOST = "inference.local";
-const INFERENCE_PORT = 443;
 // SSH, mail, git and databases. A secret with no port is for the web, and to look for it here would only break these.
 const NOT_WEB_PORTS = new Set([22, 25, 465, 587, 993, 995, 3306, 5432, 6379, 9418, 27017]);
 const LOCALHOST = "localhost";
@@ -53,7 +52,7 @@ export class Regime {
   readonly certificates: BoxCertificates;
   readonly #rules: Rules;
   readonly #hostPorts: Rules;
-  readonly #inference = onlyTo("inference", INFERENCE_HOST, [INFERENCE_PORT]);
+  readonly #inference = onlyTo("inference", INFERENCE_HOST, [HTTPS_PORT]);
 
   constructor(charter: Charter, links: ReadonlyMap<string, string>) {
     this.charter = charter;
@@ -71,7 +70,7 @@ export class Regime {
     const { host, port } = attempt;
     const toHostPort = ask.destination === Destination.hostPort;
     // A box that trusts no authority could not even be told that there is no route.
-    const toInference = host === INFERENCE_HOST && port === INFERENCE_PORT && this.charter.authority !== null;
+    const toInference = host === INFERENCE_HOST && port === HTTPS_PORT && this.charter.authority !== null;
     const passage = (toHostPort ? this.#hostPorts : toInference ? this.#inference : this.#rules).judge(attempt);
     if (passage.verdict !== "allow") return passage;
     if (!toHostPort && !toInference) return judgeAddresses(passage, []) ?? this.#courseFor(passage, ask);
@@ -107,8 +106,7 @@ export class Regime {
 
   #inferenceTarget(): Course["target"] {
     if (!this.charter.inference) return { host: null, port: 0 };
-    const { hostname, port, protocol } = new URL(this.charter.inference.url);
-    const host = HOST_ALIASES.includes(hostname) ? null : hostname.replace(/^\[|\]$/g, "");
-    return { host, port: Number(port) || (protocol === "https:" ? 443 : 80) };
+    const { host, port } = serverOf(new URL(this.charter.inference.url));
+    return { host: HOST_ALIASES.includes(host) ? null : host, port };
   }
 }

@@ -7,7 +7,7 @@ import type { PublishedPort } from "../api/network.ts";
 import { type Ask, type PolicyNotice, SupervisorLink } from "../keeper/supervision.ts";
 import { protocolError } from "../keeper/wire.ts";
 import type { Denial } from "../policy/verdicts.ts";
-import { within } from "../support/async.ts";
+import { ignore, within } from "../support/async.ts";
 import { errorMessage } from "../support/failures.ts";
 import { Budget, MAX_CONNECTIONS } from "./budget.ts";
 import { Carriers } from "./carriers.ts";
@@ -69,10 +69,7 @@ export class Supervisor {
   }
 
   #inTurn(work: () => Promise<unknown>): void {
-    this.#applying = this.#applying.then(work).then(
-      () => {},
-      (error) => this.#around.link.connection.close(error),
-    );
+    this.#applying = this.#applying.then(work).then(ignore, (error) => this.#around.link.connection.close(error));
   }
 
   async #apply({ revision, links }: PolicyNotice): Promise<void> {
@@ -116,20 +113,28 @@ export class Supervisor {
 
   #answer(ask: Ask): void {
     const course = this.#regime.judge(ask);
-    const share = "verdict" in course ? null : this.#budget.admit();
-    if ("verdict" in course || !share) {
-      const [denial, errno] = "verdict" in course ? [course, EACCES] : [TOO_MANY, ENOBUFS];
-      recordDecision(
-        this.#around.ward,
-        ask,
-        this.#problem ? { ...denial, reason: "policy_unavailable", detail: this.#problem } : denial,
-      );
-      this.#around.link.deny(ask, errno);
+    if ("verdict" in course) {
+      this.#deny(ask, course, EACCES);
+      return;
+    }
+    const share = this.#budget.admit();
+    if (!share) {
+      this.#deny(ask, TOO_MANY, ENOBUFS);
       return;
     }
     const crossing = new Crossing(this.#around, ask, this.#regime, course, share);
     this.#crossings.add(crossing);
     void crossing.closed.then(() => this.#crossings.delete(crossing));
+  }
+
+  #deny(ask: Ask, denial: Denial, errno: number): void {
+    const { ward, link } = this.#around;
+    recordDecision(
+      ward,
+      ask,
+      this.#problem ? { ...denial, reason: "policy_unavailable", detail: this.#problem } : denial,
+    );
+    link.deny(ask, errno);
   }
 
   async #windUp(): Promise<void> {

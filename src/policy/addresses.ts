@@ -54,6 +54,11 @@ export function canonicalAddress(text: string): string | null {
   return new URL(`http://[${groups.join(":")}]`).hostname.slice(1, -1);
 }
 
+/** Of a text that is known to be an address: 4 bytes or 16, as it is spelt. */
+export function addressBytes(text: string): Buffer {
+  return Buffer.from(numberOf(text).toString(16).padStart(32, "0"), "hex").subarray(-widthOf(text) / 8);
+}
+
 function widthOf(base: string): number {
   return base.includes(":") ? 128 : 32;
 }

@@ -1,14 +1,15 @@
 // What a policy would decide on a URL, without resolving a name or sending anything.
+
 import type { DenialCode } from "../api/network.ts";
 import { invalid } from "../support/failures.ts";
 import { hostAndPort, quoted } from "../support/text.ts";
+import { SCHEME_PORTS, unbracketed } from "../support/urls.ts";
 import { canonicalHost } from "./hosts.ts";
 import { WEBSOCKET_TEXT } from "./matchers.ts";
 import { judgeMessage, judgeRequest, routeRequest } from "./requests.ts";
 import { judgeAddresses, type Rules } from "./rules.ts";
 import type { Denial, Passage } from "./verdicts.ts";
 
-const DEFAULT_PORTS: Record<string, number> = { http: 80, https: 443, ws: 80, wss: 443 };
 const URL_PARTS = /^(https?|wss?|tcp):\/\/([^/?#\\]+)([/?][^#]*)?(#.*)?$/is;
 const UPGRADE_HEADERS = { connection: "upgrade", upgrade: "websocket" };
 const PLAIN_HEADERS = { accept: "application/json, text/event-stream", "content-type": "application/json" };
@@ -39,11 +40,11 @@ function readUrl(url: string): { scheme: string; host: string; port: number; tar
   // The host is read as http's whatever the scheme, and the port as tcp's, which has no default to drop.
   const spellings = [`http://${authority}/`, `tcp://${authority}/`];
   const [web, tcp] = spellings.map((text) => (authority && URL.canParse(text) ? new URL(text) : null));
-  const port = Number(tcp?.port || DEFAULT_PORTS[scheme]);
+  const port = Number(tcp?.port || SCHEME_PORTS.get(scheme));
   if (!web || !port) {
     throw invalid(`Cannot read ${quoted(url)} as a URL. Give an http, https, ws or wss one, or tcp://HOST:PORT.`);
   }
-  const host = canonicalHost(web.hostname.replace(/^\[|\]$/g, ""));
+  const host = canonicalHost(unbracketed(web.hostname));
   return { scheme, host, port, target: target.startsWith("/") ? target : `/${target}` };
 }
 

@@ -105,6 +105,11 @@ export function compileScope(pattern: string): Glob {
   return pattern.endsWith("/**") ? (path) => glob(path) || glob(`${path}/`) : glob;
 }
 
+/** Of the endpoints whose `path` covers a request, the one with the highest gets it. */
+export function specificityOf(scope: string | null): number {
+  return (scope ?? "").replaceAll("*", "").length;
+}
+
 /** Why a glob can match nothing, and what to write instead. Null if it is well formed. */
 export function globProblem(pattern: string): string | null {
   const parts = parseGlob(pattern);

@@ -3,6 +3,9 @@
 /** The name of the host's loopback, and its other spelling. A policy that lists one allows both. */
 export const HOST_ALIAS = "host.holdfast.internal";
 export const HOST_ALIASES: readonly string[] = [HOST_ALIAS, "host.openshell.internal"];
+/** It is answered before any policy is asked. */
+export const INFERENCE_HOST = "inference.local";
+
 export const ANY_PROGRAM = "/**";
 
 export interface Policy {

@@ -1,4 +1,5 @@
 // What a policy must say to allow one event. The box chose the event's strings, so none may act as a pattern.
+
 import type { DenialCode, NetworkCall, NetworkEvent } from "../api/network.ts";
 import type { PolicyMatcher } from "../api/policy.ts";
 import { CONTROL_PORTS } from "./addresses.ts";
@@ -6,6 +7,7 @@ import { STRICT_TOOL_NAME } from "./calls/rpc.ts";
 import { escapeGlob, hasGlobSyntax } from "./glob.ts";
 import { canonicalHost, isHostPattern } from "./hosts.ts";
 import { OPERATION_TYPES, TOOL_CALL, WEBSOCKET_TEXT } from "./matchers.ts";
+import { INFERENCE_HOST } from "./model.ts";
 import { canonicalTarget } from "./paths.ts";
 import { MAX_PORT, whyUnreachable } from "./read/place.ts";
 
@@ -71,7 +73,7 @@ function requestNeed(event: NetworkEvent, method: string, path: string): Request
 }
 
 function whyNotHost(host: string, port: number): string | null {
-  if (host === "inference.local") return "That name is routed by --inference, and not by a policy.";
+  if (host === INFERENCE_HOST) return "That name is routed by --inference, and not by a policy.";
   if (isHostPattern(host) || !Number.isInteger(port) || port < 1 || port > MAX_PORT) return "There is no such place.";
   return whyUnreachable(host) ?? (CONTROL_PORTS.has(port) ? "That port controls a cluster." : null);
 }

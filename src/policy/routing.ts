@@ -1,6 +1,7 @@
 // Gives a request to the endpoint whose protocol and enforcement apply to it.
+
 import { quoted } from "../support/text.ts";
-import { compileScope } from "./glob.ts";
+import { compileScope, specificityOf } from "./glob.ts";
 import { headerText, isWebSocketUpgrade } from "./headers.ts";
 import { memoized } from "./memo.ts";
 import { type Endpoint, isInspected } from "./model.ts";
@@ -20,11 +21,10 @@ function scrutiny(endpoint: Endpoint, upgrades: boolean): number {
 }
 
 function choose({ matches }: Passage, path: string, upgrades: boolean): Match | undefined {
-  const specificity = ({ path }: Endpoint) => (path ?? "").replaceAll("*", "").length;
   const candidates = matches.filter(({ endpoint }) => isInspected(endpoint) && scopeOf(endpoint)(path));
   return candidates.sort(
     ({ endpoint: a }, { endpoint: b }) =>
-      specificity(b) - specificity(a) ||
+      specificityOf(b.path) - specificityOf(a.path) ||
       Number(b.enforce) - Number(a.enforce) ||
       scrutiny(b, upgrades) - scrutiny(a, upgrades),
   )[0];

@@ -1,15 +1,16 @@
 // Puts all that allows a box something together, in the form that its supervisor goes by.
+
 import { type Charter, emptyCharter } from "../../egress/charter.ts";
 import type { BoundSecret } from "../../egress/tunnel.ts";
 import { ANY_PROGRAM, type Entry, type Policy, plainEndpoint } from "../../policy/model.ts";
 import type { Provider } from "../../policy/providers/read.ts";
 import { parsePlace } from "../../policy/read/place.ts";
+import { WEB_PORTS } from "../../support/urls.ts";
 import { unseal } from "./sealed.ts";
 import { loadPolicy, loadStoredProvider } from "./sources.ts";
 import type { NetworkSpec, StoredSecret } from "./spec.ts";
 import { extraCas } from "./trust.ts";
 
-const WEB_PORTS = [80, 443];
 // A server that says "localhost" may be listening on either.
 const LOOPBACK = ["127.0.0.1", "::1"];
 
@@ -29,7 +30,7 @@ export function sourcesOf({ policy, providers }: NetworkSpec): Sources {
 export function entriesOf({ allow, allowInternet }: NetworkSpec, { policy, providers }: Sources): Entry[] {
   const allowed = allow.map((text) => {
     const { host, port } = parsePlace(text, "allow");
-    return plainEndpoint(host, port === null ? WEB_PORTS : [port]);
+    return plainEndpoint(host, port === null ? [...WEB_PORTS] : [port]);
   });
   const shortForms: Entry[] = [
     { key: "allow", endpoints: allowed, programs: [ANY_PROGRAM] },

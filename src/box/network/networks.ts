@@ -13,13 +13,13 @@ import { workerCommand } from "../commands.ts";
 import { unknownError } from "../describe.ts";
 import { nullIfLost } from "../lookout.ts";
 import type { Registry } from "../registry.ts";
+import type { Site } from "../site.ts";
 import type { BoxSpec, CreateRequest } from "../spec.ts";
 import { loadPreparing, loadSupervising } from "./bundles/load.ts";
 import { JournalReader } from "./journal.ts";
 import { asksForNetwork, type NetworkChange } from "./options.ts";
 import type { NetworkSpec } from "./spec.ts";
 import { Supervisors } from "./supervisors.ts";
-import type { Site } from "./ward.ts";
 
 // It takes a millisecond or two, unless the box has stopped the worker.
 const TRUST_PATIENCE_MS = 5000;

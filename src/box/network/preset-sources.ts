@@ -1,12 +1,9 @@
 // Turns the URLs that a package manager is set to use into what a box may reach.
+
 import { isLoopback, normalHost, parsePlace, placeText } from "../../policy/read/place.ts";
 import { errorMessage } from "../../support/failures.ts";
 import { quoted } from "../../support/text.ts";
-
-const DEFAULT_PORTS = new Map([
-  ["http:", 80],
-  ["https:", 443],
-]);
+import { serverOf } from "../../support/urls.ts";
 
 export interface Preset {
   /** `HOST:PORT`. */
@@ -32,8 +29,7 @@ export class Sources {
   /** Gives the URL as a box may see it, or nothing if no box can use it. Only its host is ever shown. */
   add(written: string): string[] {
     const url = URL.canParse(written) ? new URL(written) : undefined;
-    const defaultPort = DEFAULT_PORTS.get(url?.protocol ?? "");
-    if (!url || !defaultPort) {
+    if (url?.protocol !== "http:" && url?.protocol !== "https:") {
       this.warn("has a source that is not an http or https URL, which is left out. Mount it, or use --allow.");
       return [];
     }
@@ -42,7 +38,7 @@ export class Sources {
       this.warn(`has credentials or a query in its URL for ${quoted(url.host)}. The box does not get them. ${wayOut}`);
     }
     const host = normalHost(url.hostname);
-    const port = Number(url.port || defaultPort);
+    const { port } = serverOf(url);
     try {
       if (isLoopback(host)) this.#hostPorts.add(port);
       else this.#places.add(placeText(parsePlace(host, "A preset").host, port));

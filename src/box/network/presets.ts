@@ -1,12 +1,12 @@
 // Named sets of hosts. Those of a package manager are asked of the tool itself, so that mirrors work.
+
 import { placeText } from "../../policy/read/place.ts";
 import { likelyWord } from "../../policy/read/spelling.ts";
 import { invalid } from "../../support/failures.ts";
 import { quoted } from "../../support/text.ts";
+import { HTTPS_PORT } from "../../support/urls.ts";
 import type { Preset } from "./preset-sources.ts";
 import { aptPreset, npmPreset, pipPreset } from "./preset-tools.ts";
-
-const HTTPS_PORT = 443;
 
 const FIXED = new Map([
   ["anthropic", ["api.anthropic.com"]],

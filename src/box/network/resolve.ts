@@ -1,4 +1,5 @@
 // Turns the options about the network, and later changes to them, into what a box's record keeps.
+
 import { isIP } from "node:net";
 import { HoldfastError } from "../../api/errors.ts";
 import type { Inference, PublishedPort } from "../../api/network.ts";
@@ -6,6 +7,7 @@ import { checkProxySettings, type ProxySettings } from "../../egress/upstream/pr
 import { parsePlace, placeText } from "../../policy/read/place.ts";
 import { invalid } from "../../support/failures.ts";
 import { quoted } from "../../support/text.ts";
+import { unbracketed } from "../../support/urls.ts";
 import type { BoxSpec, CreateRequest } from "../spec.ts";
 import { sourcesOf } from "./charter.ts";
 import { compose, type Draft } from "./compose.ts";
@@ -28,7 +30,7 @@ function allowed(texts: readonly string[]): string[] {
 }
 
 function address(text: string, what: string): string {
-  const bare = text.trim().replace(/^\[(.*)\]$/, "$1");
+  const bare = unbracketed(text.trim());
   if (isIP(bare)) return bare;
   throw invalid(`${what} must be an IP address, such as 127.0.0.1, and ${quoted(text)} is not one.`);
 }

@@ -3,10 +3,8 @@ import { createServer, type Socket } from "node:net";
 import { ignore } from "../../support/async.ts";
 import { errorMessage } from "../../support/failures.ts";
 import { printable } from "../../support/text.ts";
-import { NamespaceDriver } from "../drivers/namespace/driver.ts";
-import { FileStore } from "../file-store.ts";
+import { localSite } from "../site.ts";
 import { isBoxName } from "../spec.ts";
-import { LOCAL_SCOPE } from "../store.ts";
 import { Supervisors } from "./supervisors.ts";
 import { supervise } from "./ward.ts";
 
@@ -34,7 +32,7 @@ function hear(caller: Socket, onCall: (box: { id: string; name: string }) => voi
 }
 
 export function superviseHome(home: string): void {
-  const site = { home, scope: LOCAL_SCOPE, store: new FileStore(`${home}/records`), driver: new NamespaceDriver(home) };
+  const site = localSite(home);
   const supervisors = new Supervisors((box) => supervise(site, box), log);
   const leaving = setTimeout(() => supervisors.isIdle && process.exit(0), IDLE_EXIT_MS);
   // One box's trouble must not cut every other's connections. Each decision is made before a byte is passed on.

@@ -1,6 +1,6 @@
 // Gets policies and provider profiles from where their users keep them, or throws all that is wrong with one.
 
-import { closeSync, existsSync, openSync, readSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { HoldfastError } from "../../api/errors.ts";
 import type { PolicyDocument } from "../../api/policy.ts";
 import type { Policy } from "../../policy/model.ts";
@@ -15,11 +15,10 @@ import { describeFinding, type Finding } from "../../policy/read/findings.ts";
 import { MAX_DOCUMENT_BYTES } from "../../policy/read/plain-data.ts";
 import { type Reading, readPolicyData, readPolicyText } from "../../policy/read/read.ts";
 import { explained, invalid } from "../../support/failures.ts";
-import { Gathered } from "../../support/gathered.ts";
+import { readBounded } from "../../support/files.ts";
 import { RecentMap } from "../../support/recent-map.ts";
-import { printable, quoted } from "../../support/text.ts";
+import { quoted } from "../../support/text.ts";
 
-const READ_BYTES = 16 * 1024;
 const MAX_KEPT_READINGS = 8;
 
 /** By content. Many boxes are given one file, and YAML takes a millisecond for every few dozen lines. */
@@ -37,25 +36,17 @@ export interface LoadedProvider {
   warnings: string[];
 }
 
-/** It stops just past the limit, which the reader then reports: the file may be a device with no end. */
-function readBounded(path: string, what: string): Buffer {
-  const [content, chunk] = [new Gathered(), Buffer.allocUnsafe(READ_BYTES)];
-  let fd: number | undefined;
+/** A file that is too long is for the parser to report. */
+function contentOf(path: string, what: string): Buffer {
   try {
-    fd = openSync(path, "r");
-    for (let count = 1; count > 0 && content.length <= MAX_DOCUMENT_BYTES; content.add(chunk.subarray(0, count))) {
-      count = readSync(fd, chunk);
-    }
-    return content.bytes;
+    return readBounded(path, MAX_DOCUMENT_BYTES);
   } catch (error) {
     throw explained(`read the ${what} ${quoted(path)}`, error);
-  } finally {
-    if (fd !== undefined) closeSync(fd);
   }
 }
 
 export function readPolicyFile(path: string): Reading {
-  const content = readBounded(path, "policy");
+  const content = contentOf(path, "policy");
   const key = content.toString("latin1");
   const reading = readings.get(key) ?? readPolicyText(content);
   readings.set(key, reading);
@@ -63,7 +54,7 @@ export function readPolicyFile(path: string): Reading {
 }
 
 export function readProviderFile(path: string): ProviderReading {
-  return readProviderText(readBounded(path, "provider profile"));
+  return readProviderText(contentOf(path, "provider profile"));
 }
 
 /** For a file that is only looked at, what no box can honour is a warning like the others. */
@@ -78,7 +69,7 @@ export function remarksOn({ findings, unsupported }: Pick<Reading, "findings" | 
 
 /** Returns the warnings. */
 function accept(source: string, { findings, unsupported }: Pick<Reading, "findings" | "unsupported">): string[] {
-  const lines = (some: Finding[]) => some.map((finding) => describeFinding(printable(source), finding));
+  const lines = (some: Finding[]) => some.map((finding) => describeFinding(source, finding));
   const errors = findings.filter(({ severity }) => severity === "error");
   if (errors.length > 0) throw invalid(lines(errors).join("\n"));
   if (unsupported.length > 0) throw new HoldfastError("unsupported", lines(unsupported).join("\n"));

@@ -1,4 +1,5 @@
 // Hands a local box to a supervisor.
+
 import { Supervisor } from "../../egress/supervisor.ts";
 import type { KeeperConnection } from "../../keeper/connection.ts";
 import { connectThrough } from "../../keeper/dial.ts";
@@ -8,18 +9,10 @@ import { randomId } from "../../support/text.ts";
 import type { BoxRef } from "../backend.ts";
 import { workerCommand } from "../commands.ts";
 import { removedError } from "../describe.ts";
-import type { Driver } from "../driver.ts";
+import type { Site } from "../site.ts";
 import type { BoxSpec } from "../spec.ts";
-import type { BoxStore } from "../store.ts";
 import { charterOf } from "./charter.ts";
 import { JournalWriter } from "./journal.ts";
-
-export interface Site {
-  home: string;
-  scope: string;
-  store: BoxStore;
-  driver: Driver;
-}
 
 /** Resolves to null if the box has gone. */
 export async function supervise(site: Site, { id, name }: Pick<BoxRef, "id" | "name">): Promise<Supervisor | null> {

@@ -1,4 +1,5 @@
 // One inspected connection from the box: its requests in turn, and whatever ends it.
+
 import type { IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
 import { canonicalTarget } from "../../policy/paths.ts";
@@ -6,6 +7,7 @@ import type { Denial, RequestVerdict } from "../../policy/verdicts.ts";
 import { ignore } from "../../support/async.ts";
 import { errorCode } from "../../support/failures.ts";
 import { hostAndPort, quoted } from "../../support/text.ts";
+import { HTTP_PORT, HTTPS_PORT } from "../../support/urls.ts";
 import type { Certificates, Decision, Tunnel } from "../tunnel.ts";
 import { isAuthorityOf } from "./authority.ts";
 import { Exchange } from "./exchange.ts";
@@ -136,7 +138,8 @@ export class Conversation {
       throw new Refusal("invalid_request_target", "The target must be a path, as the box has no proxy to ask");
     }
     const [host, ...others] = valuesOf(request.headers, "host");
-    if (host === undefined || others.length > 0 || !isAuthorityOf(this.#tunnel, host, this.isSecure ? 443 : 80)) {
+    const defaultPort = this.isSecure ? HTTPS_PORT : HTTP_PORT;
+    if (host === undefined || others.length > 0 || !isAuthorityOf(this.#tunnel, host, defaultPort)) {
       const found = host === undefined ? "none" : others.length > 0 ? "several" : quoted(host);
       const wanted = hostAndPort(this.#tunnel.host, this.#tunnel.port);
       throw new Refusal(

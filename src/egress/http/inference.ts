@@ -3,6 +3,7 @@
 import type { Inference } from "../../api/network.ts";
 import { canonicalTarget } from "../../policy/paths.ts";
 import { ignore } from "../../support/async.ts";
+import { unbracketed } from "../../support/urls.ts";
 import { Mask } from "../secrets/mask.ts";
 import { inHeader } from "../secrets/swap.ts";
 import type { Carriage, Certificates, Tunnel } from "../tunnel.ts";
@@ -64,7 +65,7 @@ async function serve(conversation: Conversation, exchange: Exchange, route: Infe
     target: url.pathname.replace(/(\/v1)?\/*$/, "") + path + query,
     headers: headersFor(route, url, headers),
     body: method === "POST" && model ? withModel(body, model) : body,
-    tlsHost: url.protocol === "https:" ? url.hostname.replace(/^\[|\]$/g, "") : null,
+    tlsHost: url.protocol === "https:" ? unbracketed(url.hostname) : null,
     mask: key ? new Mask([key]) : null,
     onConnected: () => conversation.record({ verdict: "allow", rule: RULE }),
   });

@@ -1,4 +1,5 @@
 // Puts real values in the place of placeholders, for one request. All text has one character for each byte.
+import { HTTP_PORT, HTTPS_PORT } from "../../support/urls.ts";
 import { isHeaderValue } from "../http/headers.ts";
 import { Refusal } from "../http/refusal.ts";
 import type { BoundSecret } from "../tunnel.ts";
@@ -7,8 +8,6 @@ import { asBytes, jsonEscaped, percentEncoded } from "./spellings.ts";
 
 /** In one head, body or message. A value may be far longer than its placeholder, so this bounds what they grow to. */
 const MAX_SWAPS = 256;
-const HTTP_PORT = 80;
-const HTTPS_PORT = 443;
 
 export type Encoding = (value: string) => string;
 

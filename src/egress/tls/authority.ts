@@ -1,6 +1,8 @@
 // A box's own certificate authority, and the certificates that it signs.
+
 import { createECDH, createHash, randomBytes, sign } from "node:crypto";
-import { isIP, isIPv4 } from "node:net";
+import { isIP } from "node:net";
+import { addressBytes } from "../../policy/addresses.ts";
 import { bitString, element, fromPem, itemAt, objectId, sequence, smallInteger, Tag, time, toPem } from "./der.ts";
 
 export interface Authority {
@@ -145,13 +147,4 @@ function privateKeyPem(key: Jwk): string {
     element(Tag.explicit + 1, bitString(publicPoint(key))),
   );
   return toPem("EC PRIVATE KEY", der);
-}
-
-function addressBytes(address: string): Buffer {
-  if (isIPv4(address)) return Buffer.from(address.split(".").map(Number));
-  const [head = "", tail = ""] = new URL(`http://[${address}]`).hostname
-    .slice(1, -1)
-    .split("::")
-    .map((half) => half.replace(/([^:]+):?/g, (_, group: string) => group.padStart(4, "0")));
-  return Buffer.from(head.padEnd(32 - tail.length, "0") + tail, "hex");
 }

@@ -1,14 +1,14 @@
 // A tunnel through the host's own proxy.
+
 import { request } from "node:http";
 import { isIP, type Socket } from "node:net";
 import { unescape as decodeLeniently } from "node:querystring";
 import { connect as connectTls, type SecureContext } from "node:tls";
 import { ignore } from "../../support/async.ts";
 import { hostAndPort } from "../../support/text.ts";
+import { serverOf } from "../../support/urls.ts";
 import { dialling, openSocket } from "./dial.ts";
 
-const HTTP_PORT = 80;
-const HTTPS_PORT = 443;
 const PROXY_AUTHENTICATION_REQUIRED = 407;
 
 /** `target` is a name or an address. Resolves and rejects as `dialAddresses` does. */
@@ -43,10 +43,10 @@ export function dialThrough(
 }
 
 function connectTo(proxy: URL, upstream: () => SecureContext): Socket {
-  const host = proxy.hostname.replace(/^\[|\]$/g, "");
-  if (proxy.protocol === "http:") return openSocket({ host, port: Number(proxy.port || HTTP_PORT) });
+  const { host, port } = serverOf(proxy);
+  if (proxy.protocol === "http:") return openSocket({ host, port });
   const checks = { secureContext: upstream(), rejectUnauthorized: true, host, servername: isIP(host) ? "" : host };
-  const socket = openSocket({ host, port: Number(proxy.port || HTTPS_PORT) });
+  const socket = openSocket({ host, port });
   return connectTls({ ...checks, socket })
     .on("error", ignore)
     .unref();

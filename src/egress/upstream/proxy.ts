@@ -1,7 +1,9 @@
 // When the host's own proxy applies.
+
 import { isIP } from "node:net";
 import { isInRange, parseRange } from "../../policy/addresses.ts";
 import { invalid } from "../../support/failures.ts";
+import { HTTP_PORT } from "../../support/urls.ts";
 
 /** The values of HTTPS_PROXY, HTTP_PROXY and NO_PROXY. */
 export interface ProxySettings {
@@ -11,7 +13,6 @@ export interface ProxySettings {
 }
 
 const VARIABLES = { https: "HTTPS_PROXY", http: "HTTP_PROXY" } as const;
-const HTTP_PORT = 80;
 
 export function checkProxySettings(settings: ProxySettings): void {
   proxyUrl(settings, "https");

@@ -1,8 +1,9 @@
 // The part of an endpoint that says where it leads: host, ports and addresses.
+
 import { quoted } from "../../support/text.ts";
 import { CONTROL_PORTS, canonicalAddress, parseRange, touchesBlocked } from "../addresses.ts";
 import { hostPatternProblem, isHostPattern } from "../hosts.ts";
-import { HOST_ALIAS, HOST_ALIASES } from "../model.ts";
+import { HOST_ALIAS, HOST_ALIASES, INFERENCE_HOST } from "../model.ts";
 import type { Spot } from "./findings.ts";
 import type { WrittenEndpoint } from "./format.ts";
 import { normalHost, whyUnreachable } from "./place.ts";
@@ -15,7 +16,7 @@ function whyUseless(host: string): string | null {
   if (host.includes("://")) return 'Leave out the scheme, and put the port in "port".';
   if (/^([^:]*|\[.*\]):\d+$/.test(host)) return 'Put the port in "port".';
   if (host.includes("/")) return 'Put a path in "path" or "rules", and a range of addresses in "allowed_ips".';
-  if (host === "inference.local") return "That name is answered before the policy is asked. Remove the endpoint.";
+  if (host === INFERENCE_HOST) return "That name is answered before the policy is asked. Remove the endpoint.";
   return whyUnreachable(host);
 }
 

@@ -1,5 +1,7 @@
 // Endpoints that one connection can match have to agree on how it is handled.
+import { specificityOf } from "../glob.ts";
 import { canonicalHost, hostsCanMeet } from "../hosts.ts";
+import { obtain } from "../memo.ts";
 import type { ReadEndpoint } from "./endpoint.ts";
 import { type Outline, outlineOf, outlinesAgree } from "./outline.ts";
 import { Scope } from "./path-globs.ts";
@@ -37,12 +39,6 @@ interface Member {
   scope: Scope | null;
 }
 
-function addTo<K, V>(groups: Map<K, V[]>, key: K, value: V): void {
-  const group = groups.get(key);
-  if (group) group.push(value);
-  else groups.set(key, [value]);
-}
-
 /** The labels that every host that it matches ends with: a whole name, or else a text that begins with a dot. */
 function fixedEnd(host: string | null): string {
   return host === null ? "" : canonicalHost(host).replace(/^.*\*[^.]*/s, "");
@@ -66,9 +62,8 @@ function* clashes(members: Member[]): Generator<[Member, Member]> {
   const campsByEnd = new Map<string, Map<string, Member[]>>();
   const ends = members.map((member) => {
     const end = fixedEnd(member.read.endpoint.host);
-    const camps = campsByEnd.get(end) ?? new Map();
-    campsByEnd.set(end, camps);
-    addTo(camps, member.camp, member);
+    const camps = obtain(campsByEnd, end, () => new Map<string, Member[]>());
+    obtain(camps, member.camp, () => []).push(member);
     return endsWithin(end);
   });
   const rivalOf = (member: Member, index: number) => {
@@ -93,8 +88,8 @@ function check(endpoints: ReadEndpoint[], settings: Settings, byPath: boolean, r
     const camp = settings.map(([, value]) => value(read)).join("\n");
     const outline = outlineOf(canonicalHost(read.endpoint.host ?? "*"));
     const member = { read, order, camp, outline, scope: path === null ? null : new Scope(path) };
-    const specificity = path?.replaceAll("*", "").length ?? 0;
-    for (const port of read.endpoint.ports ?? []) addTo(groups, `${port} ${specificity}`, member);
+    for (const port of read.endpoint.ports ?? [])
+      obtain(groups, `${port} ${specificityOf(path)}`, () => []).push(member);
   }
   for (const members of groups.values()) {
     for (const [{ read: earlier }, { read: later }] of clashes(members)) {

@@ -1,19 +1,15 @@
 // Hosts and ports as people write them.
+
 import { domainToASCII } from "node:url";
 import { invalid } from "../../support/failures.ts";
 import { hostAndPort, quoted } from "../../support/text.ts";
+import { SCHEME_PORTS } from "../../support/urls.ts";
 import { canonicalAddress, isBlockedAddress } from "../addresses.ts";
 import { hostPatternProblem } from "../hosts.ts";
 import { HOST_ALIAS } from "../model.ts";
 
 export const MAX_PORT = 65_535;
 const MAX_NAME_LENGTH = 253;
-const SCHEME_PORTS = new Map([
-  ["http", 80],
-  ["ws", 80],
-  ["https", 443],
-  ["wss", 443],
-]);
 
 export interface Place {
   host: string;
