@@ -14,6 +14,7 @@
 #include "isolate/outer.h"
 #include "isolate/seccomp.h"
 #include "serve/serve.h"
+#include "tools/tools.h"
 
 // Whatever the launcher left ignored would stay ignored in every process of the box. The call is raw because libc
 // will not touch the signals that it reserves.
@@ -53,6 +54,9 @@ int main(int count, char **words) {
   if (count == 3 && strcmp(mode, "serve") == 0) return serve_at(words[2]);
   if (count == 3 && strcmp(mode, "destroy") == 0) return destroy_box(words[2]);
   if (count == 4 && strcmp(mode, "kill") == 0) return kill_box(words[2], strtoull(words[3], NULL, 10));
-  fputs("usage: holdfast-keeper boot | serve SOCKET | kill FOLDER GENERATION | destroy FOLDER\n", stderr);
+  if (count == 3 && strcmp(mode, "lock") == 0) return lock_input(strcmp(words[2], "shared") != 0);
+  if (count == 3 && strcmp(mode, "remove") == 0) return remove_mapped(words[2]);
+  fputs("usage: holdfast-keeper boot | serve SOCKET | kill FOLDER GENERATION | destroy FOLDER | lock MODE | remove PATH\n",
+        stderr);
   return 125;
 }

@@ -5,8 +5,8 @@ const { dirname, join } = require("node:path");
 
 const ROOT = dirname(__dirname);
 const DIST = join(ROOT, "dist");
-// What src/box/network/bundles/load.ts imports on demand.
-const LATE_BUNDLES = ["preparing", "supervising", "policy-tools"];
+// What src/box/bundles/load.ts imports on demand.
+const LATE_BUNDLES = ["preparing", "supervising", "policy-tools", "imaging", "reviewing", "storing"];
 
 /** A hash of every file under these folders. */
 function hashOf(...folders) {
@@ -60,7 +60,7 @@ function bundle() {
   replaceFile(join(DIST, "keeper/revision"), `${hashOf("keeper")}\n`);
   fs.rmSync(join(DIST, "compiled"), { recursive: true, force: true });
   // First, since whoever finds one of the others takes it that the build is done.
-  for (const name of LATE_BUNDLES) bundleToCompile(name, `src/box/network/bundles/${name}.ts`);
+  for (const name of LATE_BUNDLES) bundleToCompile(name, `src/box/bundles/${name}.ts`);
   replaceFile(join(DIST, "library.cjs"), bundleOf("src/index.ts"));
   bundleToCompile("cli", "src/cli/main.ts");
 }

@@ -7,6 +7,8 @@ import { isInstalled, ROOT, run } from "./project.js";
 
 export const isRoot = process.geteuid?.() === 0;
 const NOBODY = 65534;
+// Above what useradd hands out, and below root's boxes.
+const FIRST_SUBORDINATE_ID = 0x60000000;
 
 /** Debian's names for them, by a program that each brings. */
 const PACKAGES = {
@@ -26,6 +28,17 @@ const PACKAGES = {
   "musl-gcc": ["musl-tools"],
   "aarch64-linux-gnu-gcc": ["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"],
   "qemu-aarch64": ["qemu-user"],
+  "docker-registry": ["docker-registry"],
+  umoci: ["umoci"],
+  skopeo: ["skopeo"],
+  runc: ["runc"],
+  mmdebstrap: ["mmdebstrap"],
+  busybox: ["busybox-static"],
+  newuidmap: ["uidmap"],
+  htpasswd: ["apache2-utils"],
+  zstd: ["zstd"],
+  getfattr: ["attr"],
+  "mkfs.ext4": ["e2fsprogs"],
 };
 
 /** These count only as modules of the system's own Python. */
@@ -51,6 +64,15 @@ export function providePackages(programs) {
 export function inOwnNetwork(asRoot) {
   const unshare = ["unshare", "--net", "--mount", ...(asRoot ? [] : ["--map-current-user", "--keep-caps"])];
   return [...unshare, "sh", "test/network/support/enter.sh"];
+}
+
+/** For root: what starts a command as the ordinary user, who has subordinate ids in a mount namespace of its own. */
+export function withSubordinateIds() {
+  const ranges = join(scratchFolder(), "ranges");
+  fs.writeFileSync(ranges, `${NOBODY}:${FIRST_SUBORDINATE_ID}:65536\n`);
+  const script = `for file in /etc/subuid /etc/subgid; do mount --bind "$0" $file; done; exec "$@"`;
+  const asUser = ["setpriv", `--reuid=${NOBODY}`, `--regid=${NOBODY}`, "--clear-groups"];
+  return ["unshare", "--mount", "sh", "-ec", script, ranges, ...asUser];
 }
 
 export function scratchFolder() {

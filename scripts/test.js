@@ -1,13 +1,41 @@
 // npm test [-- VITEST ARGUMENTS]: sets the machine up, and runs the suites as this user, as an ordinary user if this
-// is root, and against a keeper built with sanitizers. With arguments it runs only the first of those.
+// is root, and against a keeper built with sanitizers. With arguments it runs only the first of those, or the one
+// that a first argument of --as-user or --sanitized names.
 import { spawnSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { build, installDependencies, isInstalled, ROOT, run } from "./project.js";
-import { inOwnNetwork, isRoot, ordinaryUser, providePackages, scratchFolder } from "./system.js";
+import { inOwnNetwork, isRoot, ordinaryUser, providePackages, scratchFolder, withSubordinateIds } from "./system.js";
 
 const CROSS = process.arch === "x64" ? ["aarch64-linux-gnu-gcc", "qemu-aarch64"] : [];
-const NEEDED = ["cc", "musl-gcc", "make", "git", "python3", "pip", "unshare", "ip", "curl", "openssl", "go", ...CROSS];
+const FOR_IMAGES = [
+  "docker-registry",
+  "umoci",
+  "skopeo",
+  "runc",
+  "mmdebstrap",
+  "busybox",
+  "newuidmap",
+  "htpasswd",
+  "zstd",
+  "getfattr",
+  "mkfs.ext4",
+];
+const NEEDED = [
+  "cc",
+  "musl-gcc",
+  "make",
+  "git",
+  "python3",
+  "pip",
+  "unshare",
+  "ip",
+  "curl",
+  "openssl",
+  "go",
+  ...CROSS,
+  ...FOR_IMAGES,
+];
 const SANITIZED_SUITES = ["test/contract", "test/keeper/protocol", "test/cli/cp", "test/cli/terminal"];
 const SANITIZED_NETWORK_SUITES = ["ways-round", "changes", "supervisor", "keeper", "paths"].map(
   (name) => `test/network/${name}`,
@@ -36,11 +64,16 @@ function runSuites(title, args, { node = process.execPath, options = {}, launche
   totals.failed += counts.numFailedTests || (status === 0 ? 0 : 1);
 }
 
-function sanitizedKeeper() {
+/** The launcher itself has to start as root. */
+function asUser({ node, options: { cwd, env } }) {
+  return { node, options: { cwd, env }, launcher: withSubordinateIds() };
+}
+
+function withSanitizers() {
   const keeper = join(scratchFolder(), "keeper");
   const flags = ["-Werror", "-g", "-U_FORTIFY_SOURCE", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"];
   run("sh", ["keeper/build", keeper, "test/support/sanitizer-options.c", ...flags]);
-  return keeper;
+  return { options: { env: { ...process.env, HOLDFAST_KEEPER: keeper } } };
 }
 
 installDependencies();
@@ -51,7 +84,9 @@ build();
 
 const args = process.argv.slice(2);
 const asCaller = isRoot ? "As root" : "As this user";
-(args.some((arg) => arg.includes("test/network")) ? runNetworkSuites : runSuites)(asCaller, args);
+if (args[0] === "--as-user") runSuites("As an ordinary user", args.slice(1), asUser(ordinaryUser()));
+else if (args[0] === "--sanitized") runSuites("With sanitizers", args.slice(1), withSanitizers());
+else (args.some((arg) => arg.includes("test/network")) ? runNetworkSuites : runSuites)(asCaller, args);
 if (args.length === 0) {
   runNetworkSuites(asCaller, []);
   if (isRoot) {
@@ -59,16 +94,16 @@ if (args.length === 0) {
     runSuites(
       "As an ordinary user",
       ONCE_ONLY.map((path) => `--exclude=${path}`),
-      user,
+      asUser(user),
     );
     runNetworkSuites("As an ordinary user", [], user);
   } else {
     omissions.push("The run as root: use `sudo npm test`.");
   }
   if (isInstalled("cc")) {
-    const env = { ...process.env, HOLDFAST_KEEPER: sanitizedKeeper() };
-    runSuites("With sanitizers", SANITIZED_SUITES, { options: { env } });
-    runNetworkSuites("With sanitizers", SANITIZED_NETWORK_SUITES, { options: { env } });
+    const sanitized = withSanitizers();
+    runSuites("With sanitizers", SANITIZED_SUITES, sanitized);
+    runNetworkSuites("With sanitizers", SANITIZED_NETWORK_SUITES, sanitized);
   }
 }
 

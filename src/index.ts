@@ -1,6 +1,10 @@
 export { type ErrorCode, HoldfastError, type RunResult } from "./api/errors.ts";
+export type * from "./api/images.ts";
+export type * from "./api/limits.ts";
 export type * from "./api/network.ts";
 export type * from "./api/policy.ts";
+export type * from "./api/review.ts";
 export type * from "./api/types.ts";
+export type * from "./api/volumes.ts";
 export type { Box } from "./box/box.ts";
 export { Runtime } from "./box/runtime.ts";

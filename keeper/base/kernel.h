@@ -12,6 +12,9 @@ enum {
   NR_IO_URING_SETUP = 425,
   NR_OPEN_TREE = 428,
   NR_MOVE_MOUNT = 429,
+  NR_FSOPEN = 430,
+  NR_FSCONFIG = 431,
+  NR_FSMOUNT = 432,
   NR_FSPICK = 433,
   NR_PIDFD_OPEN = 434,
   NR_CLONE3 = 435,
@@ -38,6 +41,21 @@ struct mount_request {
 enum { ATTR_READ_ONLY = 0x1, ATTR_NO_SUID = 0x2, ATTR_NO_DEVICES = 0x4, ATTR_ID_MAPPED = 0x100000 };
 enum { TREE_CLONE = 0x1, TREE_RECURSIVE = 0x8000 };
 enum { MOVE_FROM_FD = 0x04, MOVE_TO_FD = 0x40 };
+enum { NEW_CLOSE_ON_EXEC = 1, CONFIG_FLAG = 0, CONFIG_TEXT = 1, CONFIG_CREATE = 6 };
+
+struct loop_status {
+  uint64_t device, inode, special_device, offset, size_limit;
+  uint32_t number, cipher, key_size, flags;
+  uint8_t names_and_key[160];
+  uint64_t cipher_state[2];
+};
+struct loop_setup {
+  uint32_t fd, block_size;
+  struct loop_status status;
+  uint64_t reserved[8];
+};
+enum { LOOP_READ_STATUS = 0x4c05, LOOP_SET_UP = 0x4c0a, LOOP_FIND_FREE = 0x4c82 };
+enum { LOOP_GO_WHEN_UNUSED = 4, LOOP_READ_DIRECTLY = 16 };
 
 enum { CAPABILITY_ABI = 0x20080522 };
 struct capability_header {

@@ -27,6 +27,7 @@ enum capability {
 #define BIT(capability) ((uint32_t)1 << (capability))
 
 static uint32_t flags, max_processes;
+static const struct ids *ids;
 static struct confinement each_child;
 
 // Docker's default set, less raw sockets and device nodes.
@@ -44,14 +45,15 @@ static bool cap_processes(void) {
 }
 
 static bool become(const struct command *command) {
-  if (flags & PLAN_SHIFTED && (setresgid(command->gid, command->gid, command->gid) < 0 ||
-                               setresuid(command->uid, command->uid, command->uid) < 0))
+  if (ids_are_many(ids) && (setgroups(command->group_count, command->groups) < 0 ||
+                            setresgid(command->gid, command->gid, command->gid) < 0 ||
+                            setresuid(command->uid, command->uid, command->uid) < 0))
     return false;
   uint32_t permitted = command->uid == 0 ? root_capabilities() : 0;
   // A command may name the keeper's own file, as /proc/self/exe. That file cannot be read, so the process is
   // not dumpable and the box gets no handle on it, provided that no capability overrides its mode during the
   // exec. Root gets them all back in the new program.
-  bool may_override = flags & PLAN_SHIFTED || command->program != PROGRAM_COMMAND;
+  bool may_override = ids->scheme == IDS_SHIFTED || command->program != PROGRAM_COMMAND;
   struct capability_header header = {.version = CAPABILITY_ABI};
   struct capability_words words[2] = {{.permitted = permitted, .effective = may_override ? permitted : 0}};
   return syscall(SYS_capset, &header, words) == 0;
@@ -71,6 +73,7 @@ static bool confine_one(const struct command *command) {
 // tracing it or changing its priority.
 void confine_box(const struct plan *plan, struct service *service) {
   flags = plan->flags;
+  ids = &plan->ids;
   max_processes = plan->max_processes;
   for (unsigned long capability = 0;; capability++) {
     if (capability < 32 && root_capabilities() & BIT(capability)) continue;

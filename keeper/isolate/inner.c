@@ -2,7 +2,7 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
-#include <grp.h>
+#include <fcntl.h>
 #include <net/if.h>
 #include <sched.h>
 #include <signal.h>
@@ -12,9 +12,9 @@
 #include <unistd.h>
 
 #include "../base/kernel.h"
+#include "../base/layers.h"
 #include "../network/names.h"
 #include "confine.h"
-#include "ids.h"
 #include "root.h"
 #include "sources.h"
 #include "state.h"
@@ -35,32 +35,34 @@ static void raise_loopback(void) {
   set_address(control, SIOCSIFNETMASK, SYNTHETIC_MASK);
 }
 
-static void become_box_root(void) {
-  if (setgroups(0, NULL) < 0 || setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0) die("become the box's root");
+static void enter_own_files(const struct plan *plan, int disk) {
+  MUST(chdir(plan->folder), "enter the box's folder");
+  if (disk >= 0 && (syscall(NR_MOVE_MOUNT, disk, "", AT_FDCWD, ".", MOVE_FROM_FD) < 0 || fchdir(disk) < 0))
+    die("mount the disk %s", plan->disk);
 }
 
 // This process has every capability in its new user namespace, and none outside. Nothing of the box runs until
 // `serve`, and any step that fails ends the boot.
-void run_inner(struct plan *plan, struct service *service, int state) {
-  bool shifted = plan->flags & PLAN_SHIFTED;
+void run_inner(struct plan *plan, struct service *service, int state, int disk) {
   if (!state_lock(state, INNER_HALF)) die("lock the box");
-  if (!shifted) ids_map_own(&plan->maps);
   MUST(unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP), "create namespaces");
   MUST(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make mounts private");
   MUST(sethostname(plan->hostname, strlen(plan->hostname)), "set the host name");
   raise_loopback();
-  if (!shifted) sources_open(plan);
+  if (plan->ids.scheme != IDS_SHIFTED) sources_open(plan);
 
   char go;
   if (read(service->lifeline, &go, 1) != 1) _exit(125);
-  const char *lower = root_open_layers(plan);
-  MUST(chdir(plan->folder), "enter the box's folder");
-  if (shifted) become_box_root();
+  const char *layers = layers_open(plan->layers);
+  enter_own_files(plan, disk);
+  ids_become_root(&plan->ids);
   // A change of ids resets both of these, so they come after it.
   MUST(prctl(PR_SET_DUMPABLE, 0), "shield the keeper");
   MUST(prctl(PR_SET_PDEATHSIG, SIGKILL), "tie the box to its outer half");
 
-  root_enter(plan, lower);
+  // The outer half has no rights over subordinate ids.
+  if (plan->ids.scheme == IDS_SUBORDINATE) root_prepare(plan, AT_FDCWD);
+  root_enter(plan, layers);
   // The host's descriptors go, but for these. Closing `state` would drop the lock.
   const int kept[] = {service->listener, service->lifeline, state};
   close_from_but(LAUNCHER_FD + 1, kept, COUNT(kept));

@@ -4,4 +4,4 @@
 #include "../serve/serve.h"
 #include "plan.h"
 
-__attribute__((noreturn)) void run_inner(struct plan *plan, struct service *service, int state);
+__attribute__((noreturn)) void run_inner(struct plan *plan, struct service *service, int state, int disk);

@@ -50,7 +50,7 @@ static int open_point(const struct planned_mount *planned, bool folder) {
 
 static bool attach(const struct planned_mount *planned) {
   struct stat status;
-  MUST(fstat(planned->tree, &status), "look at the mount source %s", planned->source);
+  MUST(fstat(planned->tree, &status), "look at the mount source %s", planned->source.folder);
   SCOPED_FD point = open_point(planned, S_ISDIR(status.st_mode));
   return point >= 0 && syscall(NR_MOVE_MOUNT, planned->tree, "", point, "", MOVE_FROM_FD | MOVE_TO_FD) == 0;
 }

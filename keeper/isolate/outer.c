@@ -15,20 +15,32 @@
 #include "../base/kernel.h"
 #include "../base/tree.h"
 #include "../serve/serve.h"
-#include "ids.h"
 #include "inner.h"
 #include "root.h"
 #include "sources.h"
 #include "state.h"
 #include "summons.h"
 
+static void give_to_box(const struct plan *plan, int folder) {
+  if (plan->ids.scheme == IDS_SHIFTED)
+    MUST(fchownat(folder, "", plan->host_root, plan->host_root, AT_EMPTY_PATH), "give the box its folder");
+}
+
 static int open_folder(const struct plan *plan) {
   MUST(chdir(plan->home), "enter the home folder");
   bool made = mkdir(plan->folder, 0700) == 0;
   if (!made && errno != EEXIST) die("make the box's folder");
   int folder = MUST(open(plan->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC), "open the box's folder");
-  if (plan->flags & PLAN_SHIFTED) MUST(fchown(folder, plan->host_uid, plan->host_gid), "give the box its folder");
+  give_to_box(plan, folder);
   return folder;
+}
+
+// Returns -1 for a box whose files are in its folder.
+static int open_disk(const struct plan *plan) {
+  if (!*plan->disk) return -1;
+  int disk = disk_open(plan->disk);
+  give_to_box(plan, disk);
+  return disk;
 }
 
 static void tell(int lifeline, char message) { write_all(lifeline, &message, 1); }
@@ -69,7 +81,7 @@ static void watch_over(const struct plan *plan, struct ledger *ledger, int state
   }
 }
 
-static void record_end(const struct plan *plan, struct ledger *ledger, int folder, int state) {
+static void record_end(const struct plan *plan, struct ledger *ledger, int state) {
   if (!ledger->finished_at_ms) {
     // The keeper did not see the main command end, so it was killed, and the box with it.
     ledger->reason = ledger->reason == REASON_STOPPED ? REASON_STOPPED : REASON_KILLED;
@@ -77,15 +89,20 @@ static void record_end(const struct plan *plan, struct ledger *ledger, int folde
     ledger->finished_at_ms = wall_clock_ms();
   }
   state_write_ended(state, plan, ledger);
+}
+
+// `namespace` is the box's, if only that gives rights over its files.
+static void discard_files(const struct plan *plan, const struct ledger *ledger, int folder, int namespace) {
   // A stop may be half of a restart, so then it is for whoever asked to delete the files.
-  if (plan->flags & PLAN_THROWAWAY && ledger->reason != REASON_STOPPED) root_discard(folder);
+  if (!(plan->flags & PLAN_THROWAWAY) || ledger->reason == REASON_STOPPED) return;
+  if (namespace < 0 || setns(namespace, CLONE_NEWUSER) == 0) root_discard(folder);
 }
 
 int boot_box(void) {
   report_fd = LAUNCHER_FD;
   close_from(LAUNCHER_FD + 1);
   struct plan *plan = plan_receive();
-  bool helper = plan->flags & PLAN_HELPER;
+  bool helper = plan->flags & PLAN_HELPER, subordinate = plan->ids.scheme == IDS_SUBORDINATE;
 
   int folder = open_folder(plan);
   int state = MUST(openat(folder, STATE_FILE, O_RDWR | O_CREAT | O_CLOEXEC, 0600), "open the box's state");
@@ -93,8 +110,9 @@ int boot_box(void) {
     return dprintf(LAUNCHER_FD, "busy\n") < 0;
   if (!helper && state_generation(state) >= plan->generation) return dprintf(LAUNCHER_FD, "stale\n") < 0;
 
-  // Only real root may id-map a mount, so that has to come before the new user namespace.
-  if (plan->flags & PLAN_SHIFTED) sources_open(plan);
+  // Only real root may id-map a mount or open a disk, so that has to come before the new user namespace.
+  if (plan->ids.scheme == IDS_SHIFTED) sources_open(plan);
+  int disk = open_disk(plan);
 
   int lifeline[2];
   MUST(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, lifeline), "make the lifeline");
@@ -108,20 +126,20 @@ int boot_box(void) {
   int signals = open_shutdown_signals();
 
   // The network namespace is the slowest to make, so the inner half makes it while this one prepares the folder.
-  pid_t keeper = MUST(fork_into(CLONE_NEWUSER | CLONE_NEWPID), "create namespaces");
+  pid_t keeper = ids_fork(&plan->ids, CLONE_NEWPID);
   if (keeper == 0) {
     close(lifeline[0]);
     close(signals);
     close(folder);
-    run_inner(plan, &service, state);
+    run_inner(plan, &service, state, disk);
   }
   close(lifeline[1]);
-  if (plan->flags & PLAN_SHIFTED) {
-    ids_map(keeper, &plan->maps);
-    sources_close(plan);
-  }
+  ids_give(keeper, &plan->ids);
+  int namespace = subordinate ? ids_namespace_of(keeper) : -1;
+  if (plan->ids.scheme == IDS_SHIFTED) sources_close(plan);
   MUST(fchdir(folder), "enter the box's folder");
-  root_prepare(plan, folder);
+  if (!subordinate) root_prepare(plan, disk < 0 ? folder : disk);
+  close_scoped(&disk);
   tell(lifeline[0], LIFELINE_GO);
   if (!helper) listen_at(service.listener, SOCKET_FILE);
   if (!helper && !(plan->flags & PLAN_THROWAWAY)) state_reserve(state);
@@ -142,7 +160,10 @@ int boot_box(void) {
   // The listener stays open here, so "connection refused" means that the end has been recorded.
   watch_over(plan, service.ledger, state, lifeline[0], signals, keeper);
   waitpid(keeper, NULL, 0);
-  if (!helper) record_end(plan, service.ledger, folder, state);
+  if (!helper) {
+    record_end(plan, service.ledger, state);
+    discard_files(plan, service.ledger, folder, namespace);
+  }
   // Clients watch these to know that the box has gone, and need not wait for the rest of this exit.
   close(state);
   close_scoped(&service.listener);

@@ -5,11 +5,6 @@
 
 #include "../base/wire.h"
 
-static struct id_maps take_maps(struct frame *frame) {
-  const char *uids = take_text(frame);
-  return (struct id_maps){.uids = uids, .gids = take_text(frame)};
-}
-
 static size_t take_count(struct frame *frame) {
   size_t count = take_u32(frame);
   if (count > frame->left) die("read the plan");
@@ -28,9 +23,9 @@ struct plan *plan_receive(void) {
   plan.generation = take_u64(&frame);
   plan.boot_id = take_text(&frame);
   plan.flags = take_u32(&frame);
-  plan.maps = take_maps(&frame);
-  plan.host_uid = take_u32(&frame);
-  plan.host_gid = take_u32(&frame);
+  plan.ids = ids_take(&frame);
+  plan.host_root = take_u32(&frame);
+  plan.disk = take_text(&frame);
   plan.hostname = take_text(&frame);
   plan.max_processes = take_u32(&frame);
   plan.layers = take_texts(&frame);
@@ -39,14 +34,15 @@ struct plan *plan_receive(void) {
   plan.mounts = allocate((plan.mount_count + 1) * sizeof *plan.mounts);
   for (size_t i = 0; i < plan.mount_count; i++) {
     struct planned_mount *mount = &plan.mounts[i];
-    mount->source = take_text(&frame);
+    mount->source = place_take(&frame);
     mount->target = take_text(&frame);
+    mount->changes = take_text(&frame);
     size_t holder_number = take_u32(&frame);
     if (holder_number > i) die("read the plan");
     mount->holder = holder_number ? &plan.mounts[holder_number - 1] : NULL;
     mount->path = take_text(&frame);
     mount->flags = take_u32(&frame);
-    mount->maps = take_maps(&frame);
+    mount->maps = id_maps_take(&frame);
   }
   plan.path_count = take_count(&frame);
   plan.paths = allocate((plan.path_count + 1) * sizeof *plan.paths);
@@ -60,6 +56,6 @@ struct plan *plan_receive(void) {
   plan.supervisor_socket = take_text(&frame);
   plan.supervisor_argv = take_texts(&frame);
   plan.supervisor_envp = take_texts(&frame);
-  if (frame.bad || frame.left) die("read the plan");
+  if (frame.bad || frame.left || plan.ids.scheme == IDS_HOST) die("read the plan");
   return &plan;
 }

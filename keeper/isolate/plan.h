@@ -4,7 +4,8 @@
 
 #include <sys/types.h>
 
-#include "../base/util.h"
+#include "../base/disk.h"
+#include "../base/ids.h"
 
 // The launcher's socket, which gets one line of outcome.
 #define LAUNCHER_FD 3
@@ -13,10 +14,9 @@ enum plan_flag {
   PLAN_OWNED = 1,               // the box ends when the launcher's socket closes
   PLAN_THROWAWAY = 2,           // its files need not survive a crash, and go when it ends by itself
   PLAN_HELPER = 4,              // no generation: it serves the launcher's socket alone, and records nothing
-  PLAN_SHIFTED = 8,             // started by root, on a range of unprivileged ids
-  PLAN_NO_SETUID = 16,          // a mount would carry setuid files to the host
-  PLAN_NO_NEW_PRIVILEGES = 32,  // setuid programs gain nothing
-  PLAN_LANDLOCK_REQUIRED = 64,  // whatever of `paths` cannot be had ends the boot
+  PLAN_NO_SETUID = 8,           // a mount would carry setuid files to the host
+  PLAN_NO_NEW_PRIVILEGES = 16,  // setuid programs gain nothing
+  PLAN_LANDLOCK_REQUIRED = 32,  // whatever of `paths` cannot be had ends the boot
 };
 
 enum path_flag {
@@ -32,12 +32,10 @@ enum mount_flag {
   MOUNT_PIN = 8,       // no source: the folder is mounted on itself, so that it cannot be renamed or removed
 };
 
-struct id_maps {
-  const char *uids, *gids;  // as /proc/PID/uid_map takes them; empty for none
-};
-
 struct planned_mount {
-  const char *source, *target;
+  struct place source;
+  const char *target;
+  const char *changes;  // for review: the folder, among the box's files, that takes what it writes. Otherwise empty
   // The earlier mount that the target is in, if any, and the path from there. The box can bend the way from its
   // root with links, but not this.
   const struct planned_mount *holder;
@@ -58,9 +56,9 @@ struct plan {
   uint64_t generation;
   const char *boot_id;
   uint32_t flags;
-  struct id_maps maps;
-  uid_t host_uid;  // who owns the box's folder, outside
-  gid_t host_gid;
+  struct ids ids;
+  uid_t host_root;   // with shifted ids: the box's root, outside
+  const char *disk;  // the image that holds the box's files; empty if its folder does
   const char *hostname;
   uint32_t max_processes;
   char **layers;  // relative to home, top first

@@ -8,55 +8,35 @@
 #include <unistd.h>
 
 #include "../base/kernel.h"
+#include "../base/layers.h"
 #include "../base/tree.h"
 #include "mounts.h"
+#include "review.h"
 
 #define LOCKED_DOWN (MS_NOSUID | MS_NODEV | MS_NOEXEC)
-// A mount's options fit in one page.
-#define MAX_OPTION_BYTES 4000
 
 static void make_own_folder(const struct plan *plan, int folder, const char *name) {
   if (mkdirat(folder, name, 0755) < 0 && errno != EEXIST) die("make the box's folder");
-  if (plan->flags & PLAN_SHIFTED)
-    MUST(fchownat(folder, name, plan->host_uid, plan->host_gid, AT_SYMLINK_NOFOLLOW), "give the box its folder");
+  if (plan->ids.scheme == IDS_SHIFTED)
+    MUST(fchownat(folder, name, plan->host_root, plan->host_root, AT_SYMLINK_NOFOLLOW), "give the box its folder");
 }
 
-void root_prepare(const struct plan *plan, int folder) {
+void root_prepare(const struct plan *plan, int files) {
   // A volatile overlay leaves a mark here that forbids mounting it again.
-  if (!remove_tree(folder, "work", REMOVE_FORCE) && errno != ENOENT) die("clear the overlay's work folder");
-  make_own_folder(plan, folder, "upper");
-  make_own_folder(plan, folder, "work");
+  if (!remove_tree(files, "work", REMOVE_FORCE) && errno != ENOENT) die("clear the overlay's work folder");
+  make_own_folder(plan, files, "upper");
+  make_own_folder(plan, files, "work");
 }
 
 // Whatever fails here is tried again, and reported, when the box is removed.
 void root_discard(int folder) {
-  static const char *const trees[] = {"upper", "work", "root"};
+  static const char *const trees[] = {"upper", "work", "root", "disk"};
   for (size_t i = 0; i < COUNT(trees); i++) remove_tree(folder, trees[i], REMOVE_FORCE | REMOVE_FREE_AT_EXIT);
 }
 
-// By descriptor, because the box's ids may not cross the home folder, and so that the mount table names no host path.
-char *root_open_layers(const struct plan *plan) {
-  static char option[MAX_OPTION_BYTES - 100];
-  size_t length = 0;
-  for (char **layer = plan->layers; *layer; layer++) {
-    int fd = MUST(open(*layer, O_PATH | O_DIRECTORY | O_CLOEXEC), "open the image layer %s", *layer);
-    length += (size_t)snprintf(option + length, sizeof option - length, "%s/proc/self/fd/%d", length ? ":" : "", fd);
-    errno = E2BIG;
-    if (length >= sizeof option) die("list the image's layers");
-  }
-  return option;
-}
-
-static void mount_root(const struct plan *plan, const char *lower) {
-  if (access("root", F_OK) == 0) {
-    MUST(mount("root", "work", NULL, MS_BIND, NULL), "mount the root folder");
-  } else {
-    // Unmounting an overlay syncs the whole disk under it, unless it is volatile.
-    char options[MAX_OPTION_BYTES];
-    snprintf(options, sizeof options, "lowerdir=%s,upperdir=upper,workdir=work,userxattr%s", lower,
-             plan->flags & PLAN_THROWAWAY ? ",volatile" : "");
-    MUST(mount("holdfast", "work", "overlay", MS_NODEV, options), "mount the overlay");
-  }
+static void mount_root(const struct plan *plan, const char *layers) {
+  if (access("root", F_OK) == 0) MUST(mount("root", "work", NULL, MS_BIND, NULL), "mount the root folder");
+  else if (!layers_mount(layers, "upper", "work", "work", !(plan->flags & PLAN_THROWAWAY))) die("mount the overlay");
   MUST(chdir("work"), "enter the new root");
 }
 
@@ -91,7 +71,7 @@ static void tune(const struct plan *plan) {
   if (!write_text("proc/sys/user/max_user_namespaces", "0") || !write_text("proc/sys/net/ipv4/tcp_fastopen", "0") ||
       !write_text("proc/sys/net/ipv4/ip_unprivileged_port_start", "0"))
     die("set the box's kernel settings");
-  if (!(plan->flags & PLAN_SHIFTED)) return;
+  if (!ids_are_many(&plan->ids)) return;
   // The process cap counts for each user, and this box has many. From Linux 6.14 this bounds their sum. Before
   // that the setting is the machine's, and the kernel refuses the write, as the box is not the machine's root.
   char most[16];
@@ -112,8 +92,9 @@ static void make_proc(const struct plan *plan) {
   MUST(syscall(NR_MOUNT_SETATTR, AT_FDCWD, "proc/sys", 0, &read_only, sizeof read_only), "protect /proc/sys");
 }
 
-void root_enter(const struct plan *plan, const char *lower) {
-  mount_root(plan, lower);
+void root_enter(const struct plan *plan, const char *layers) {
+  reviews_open(plan);
+  mount_root(plan, layers);
   make_devices();
   make_proc(plan);
   mounts_attach(plan);

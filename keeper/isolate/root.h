@@ -1,14 +1,13 @@
 // The box's root filesystem. Its folder holds either `upper` and `work`, for an overlay on the image's layers, or
-// `root`, a plain copy of them that the launcher made because the filesystem takes no overlay.
+// `root`, a plain copy of them that the launcher made because the filesystem takes no overlay. A box with a size
+// keeps them in an image there, `disk`.
 #pragma once
 
 #include "plan.h"
 
-// Outer half: before the boot, and after a throwaway box's end.
-void root_prepare(const struct plan *plan, int folder);
+// Before the boot, and after a throwaway box's end. Both need rights over all of the box's ids.
+void root_prepare(const struct plan *plan, int files);
 void root_discard(int folder);
 
-// Inner half, in the home folder and still with the launcher's ids. Returns the overlay's lowerdir option.
-char *root_open_layers(const struct plan *plan);
-// Inner half, in the box's folder: builds the root and moves into it, leaving nothing of the host's.
-void root_enter(const struct plan *plan, const char *lower);
+// Inner half, among the box's own files: builds the root and moves into it, leaving nothing of the host's.
+void root_enter(const struct plan *plan, const char *layers);

@@ -6,31 +6,37 @@
 #include <unistd.h>
 
 #include "../base/kernel.h"
-#include "ids.h"
 
 static bool set_attributes(int tree, const struct mount_request *request) {
   return syscall(NR_MOUNT_SETATTR, tree, "", AT_EMPTY_PATH | TREE_RECURSIVE, request, sizeof *request) == 0;
 }
 
-static int open_source(const struct planned_mount *mount) {
+static int copy_source(const struct planned_mount *mount) {
+  if (*mount->source.disk) return disk_open(mount->source.disk);
   // The launcher resolved every link. One that is there now was planted since, perhaps by this very box.
-  SCOPED_FD source = open_resolving(AT_FDCWD, mount->source, O_PATH, 0, NO_SYMLINKS);
+  SCOPED_FD source = open_resolving(AT_FDCWD, mount->source.folder, O_PATH, 0, NO_SYMLINKS);
   if (source < 0 && mount->flags & MOUNT_OPTIONAL) return -1;
-  MUST(source, "open the mount source %s", mount->source);
-  int tree = (int)MUST(syscall(NR_OPEN_TREE, source, "", AT_EMPTY_PATH | TREE_CLONE | TREE_RECURSIVE | O_CLOEXEC),
-                       "copy the mount %s", mount->source);
+  MUST(source, "open the mount source %s", mount->source.folder);
+  return (int)MUST(syscall(NR_OPEN_TREE, source, "", AT_EMPTY_PATH | TREE_CLONE | TREE_RECURSIVE | O_CLOEXEC),
+                   "copy the mount %s", mount->source.folder);
+}
+
+static int open_source(const struct planned_mount *mount) {
+  int tree = copy_source(mount);
+  if (tree < 0) return -1;
 
   // Were the copy not private, what is mounted on it would appear on the host too.
   bool read_only = mount->flags & MOUNT_READ_ONLY;
-  struct mount_request plain = {.set = ATTR_NO_SUID | ATTR_NO_DEVICES | (read_only ? ATTR_READ_ONLY : 0U),
+  bool for_review = *mount->changes;
+  struct mount_request plain = {.set = ATTR_NO_SUID | ATTR_NO_DEVICES | (read_only || for_review ? ATTR_READ_ONLY : 0U),
                                 .propagation = MS_PRIVATE};
-  if (!set_attributes(tree, &plain)) die("restrict the mount %s", mount->source);
+  if (!set_attributes(tree, &plain)) die("restrict the mount %s", mount->source.folder);
   if (!*mount->maps.uids) return tree;
 
   SCOPED_FD namespace = ids_open_namespace(&mount->maps);
   struct mount_request mapped = {.set = ATTR_ID_MAPPED, .user_namespace_fd = (uint64_t) namespace};
   // Unmapped, a read-only mount still shows whatever everyone may read.
-  if (!set_attributes(tree, &mapped) && !read_only) die("id-map the mount %s", mount->source);
+  if (!set_attributes(tree, &mapped) && !read_only) die("id-map the mount %s", mount->source.folder);
   return tree;
 }
 

@@ -30,6 +30,12 @@ struct command command_take(struct frame *frame) {
   command.make_cwd = take_u8(frame);
   command.argv = take_texts(frame);
   command.envp = take_texts(frame);
+  // Clients from before there were groups end here.
+  size_t group_count = frame->left ? take_u32(frame) : 0;
+  if (group_count > frame->left / sizeof(uint32_t)) frame->bad = true;
+  else command.group_count = group_count;
+  command.groups = allocate((command.group_count + 1) * sizeof *command.groups);
+  for (size_t i = 0; i < command.group_count; i++) command.groups[i] = take_u32(frame);
   // An id of -1 would mean "stay as you are" to the kernel.
   if (command.program > PROGRAM_TRUST || command.input > STDIN_IF_ATTACHED || command.timeout_ms > INT64_MAX ||
       command.uid == (uid_t)-1 || command.gid == (gid_t)-1)
@@ -40,6 +46,7 @@ struct command command_take(struct frame *frame) {
 void command_free(struct command *command) {
   free(command->argv);
   free(command->envp);
+  free(command->groups);
 }
 
 static bool open_terminal(const struct command *command, struct child *child, int stdio[3]) {
@@ -90,6 +97,12 @@ static bool make_working_folder(const struct command *command) {
   return make_folder_for(command->cwd, command->uid, command->gid, NO_MAGIC_LINKS);
 }
 
+// Root may enter any folder, but may have to do without that capability from its confinement until its exec.
+static bool enter_as_root(const struct command *command) {
+  SCOPED_FD folder = command->uid == 0 ? open_resolving(AT_FDCWD, command->cwd, O_PATH, 0, NO_MAGIC_LINKS) : -1;
+  return folder >= 0 && fchdir(folder) == 0;
+}
+
 // Until the exec this is a copy of the keeper, so its descriptors go first: with one left open, a working
 // folder of /proc/self/fd/N would lead out of the box.
 __attribute__((noreturn)) static void run_child(const struct command *command, const int stdio[3]) {
@@ -104,9 +117,10 @@ __attribute__((noreturn)) static void run_child(const struct command *command, c
     give_up(CANNOT_EXECUTE, "cannot start", "a session");
   if (command->make_cwd && !make_working_folder(command))
     give_up(CANNOT_EXECUTE, "cannot make the working folder", command->cwd);
+  bool entered = enter_as_root(command);
   if (confinement && !confinement->apply(command)) give_up(CANNOT_EXECUTE, "cannot confine", "the process");
 
-  if (chdir(command->cwd) < 0) give_up(CANNOT_EXECUTE, "cannot enter the working folder", command->cwd);
+  if (!entered && chdir(command->cwd) < 0) give_up(CANNOT_EXECUTE, "cannot enter the working folder", command->cwd);
 
   if (command->program == PROGRAM_FILES) serve_files();
   if (command->program == PROGRAM_TRUST) install_trust(command->argv);

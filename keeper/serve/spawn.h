@@ -19,6 +19,8 @@ struct command {
   const char *cwd;
   bool make_cwd;
   char **argv, **envp;
+  size_t group_count;
+  gid_t *groups;  // besides `gid`
 };
 
 struct child {

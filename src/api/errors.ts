@@ -14,6 +14,10 @@ export type ErrorCode =
   | "running"
   /** The generation that this handle was bound to has ended. */
   | "spent"
+  /** An image or volume cannot be removed while a box uses it. */
+  | "in_use"
+  /** The real files have changed since the box was created, so its changes were not applied. */
+  | "conflict"
   | "boot_failed"
   /** A command run with `check` did not succeed; see `result`. */
   | "command_failed"

@@ -1,4 +1,6 @@
 import type { Readable, Writable } from "node:stream";
+import type { TransferOptions } from "./images.ts";
+import type { Limits, LimitsInfo } from "./limits.ts";
 import type { NetworkInfo, NetworkOptions } from "./network.ts";
 
 export interface Abortable {
@@ -11,36 +13,49 @@ export interface TerminalSize {
   rows: number;
 }
 
-export interface Mount {
+export interface HostMount {
   /** A file or folder on the host. A relative path starts at the current folder. */
   source: string;
   /** An absolute path in the box. */
   target: string;
-  /** Default: "rw". */
+  /** Default: "rw". With "review" the box changes its own copy of a folder, until `apply`. */
+  mode?: "rw" | "ro" | "review";
+}
+
+export interface VolumeMount {
+  /** A volume's name. One that does not exist is made. */
+  volume: string;
+  target: string;
   mode?: "rw" | "ro";
 }
 
-export interface CreateOptions extends NetworkOptions {
+export type Mount = HostMount | VolumeMount;
+
+/** `signal` and `onProgress` are for the pull, if there is one. */
+export interface CreateOptions extends NetworkOptions, TransferOptions {
   /** Letters, digits, `_`, `.` and `-`; at most 128. Default: `box-` and the id. */
   name?: string;
-  /** Default, and so far the only one: "system". */
+  /** As Docker names it, or `oci:DIR`, `oci-archive:FILE`, `docker-archive:FILE` or `rootfs:DIR`. Default: "system". */
   image?: string;
+  /** When to ask the registry. Default: "missing". */
+  pull?: "missing" | "always" | "never";
   /** Default, and so far the only one: "namespace". */
   driver?: string;
-  /** The main command. The box stops when it exits. Without one, the box stays up for `exec`. */
+  /** The main command. The box stops when it exits. Default: the image's, or else none. */
   cmd?: readonly string[];
-  /** Words that go before `cmd`. */
+  /** Words that go before `cmd`. Giving them, even as [], drops the image's own entrypoint and command. */
   entrypoint?: readonly string[];
   /** Gives the main command a terminal (80 by 24 unless told). With no `cmd`, the main command is a shell. */
   tty?: boolean | TerminalSize;
-  /** Whether the main command's stdin is open. Default: only with a terminal, or an attach before the start. */
+  /** Whether the main command's stdin is open. Default: with a terminal, an attach before the start, or no `cmd`. */
   stdin?: boolean;
   env?: Readonly<Record<string, string>>;
-  /** `NAME`, `UID`, or either with `:GROUP`. Default: the caller. */
+  /** `NAME`, `UID`, or either with `:GROUP`. Default: the image's, which for `system` is the caller. */
   user?: string | number;
-  /** Made if missing. Default: the user's home. */
+  /** Made if missing. Default: the image's, which for `system` is the user's home. */
   cwd?: string;
   mounts?: readonly Mount[];
+  limits?: Limits;
   labels?: Readonly<Record<string, string>>;
   /** Kills the box this long after each start. */
   timeoutMs?: number;
@@ -49,6 +64,20 @@ export interface CreateOptions extends NetworkOptions {
   /** Removes the box, and its files, when it ends. */
   autoRemove?: boolean;
 }
+
+export interface SnapshotOptions extends Abortable {
+  /** These go into the image's configuration. The box's own do not, as they may hold tokens. */
+  cmd?: readonly string[];
+  entrypoint?: readonly string[];
+  env?: Readonly<Record<string, string>>;
+}
+
+/** What is left out is as in the box that is forked. `env` and `labels` are added to its own. */
+export type ForkOptions = Abortable &
+  Pick<CreateOptions, "name" | "cmd" | "env" | "labels" | "detach" | "autoRemove"> & {
+    /** False leaves it created, to be attached to or written to first. */
+    start?: boolean;
+  };
 
 export interface ExecOptions extends Abortable {
   /** A relative path starts at the box's `cwd`. */
@@ -99,6 +128,8 @@ export interface BoxInfo {
   /** How many times it has booted. */
   generation: number;
   image: string;
+  /** Of the manifest that the name stood for when the box was created. Null for `system`. */
+  imageDigest: string | null;
   driver: string;
   /** The main command, entrypoint included. */
   cmd: string[];
@@ -106,6 +137,7 @@ export interface BoxInfo {
   user: string;
   cwd: string;
   mounts: Required<Mount>[];
+  limits: LimitsInfo;
   labels: Record<string, string>;
   /** Null if it has never been given a policy, a secret or a port. */
   network: NetworkInfo | null;

@@ -1,10 +1,14 @@
 // The seam under Runtime and Box: the lifecycle's calls, and a way to reach a keeper.
 
+import type { ImageInfo, Images } from "../api/images.ts";
 import type { NetworkEvent } from "../api/network.ts";
+import type { ApplyResult, Diff } from "../api/review.ts";
 import type { BoxInfo } from "../api/types.ts";
+import type { Volumes } from "../api/volumes.ts";
 import type { Route } from "../keeper/process.ts";
 import type { NetworkChange } from "./network/options.ts";
-import type { BoxSpec, CreateRequest } from "./spec.ts";
+import type { ApplyRequest, DiffRequest } from "./review/options.ts";
+import type { BoxSpec, CreateRequest, ForkRequest, SnapshotRequest } from "./spec.ts";
 
 /** What never changes about a box, and its spec as it was when this was read: its policy may have changed since. */
 export interface BoxRef {
@@ -31,7 +35,20 @@ export interface FilesLease {
   release(): Promise<void>;
 }
 
+/** What boxes are made from, and what is made of their files. */
+export interface Contents {
+  images(): Promise<Images>;
+  volumes(): Promise<Volumes>;
+  snapshot(box: BoxRef, name: string | null, request: SnapshotRequest): Promise<ImageInfo>;
+  /** Creates a box for each request, all from one moment's files, and starts none. */
+  fork(box: BoxRef, requests: ForkRequest[], signal: AbortSignal | undefined): Promise<BoxRef[]>;
+  diff(box: BoxRef, request: DiffRequest): Promise<Diff>;
+  apply(box: BoxRef, request: ApplyRequest): Promise<ApplyResult>;
+}
+
 export interface Backend {
+  readonly contents: Contents;
+
   create(request: CreateRequest): Promise<BoxRef>;
   find(nameOrId: string): Promise<Found | null>;
   list(labels: Record<string, string>): Promise<BoxInfo[]>;

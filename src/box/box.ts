@@ -1,19 +1,23 @@
 import type { Duplex } from "node:stream";
 import { HoldfastError, type RunResult } from "../api/errors.ts";
+import type { ImageInfo } from "../api/images.ts";
 import type { NetworkEvent } from "../api/network.ts";
 import type { PolicyDocument } from "../api/policy.ts";
+import type { ApplyOptions, ApplyResult, Diff, DiffOptions } from "../api/review.ts";
 import type {
   Abortable,
   BoxInfo,
   ExecOptions,
   Files,
+  ForkOptions,
   Output,
   Process,
   ProcessInfo,
   RunOptions,
+  SnapshotOptions,
   StopOptions,
 } from "../api/types.ts";
-import { type Account, findAccount, parseAccounts } from "../image/accounts.ts";
+import { type Account, findAccount, findImageAccount, parseAccounts } from "../image/accounts.ts";
 import { checked, collect } from "../keeper/collect.ts";
 import { BoxFiles, type SessionLease } from "../keeper/files/files.ts";
 import { FileSession } from "../keeper/files/session.ts";
@@ -28,9 +32,11 @@ import type { Backend, BootOptions, BoxRef } from "./backend.ts";
 import * as check from "./check.ts";
 import { execCommand, workerCommand } from "./commands.ts";
 import { unknownError } from "./describe.ts";
+import { forkRequests, startAll } from "./forks.ts";
 import { nullIfLost } from "./lookout.ts";
 import * as network from "./network/options.ts";
-import { type BoxSpec, isJob } from "./spec.ts";
+import { APPLY_OPTIONS, DIFF_OPTIONS } from "./review/options.ts";
+import { type BoxSpec, FORK_OPTIONS, isJob, SNAPSHOT_OPTIONS, writableSources } from "./spec.ts";
 
 const DEFAULT_GRACE_MS = 10_000;
 const MAX_ACCOUNT_FILE_BYTES = 4 * 1024 * 1024;
@@ -71,8 +77,7 @@ export class Box implements AsyncDisposable {
   constructor(backend: () => Backend, ref: BoxRef, boot: BootOptions, seen?: BoxInfo) {
     this.id = ref.id;
     this.name = ref.name;
-    const shared = ref.spec.mounts.filter(({ mode }) => mode === "rw").map(({ source }) => source);
-    this.files = new BoxFiles(ref.spec.cwd, shared, () => this.#leaseFiles());
+    this.files = new BoxFiles(ref.spec.cwd, writableSources(ref.spec), () => this.#leaseFiles());
     this.#backend = backend;
     this.#ref = ref;
     this.#boot = boot;
@@ -231,6 +236,38 @@ export class Box implements AsyncDisposable {
     return this.#backend().events(this.#ref, follow, signal);
   }
 
+  /**
+   * Saves the box's files, less its mounts, as an image. It is frozen while its changes are read. An image with no
+   * name is known by its digest, and lasts until the next prune.
+   */
+  async snapshot(name?: string, options: SnapshotOptions = {}): Promise<ImageInfo> {
+    const wanted = name === undefined ? null : check.text(name, "The image's name");
+    return this.#backend().contents.snapshot(this.#ref, wanted, check.checkOptions(options, SNAPSHOT_OPTIONS));
+  }
+
+  /** Starts a new box with this one's files and settings. Processes are not copied: its main command starts afresh. */
+  async fork(options: ForkOptions = {}): Promise<Box> {
+    return (await this.forks(1, options))[0] as Box;
+  }
+
+  /** Starts that many, all from one moment's files, or none. A `name` gets "-1", "-2" and so on, if there are several. */
+  async forks(count: number, options: ForkOptions = {}): Promise<Box[]> {
+    const request = check.checkOptions(options, FORK_OPTIONS);
+    const refs = await this.#backend().contents.fork(this.#ref, forkRequests(count, request), request.signal);
+    const forks = refs.map((ref) => new Box(this.#backend, ref, {}));
+    return request.start === false ? forks : startAll(forks);
+  }
+
+  /** What the box has changed in its mounts for review. */
+  async diff(options: DiffOptions = {}): Promise<Diff> {
+    return this.#backend().contents.diff(this.#ref, check.checkOptions(options, DIFF_OPTIONS));
+  }
+
+  /** Writes those changes to the real folders. If a real path has changed meanwhile, it throws and writes nothing. */
+  async apply(options: ApplyOptions = {}): Promise<ApplyResult> {
+    return this.#backend().contents.apply(this.#ref, check.checkOptions(options, APPLY_OPTIONS));
+  }
+
   /** Stops the box if it would end with this process anyway. A detached box is left running. */
   async [Symbol.asyncDispose](): Promise<void> {
     try {
@@ -315,7 +352,8 @@ export class Box implements AsyncDisposable {
       return Buffer.concat(chunks).toString();
     };
     try {
-      return findAccount(wanted, parseAccounts(await read("/etc/passwd"), await read("/etc/group")));
+      const accounts = parseAccounts(await read("/etc/passwd"), await read("/etc/group"));
+      return (this.#ref.spec.system ? findAccount : findImageAccount)(wanted, accounts);
     } finally {
       await release();
     }

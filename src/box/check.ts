@@ -1,8 +1,10 @@
 // Checks on what callers pass. Each returns its value, or throws an error that names the option.
 import { HoldfastError } from "../api/errors.ts";
+import type { ImageProgress } from "../api/images.ts";
 import type { TerminalSize } from "../api/types.ts";
 import { checkTerminalSize } from "../keeper/process.ts";
 import { invalid } from "../support/failures.ts";
+import { formatSize, parseSize } from "../support/sizes.ts";
 import { quoted } from "../support/text.ts";
 
 const DEFAULT_TERMINAL: TerminalSize = { cols: 80, rows: 24 };
@@ -58,6 +60,25 @@ function duration(least: number, most: number): Check<number> {
   return (value, name) => wholeNumber(least, most)(typeof value === "number" ? Math.ceil(value) : value, name);
 }
 
+export function size(leastBytes: number): Check<number> {
+  return (value, name) => {
+    const bytes = typeof value === "string" ? parseSize(value) : value;
+    if (typeof bytes !== "number" || !Number.isSafeInteger(bytes)) {
+      const example = typeof value === "string" ? `, and ${quoted(value)} is not one` : ", or a whole number of bytes";
+      throw invalid(`${name} must be a size with a unit, such as 512m or 2g${example}.`);
+    }
+    if (bytes >= leastBytes) return bytes;
+    throw invalid(`${name} must be at least ${formatSize(leastBytes)}, and is ${formatSize(bytes)}.`);
+  };
+}
+
+export function oneOf<const T extends string>(...choices: T[]): Check<T> {
+  return (value, name) => {
+    if (choices.includes(value as T)) return value as T;
+    throw invalid(`${name} must be one of ${choices.map(quoted).join(", ")}.`);
+  };
+}
+
 export const port: Check<number> = wholeNumber(1, 65535);
 export const timeoutMs: Check<number> = duration(1, YEAR_MS);
 export const graceMs: Check<number> = duration(0, 24 * 3600 * 1000);
@@ -67,8 +88,8 @@ export function signal(value: unknown, name: string): AbortSignal {
   throw invalid(`${name} must be an AbortSignal.`);
 }
 
-export function callback(value: unknown, name: string): (message: string) => void {
-  if (typeof value === "function") return value as (message: string) => void;
+export function callback<T>(value: unknown, name: string): (told: T) => void {
+  if (typeof value === "function") return value as (told: T) => void;
   throw invalid(`${name} must be a function.`);
 }
 
@@ -117,4 +138,5 @@ function input(value: unknown, name: string): string | Uint8Array {
   throw invalid(`${name} must be a string or a Uint8Array.`);
 }
 
+export const TRANSFER_OPTIONS = { signal, onProgress: callback<ImageProgress> };
 export const COLLECT_OPTIONS = { input, check: flag, maxOutputBytes: wholeNumber(1, MAX_OUTPUT_BYTES), signal };

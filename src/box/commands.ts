@@ -4,11 +4,13 @@ import { posix } from "node:path";
 import { HoldfastError } from "../api/errors.ts";
 import type { TerminalSize } from "../api/types.ts";
 import type { Account } from "../image/accounts.ts";
+import { HOSTNAME } from "../image/system/system.ts";
 import type { Command } from "../keeper/messages.ts";
 import { Program, Stdin } from "../keeper/protocol.ts";
 import { placeholdersIn } from "./network/spec.ts";
-import { type BoxSpec, isJob } from "./spec.ts";
+import { type Base, type BoxSpec, isJob } from "./spec.ts";
 
+const DOCKER_PATH = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
 const SHELL = ["sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"];
 
 export interface ExecRequest {
@@ -20,6 +22,15 @@ export interface ExecRequest {
   timeoutMs?: number;
 }
 
+export function searchPathOf({ system, image }: Base): string[] {
+  return image?.env.PATH?.split(":") ?? system?.path ?? DOCKER_PATH;
+}
+
+function imageVariables({ system, image }: Base, { name, home }: Account): Record<string, string> {
+  const usual: Record<string, string> = system ? { USER: name, LOGNAME: name, LANG: "C.UTF-8" } : { HOSTNAME };
+  return { HOME: home, ...usual, ...image?.env };
+}
+
 export function execCommand(spec: BoxSpec, argv: readonly string[], request: ExecRequest): Command {
   const { user = spec.user, tty = null } = request;
   if (spec.restrictions?.fixedUser && (user.uid !== spec.user.uid || user.gid !== spec.user.gid)) {
@@ -29,12 +40,9 @@ export function execCommand(spec: BoxSpec, argv: readonly string[], request: Exe
     );
   }
   const env = {
-    PATH: (spec.restrictions?.searchPath ?? spec.image.path).join(":"),
-    HOME: user.home,
-    USER: user.name,
-    LOGNAME: user.name,
-    LANG: "C.UTF-8",
     ...(tty && { TERM: "xterm-256color" }),
+    ...imageVariables(spec, user),
+    PATH: (spec.restrictions?.searchPath ?? searchPathOf(spec)).join(":"),
     ...spec.network?.env,
     ...spec.env,
     ...request.env,
@@ -48,6 +56,7 @@ export function execCommand(spec: BoxSpec, argv: readonly string[], request: Exe
     env,
     uid: user.uid,
     gid: user.gid,
+    groups: user.groups,
     cwd,
     // Any other folder that is missing is more likely a slip than a wish.
     makeCwd: cwd === spec.cwd,
@@ -57,10 +66,17 @@ export function execCommand(spec: BoxSpec, argv: readonly string[], request: Exe
   };
 }
 
+/** The main command's, or none. */
+export function mainWords({ image, entrypoint, cmd }: BoxSpec): string[] {
+  return [...(image?.entrypoint ?? []), ...entrypoint, ...(cmd.length > 0 ? cmd : (image?.cmd ?? []))];
+}
+
 export function mainCommand(spec: BoxSpec): Command {
-  const argv = isJob(spec) ? [...spec.entrypoint, ...spec.cmd] : spec.tty ? SHELL : [];
-  const command = execCommand(spec, argv, { tty: spec.tty, stdin: spec.stdin ?? undefined });
-  const stdin = spec.stdin === null && !spec.tty ? Stdin.ifAttached : command.stdin;
+  const words = mainWords(spec);
+  // An image's default is often a shell, which stays only as long as its stdin does.
+  const wanted = spec.stdin ?? (words.length > 0 && !isJob(spec) ? true : undefined);
+  const command = execCommand(spec, words.length === 0 && spec.tty ? SHELL : words, { tty: spec.tty, stdin: wanted });
+  const stdin = wanted === undefined && !spec.tty ? Stdin.ifAttached : command.stdin;
   return { ...command, stdin, timeoutMs: spec.timeoutMs };
 }
 

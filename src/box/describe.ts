@@ -3,6 +3,7 @@ import { HoldfastError } from "../api/errors.ts";
 import type { BoxInfo } from "../api/types.ts";
 import { Phase } from "../keeper/protocol.ts";
 import { quoted } from "../support/text.ts";
+import { mainWords } from "./commands.ts";
 import type { Sighting } from "./lookout.ts";
 import { describeNetwork } from "./network/spec.ts";
 import type { BoxRecord, Intent } from "./store.ts";
@@ -50,13 +51,15 @@ export function describe({ id, name, createdAt, spec, intent }: Omit<BoxRecord, 
     problem: condition.problem ?? null,
     pid: condition.pid ?? null,
     generation: condition.status === "unknown" ? intent.generation : seen.generation,
-    image: spec.image.name,
+    image: spec.image?.name ?? "system",
+    imageDigest: spec.image?.digest ?? null,
     driver: spec.driver,
-    cmd: [...spec.entrypoint, ...spec.cmd],
+    cmd: mainWords(spec),
     tty: spec.tty !== null,
     user: spec.user.name,
     cwd: spec.cwd,
     mounts: spec.mounts.map((mount) => ({ ...mount })),
+    limits: { ...spec.limits },
     labels: { ...spec.labels },
     network: spec.network && describeNetwork(spec.network),
     detach: intent.detach,

@@ -1,11 +1,11 @@
 // Starts a real box, and reports what held in it, or what stood in the way.
 import type { PolicyDocument } from "../api/policy.ts";
+import { BOX_IDS, SHIFTED_BASE } from "../keeper/id-map.ts";
+import { StepFailed } from "../keeper/program.ts";
+import { howToGetSubordinateIds, subordinateRanges } from "../keeper/subordinate.ts";
 import { describeErrno, errorMessage } from "../support/failures.ts";
 import { causesOf, obstacles } from "./drivers/namespace/advice.ts";
-import { NamespaceDriver } from "./drivers/namespace/driver.ts";
 import { type Facts, gatherFacts } from "./drivers/namespace/facts.ts";
-import { SHIFTED_BASE, SHIFTED_COUNT } from "./drivers/namespace/ids.ts";
-import { StepFailed } from "./drivers/namespace/launch.ts";
 import { defaultHome, openHome } from "./home.ts";
 import { Runtime } from "./runtime.ts";
 
@@ -22,15 +22,26 @@ function failedStep(error: unknown): StepFailed | undefined {
   return error instanceof StepFailed ? error : error instanceof Error ? failedStep(error.cause) : undefined;
 }
 
+function userIds(facts: Facts): Finding {
+  const subject = "user ids";
+  if (facts.ids === "shifted") {
+    const detail = `A box has ${BOX_IDS} ids, from ${SHIFTED_BASE} on the host. Its root is not the host's.`;
+    return { status: "ok", subject, detail };
+  }
+  if (subordinateRanges()) {
+    const detail = `A box's user is you. One from an OCI image also has ${BOX_IDS} of your subordinate ids.`;
+    return { status: "ok", subject, detail };
+  }
+  const detail = "A box has one user, which is you. It has no sudo and no second user.";
+  return { status: "note", subject, detail, fix: howToGetSubordinateIds() };
+}
+
 function machine(facts: Facts): Finding[] {
   const blocked = obstacles(facts).map(({ subject }) => subject as string);
-  const ids = new NamespaceDriver(facts.home).capabilities().manyUsers
-    ? `A box has ${SHIFTED_COUNT} ids, from ${SHIFTED_BASE} on the host. Its root is not the host's.`
-    : "A box has one user, which is you. It has no sudo and no second user.";
   const findings: Finding[] = [
     { status: "ok", subject: "kernel", detail: `Linux ${facts.kernel} on ${process.arch}` },
     { status: "ok", subject: "home", detail: facts.home },
-    { status: "ok", subject: "user ids", detail: ids },
+    userIds(facts),
   ];
   return findings.filter(({ subject }) => !blocked.includes(subject));
 }

@@ -2,6 +2,8 @@
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import type { ExitStatus, StopReason, StreamName } from "../api/types.ts";
+import type { IdMap } from "../keeper/id-map.ts";
+import type { Place } from "../keeper/place.ts";
 import type { Tail } from "../keeper/process.ts";
 import type { BoxSpec } from "./spec.ts";
 
@@ -31,8 +33,19 @@ export interface BootRequest {
 }
 
 export interface Capabilities {
-  /** Whether one box can run processes as several users. */
+  /** Whether every box can run processes as several users, with no subordinate ids. */
   manyUsers: boolean;
+}
+
+/** Where a box's files lie on the host. Only the keeper's tools may open a place, as the box controls what is in it. */
+export interface BoxStorage {
+  ids: IdMap;
+  /** It goes with the box, which cannot see it. Until the first boot it may be missing. */
+  folder: string;
+  /** It holds `upper`, an overlay's changes to the image; or else `root`, a whole copy of it. */
+  files: Place;
+  /** For the mount of that index, if it is for review. Its `upper` is an overlay's changes to the host's folder. */
+  review(index: number): Place;
 }
 
 /** A keeper that runs nothing and is no generation, for the files of a box that is not up. */
@@ -60,6 +73,9 @@ export interface Driver {
   observe(id: string): Promise<Observation | null>;
   /** The main command's last output, once that generation has ended. */
   lastOutput(id: string, generation: number): Promise<Record<StreamName, Tail> | undefined>;
+  storageOf(id: string, spec: BoxSpec): BoxStorage;
+  /** The folders that the box's root starts from, top first, made ready if they are not. */
+  layersOf(spec: BoxSpec): Promise<string[]>;
   /** Where the box's network events are kept. It goes with the box. */
   journalFile(id: string): string;
   /** Resolves when nothing is left running of that generation. It does not keep Node alive. */

@@ -20,12 +20,15 @@ import {
 import { dirname } from "node:path";
 import { promisify } from "node:util";
 import { HoldfastError } from "../api/errors.ts";
-import { errorCode, errorMessage, explained, unless } from "../support/failures.ts";
+import type { SystemImage } from "../image/system/system.ts";
+import { errorCode, explained, unless } from "../support/failures.ts";
 import { RecentMap } from "../support/recent-map.ts";
 import { quoted, randomId } from "../support/text.ts";
+import { NO_LIMITS } from "./limits/options.ts";
+import type { BoxSpec } from "./spec.ts";
 import type { BoxRecord, BoxStore, Page, Stored } from "./store.ts";
 
-const RECORD_VERSION = 2;
+const RECORD_VERSION = 3;
 const PAGE_RECORDS = 1000;
 const MAX_READ_TRIES = 100;
 const MAX_KNOWN_RECORDS = 256;
@@ -69,8 +72,13 @@ function parse(text: string, folder: string): BoxRecord {
   }
   // The id becomes part of a path.
   if (!/^[0-9a-f]{12}$/.test(record.id) || !record.spec?.user || !record.intent?.wanted) throw damaged(folder);
-  // Version 1 had no policies.
-  return version === 1 ? { ...record, spec: { ...record.spec, network: null, restrictions: null } } : record;
+  return version < RECORD_VERSION ? { ...record, spec: upgraded(record.spec) } : record;
+}
+
+/** Version 1 had no policies. Before version 3 there were no limits, and `image` held the system image. */
+function upgraded({ network = null, restrictions = null, image, ...rest }: BoxSpec): BoxSpec {
+  const { caller, path } = image as unknown as SystemImage;
+  return { ...rest, network, restrictions, system: { caller, path }, image: null, ids: null, limits: NO_LIMITS };
 }
 
 function removeFolder(folder: string): void {
@@ -160,12 +168,12 @@ export class FileStore implements BoxStore {
     }
     const rest = names.filter((name) => !name.startsWith(".") && (after === null || name > after)).sort();
     const items: Stored[] = [];
+    const failures: unknown[] = [];
     for (const name of rest.slice(0, PAGE_RECORDS)) {
-      // One bad record must not hide all the others.
-      const stored = await this.get(scope, name).catch((error) => process.emitWarning(errorMessage(error)));
+      const stored = await this.get(scope, name).catch((error) => void failures.push(error));
       if (stored) items.push(stored);
     }
-    return { items, next: rest.length > PAGE_RECORDS ? (rest[PAGE_RECORDS - 1] ?? null) : null };
+    return { items, failures, next: rest.length > PAGE_RECORDS ? (rest[PAGE_RECORDS - 1] ?? null) : null };
   }
 
   async swap(stored: Stored, record: BoxRecord): Promise<Stored | null> {

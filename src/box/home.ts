@@ -5,7 +5,7 @@ import { HoldfastError } from "../api/errors.ts";
 import { errorMessage, explained, unless } from "../support/failures.ts";
 import { quoted } from "../support/text.ts";
 
-const OWN_FOLDERS = ["bin", "boxes", "keys", "layers", "providers", "records", "supervisor"];
+const OWN_FOLDERS = ["bin", "boxes", "images", "keys", "layers", "providers", "records", "supervisor", "volumes"];
 
 export function defaultHome(): string {
   const { HOLDFAST_HOME, XDG_DATA_HOME } = process.env;

@@ -7,19 +7,20 @@ import type { Remains, Route } from "../keeper/process.ts";
 import { MAIN_PROCESS_ID, Phase } from "../keeper/protocol.ts";
 import { abortable, ignore, mapLimited, sleep, stayingAlive, within } from "../support/async.ts";
 import { errorCode, errorMessage } from "../support/failures.ts";
-import { quoted, randomId } from "../support/text.ts";
+import { quoted } from "../support/text.ts";
 import type { Backend, BootOptions, BoxRef, FilesLease, Found } from "./backend.ts";
 import { Booter } from "./booter.ts";
 import { mainCommand } from "./commands.ts";
+import { LocalContents } from "./contents.ts";
 import { describe, unknownError } from "./describe.ts";
 import type { Driver } from "./driver.ts";
 import { endOf, Lookout, nullIfLost, type Sighting, unrecordedEnd } from "./lookout.ts";
 import { Networks } from "./network/networks.ts";
 import type { NetworkChange } from "./network/options.ts";
-import { BOXES_AT_ONCE, defaultName, Registry } from "./registry.ts";
-import { resolveSpec } from "./resolve.ts";
+import { BOXES_AT_ONCE, Registry } from "./registry.ts";
 import type { Site } from "./site.ts";
 import type { BoxSpec, CreateRequest } from "./spec.ts";
+import type { Standstill } from "./stillness.ts";
 import type { BoxRecord, Intent } from "./store.ts";
 
 // Past its grace period a keeper kills the box itself. This is for one that cannot.
@@ -34,6 +35,7 @@ export function closedError(): HoldfastError {
 }
 
 export class Lifecycle implements Backend {
+  readonly contents: LocalContents;
   readonly #driver: Driver;
   readonly #lookout: Lookout;
   readonly #registry: Registry;
@@ -55,27 +57,18 @@ export class Lifecycle implements Backend {
       onWarning,
       onSummons: (box) => this.#networks.supervise(box),
     });
+    this.contents = new LocalContents(site, this.#registry, this.#networks, {
+      warn: onWarning,
+      track: (work) => this.#track(work),
+      onCreate: (box) => {
+        if (box.spec.autoRemove && !box.spec.detach) this.#owned.set(box.id, { box, generation: 0 });
+      },
+      stillnessOf: (box) => (work) => this.#whileStill(box, work),
+    });
   }
 
-  async create(request: CreateRequest): Promise<BoxRef> {
-    const spec = await this.#track(this.#networks.resolve(resolveSpec(request), request));
-    this.#driver.admit(spec);
-    const id = randomId();
-    const record: BoxRecord = {
-      id,
-      scope: this.#registry.scope,
-      name: request.name ?? defaultName(id),
-      createdAt: new Date().toISOString(),
-      spec,
-      intent: { wanted: "created", generation: 0, detach: spec.detach },
-    };
-    const add = async () => {
-      await this.#registry.add(record);
-      if (spec.autoRemove && !spec.detach) this.#owned.set(id, { box: record, generation: 0 });
-    };
-    await this.#track(add());
-    this.#networks.warnOf(record);
-    return record;
+  create(request: CreateRequest): Promise<BoxRef> {
+    return this.contents.create(request);
   }
 
   find(nameOrId: string): Promise<Found | null> {
@@ -275,6 +268,12 @@ export class Lifecycle implements Backend {
   async leaseFiles(box: BoxRef): Promise<FilesLease> {
     const reached = await this.#booter.reachFiles(box);
     return typeof reached === "number" ? { route: this.route(box, reached), release: async () => {} } : reached;
+  }
+
+  async #whileStill<T>(box: BoxRef, work: (standstill: Standstill) => Promise<T>): Promise<T> {
+    const reached = await this.#booter.reachFiles(box);
+    if (typeof reached !== "number") return work({ mapsFiles: false }).finally(reached.release);
+    return work({ mapsFiles: true });
   }
 
   #onBoot(box: BoxRef, generation: number, detach: boolean): void {

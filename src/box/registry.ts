@@ -24,6 +24,10 @@ export function defaultName(id: string): string {
   return `box-${id}`;
 }
 
+function warnOf(error: unknown): void {
+  process.emitWarning(errorMessage(error));
+}
+
 export class Registry {
   readonly scope: string;
   readonly #store: BoxStore;
@@ -95,15 +99,28 @@ export class Registry {
     return matches[0] ?? null;
   }
 
-  async #all(): Promise<Stored[]> {
+  async #all(onFailure: (error: unknown) => void = warnOf): Promise<Stored[]> {
     const all: Stored[] = [];
     let after: string | null = null;
     do {
       const page = await this.#store.page(this.scope, after);
       all.push(...page.items);
+      page.failures.forEach(onFailure);
       after = page.next;
     } while (after !== null);
     return all;
+  }
+
+  /** Every record, less those that only waited to be swept away. Throws if one cannot be read. */
+  async records(): Promise<BoxRecord[]> {
+    const all = await this.#all((error) => {
+      throw error;
+    });
+    const mayBeOver = ({ spec, intent }: BoxRecord) => spec.autoRemove || intent.wanted === "removed";
+    const kept = await mapLimited(all, BOXES_AT_ONCE, async (stored) =>
+      mayBeOver(stored.record) && !(await this.#settle(stored)) ? [] : [stored.record],
+    );
+    return kept.flat();
   }
 
   /** Oldest first. */
@@ -112,9 +129,7 @@ export class Registry {
     const matching = (await this.#all()).filter(({ record }) =>
       wanted.every(([key, value]) => record.spec.labels[key] === value),
     );
-    const infos = await mapLimited(matching, BOXES_AT_ONCE, (stored) =>
-      this.#settle(stored).catch((error) => process.emitWarning(errorMessage(error))),
-    );
+    const infos = await mapLimited(matching, BOXES_AT_ONCE, (stored) => this.#settle(stored).catch(warnOf));
     return infos.filter((info) => !!info).sort((a, b) => Date.parse(a.createdAt) - Date.parse(b.createdAt));
   }
 

@@ -6,12 +6,15 @@ import { systemUser } from "../image/system/identity.ts";
 import { resolveSystemImage } from "../image/system/system.ts";
 import { errorCode, explained, invalid } from "../support/failures.ts";
 import { quoted } from "../support/text.ts";
+import type { HomeAccess } from "./home-access.ts";
+import { NO_LIMITS } from "./limits/options.ts";
 import type { BoxSpec, CreateRequest } from "./spec.ts";
 
 // Under what one frame carries, and over what Linux lets one program start with by default.
 const MAX_SPEC_BYTES = 3 * 1024 * 1024;
 
 function withRealSource(mount: Required<Mount>): Required<Mount> {
+  if (!("source" in mount)) return mount;
   try {
     return { ...mount, source: realpathSync.native(mount.source) };
   } catch (error) {
@@ -20,13 +23,15 @@ function withRealSource(mount: Required<Mount>): Required<Mount> {
   }
 }
 
-export function resolveSpec(request: CreateRequest): BoxSpec {
+export async function resolveSpec(_access: HomeAccess, request: CreateRequest): Promise<BoxSpec> {
   const { entrypoint = [], cmd = [] } = request;
   if ([...entrypoint, ...cmd][0] === "") throw invalid("The command is empty. Give at least a program's name.");
-  const image = resolveSystemImage();
-  const user = systemUser(image.caller, request.user);
+  const system = resolveSystemImage();
+  const user = systemUser(system.caller, request.user);
   const spec: BoxSpec = {
-    image,
+    system,
+    image: null,
+    ids: null,
     driver: request.driver ?? "namespace",
     entrypoint,
     cmd,
@@ -36,6 +41,7 @@ export function resolveSpec(request: CreateRequest): BoxSpec {
     user,
     cwd: request.cwd ?? user.home,
     mounts: (request.mounts ?? []).map(withRealSource),
+    limits: request.limits ?? NO_LIMITS,
     labels: request.labels ?? {},
     timeoutMs: request.timeoutMs ?? null,
     detach: request.detach ?? false,

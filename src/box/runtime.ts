@@ -1,18 +1,22 @@
 import { HoldfastError, type RunResult } from "../api/errors.ts";
+import type { Images } from "../api/images.ts";
 import type { BoxInfo, CollectOptions, CreateOptions } from "../api/types.ts";
+import type { Volumes } from "../api/volumes.ts";
 import { checked, collect } from "../keeper/collect.ts";
 import { ignore } from "../support/async.ts";
 import type { Backend } from "./backend.ts";
 import { Box } from "./box.ts";
 import * as check from "./check.ts";
 import { defaultHome, openHome } from "./home.ts";
+import { imagesOver } from "./images/handle.ts";
 import { closedError, Lifecycle } from "./lifecycle.ts";
 import { localSite } from "./site.ts";
 import { CREATE_OPTIONS, type CreateRequest } from "./spec.ts";
+import { volumesOver } from "./volumes/handle.ts";
 
 const { cmd: _cmd, stdin: _stdin, detach: _detach, autoRemove: _autoRemove, ...FOR_ONE_COMMAND } = CREATE_OPTIONS;
 const RUN_OPTIONS = { ...FOR_ONE_COMMAND, ...check.COLLECT_OPTIONS };
-const OPEN_OPTIONS = { home: check.text, onWarning: check.callback };
+const OPEN_OPTIONS = { home: check.text, onWarning: check.callback<string> };
 
 function emitWarning(message: string): void {
   process.emitWarning(message, "HoldfastWarning");
@@ -20,6 +24,9 @@ function emitWarning(message: string): void {
 
 /** Makes and finds boxes. Any number of runtimes, in any number of processes, may share one home. */
 export class Runtime implements AsyncDisposable {
+  readonly images: Images = imagesOver(() => this.#open().contents.images());
+  readonly volumes: Volumes = volumesOver(() => this.#open().contents.volumes());
+
   readonly #backend: Backend;
   #closing: Promise<void> | undefined;
 
@@ -44,7 +51,7 @@ export class Runtime implements AsyncDisposable {
     return new Runtime(new Lifecycle(localSite(home), onWarning));
   }
 
-  /** Records a box. Nothing runs until `start` or `exec`. */
+  /** Records a box, and pulls its image if that is missing. Nothing runs until `start` or `exec`. */
   async create(options: CreateOptions = {}): Promise<Box> {
     return this.#create(check.checkOptions(options, CREATE_OPTIONS));
   }

@@ -1,5 +1,7 @@
 // Where a home's boxes are recorded and run.
+import type { FindKeeper } from "../keeper/program.ts";
 import type { Driver } from "./driver.ts";
+import { ensureKeeper } from "./drivers/namespace/binary.ts";
 import { NamespaceDriver } from "./drivers/namespace/driver.ts";
 import { FileStore } from "./file-store.ts";
 import type { BoxStore } from "./store.ts";
@@ -12,8 +14,10 @@ export interface Site {
   scope: string;
   store: BoxStore;
   driver: Driver;
+  keeper: FindKeeper;
 }
 
 export function localSite(home: string): Site {
-  return { home, scope: LOCAL_SCOPE, store: new FileStore(`${home}/records`), driver: new NamespaceDriver(home) };
+  const [store, driver] = [new FileStore(`${home}/records`), new NamespaceDriver(home)];
+  return { home, scope: LOCAL_SCOPE, store, driver, keeper: () => ensureKeeper(home) };
 }

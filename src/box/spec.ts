@@ -1,12 +1,15 @@
 // What a box is: its options, checked and with every default filled in, in the form that its record keeps.
 import { posix } from "node:path";
 import { HoldfastError } from "../api/errors.ts";
+import type { LimitsInfo } from "../api/limits.ts";
 import type { Mount, TerminalSize } from "../api/types.ts";
 import type { Account } from "../image/accounts.ts";
 import type { SystemImage } from "../image/system/system.ts";
+import type { SubordinateIds } from "../keeper/id-map.ts";
 import { invalid } from "../support/failures.ts";
 import { quoted } from "../support/text.ts";
 import * as check from "./check.ts";
+import { limits } from "./limits/options.ts";
 import { NETWORK_OPTIONS } from "./network/options.ts";
 import type { NetworkSpec, Restrictions } from "./network/spec.ts";
 
@@ -14,8 +17,26 @@ const MAX_MOUNTS = 256;
 const MAX_LABELS = 256;
 const MAX_LABEL_CHARACTERS = 4096;
 
-export interface BoxSpec {
-  image: SystemImage;
+/** A stored image, as a box runs it. */
+export interface ImageUse {
+  /** As it was asked for. */
+  name: string;
+  digest: string;
+  /** Its own, unless the box was given an entrypoint. */
+  entrypoint: string[];
+  cmd: string[];
+  env: Record<string, string>;
+}
+
+/** At least one is there. With both, the image's layers lie on the machine's own software. */
+export interface Base {
+  system: SystemImage | null;
+  image: ImageUse | null;
+}
+
+export interface BoxSpec extends Base {
+  /** Null where the driver's own scheme holds: root's range, or else the caller's one id. */
+  ids: SubordinateIds | null;
   driver: string;
   /** With both empty, the box is not a job. */
   entrypoint: string[];
@@ -28,6 +49,7 @@ export interface BoxSpec {
   cwd: string;
   /** Sources are real paths. */
   mounts: Required<Mount>[];
+  limits: LimitsInfo;
   labels: Record<string, string>;
   timeoutMs: number | null;
   detach: boolean;
@@ -41,18 +63,31 @@ export function isJob(spec: BoxSpec): boolean {
   return spec.entrypoint.length + spec.cmd.length > 0;
 }
 
+export function isUnderReview(spec: BoxSpec): boolean {
+  return spec.mounts.some(({ mode }) => mode === "review");
+}
+
+/** The host's files and folders that the box can change. */
+export function writableSources(spec: BoxSpec): string[] {
+  return spec.mounts.flatMap((mount) => ("source" in mount && mount.mode === "rw" ? [mount.source] : []));
+}
+
 export function isBoxName(name: string): boolean {
   return /^[a-zA-Z0-9][\w.-]{0,127}$/.test(name);
 }
 
-function name(value: unknown, option: string): string {
-  const wanted = check.text(value, option);
-  if (isBoxName(wanted)) return wanted;
-  throw invalid(
-    `${quoted(wanted)} cannot name a box. Use up to 128 letters, digits, "_", "." and "-", and start with a letter ` +
-      "or a digit.",
-  );
+function nameOf(thing: string): check.Check<string> {
+  return (value, option) => {
+    const wanted = check.text(value, option);
+    if (isBoxName(wanted)) return wanted;
+    throw invalid(
+      `${quoted(wanted)} cannot name a ${thing}. Use up to 128 letters, digits, "_", "." and "-", and start with a ` +
+        "letter or a digit.",
+    );
+  };
 }
+
+export const volumeName: check.Check<string> = nameOf("volume");
 
 function only(known: string): check.Check<string> {
   return (value, option) => {
@@ -70,20 +105,18 @@ function boxPath(value: unknown, option: string): string {
   throw invalid(`${option} must be an absolute path in the box, and ${quoted(path)} is not. Start it with "/".`);
 }
 
-function mode(value: unknown, option: string): "rw" | "ro" {
-  if (value === "rw" || value === "ro") return value;
-  if (value === "review") check.notYet(value, "review");
-  throw invalid(`A mount's ${option} must be "rw" or "ro".`);
-}
-
 function mount(value: unknown): Required<Mount> {
-  const shape = { source: check.text, target: boxPath, mode, volume: check.notYet };
-  const { source, target, mode: access = "rw" } = check.checkOptions(value, shape);
-  if (!source || !target) throw invalid("A mount needs a source on the host and a target in the box.");
+  const shape = { source: check.text, volume: volumeName, target: boxPath, mode: check.oneOf("rw", "ro", "review") };
+  const { source = "", volume, target, mode = "rw" } = check.checkOptions(value, shape);
+  if (!source === !volume || !target) {
+    throw invalid("A mount needs a target in the box, and either a source on the host or a volume.");
+  }
   if (/^\/($|proc(\/|$)|dev(\/null)?$|dev\/pts(\/|$))/.test(target)) {
     throw invalid(`Nothing can be mounted on ${quoted(target)}, which the box needs. Choose another target.`);
   }
-  return { source, target, mode: access };
+  if (!volume) return { source, target, mode };
+  if (mode === "review") throw invalid("Only a folder of the host can be mounted for review, and not a volume.");
+  return { volume, target, mode };
 }
 
 function mounts(value: unknown, option: string): Required<Mount>[] {
@@ -110,8 +143,9 @@ function labels(value: unknown, option: string): Record<string, string> {
 }
 
 export const CREATE_OPTIONS = {
-  name,
-  image: only("system"),
+  name: nameOf("box"),
+  image: check.text,
+  pull: check.oneOf("missing", "always", "never"),
   driver: only("namespace"),
   cmd: check.words,
   entrypoint: check.words,
@@ -121,12 +155,20 @@ export const CREATE_OPTIONS = {
   user: check.user,
   cwd: boxPath,
   mounts,
+  limits,
   labels,
   timeoutMs: check.timeoutMs,
   detach: check.flag,
   autoRemove: check.flag,
   ...NETWORK_OPTIONS,
-  limits: check.notYet,
+  ...check.TRANSFER_OPTIONS,
 };
 
 export type CreateRequest = check.Checked<typeof CREATE_OPTIONS>;
+
+const { name, cmd, entrypoint, env, detach, autoRemove, signal } = CREATE_OPTIONS;
+export const SNAPSHOT_OPTIONS = { cmd, entrypoint, env, signal };
+export const FORK_OPTIONS = { name, cmd, env, labels, detach, autoRemove, signal, start: check.flag };
+
+export type SnapshotRequest = check.Checked<typeof SNAPSHOT_OPTIONS>;
+export type ForkRequest = check.Checked<typeof FORK_OPTIONS>;

@@ -33,6 +33,8 @@ export interface Stored {
 
 export interface Page {
   items: Stored[];
+  /** One for each record that could not be read, which must not hide all the others. */
+  failures: unknown[];
   /** What to pass as `after` for more, or null at the end. */
   next: string | null;
 }

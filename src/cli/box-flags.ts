@@ -4,6 +4,7 @@ import type { CreateOptions, ExecOptions } from "../api/types.ts";
 import { invalid } from "../support/failures.ts";
 import type { Values } from "./command.ts";
 import { readEnvFile } from "./env-file.ts";
+import { LIMIT_FLAGS, limitOptions } from "./limit-flags.ts";
 import { NETWORK_FLAGS, networkOptions } from "./network-flags.ts";
 import { parseDuration, parseMount, splitPair } from "./values.ts";
 
@@ -20,10 +21,20 @@ export const COMMAND_FLAGS = {
 export const BOX_FLAGS = {
   ...COMMAND_FLAGS,
   name: { value: "NAME", help: "Name the box" },
+  image: { value: "IMAGE", help: "Start from this image, not from the machine's own software" },
+  pull: { value: "WHEN", help: "Ask the image's registry: missing (the default), always or never" },
+  entrypoint: { value: "PROGRAM", help: "Run this in place of the image's entrypoint" },
+  review: { help: "Like --here, but the box changes its own copy: see `diff` and `apply`" },
   here: { help: "Mount the current folder at its own path, and start there" },
-  volume: { short: "v", value: "HOST:BOX[:ro]", repeats: true, help: "Mount a file or folder of the host" },
+  volume: {
+    short: "v",
+    value: "SOURCE:BOX[:MODE]",
+    repeats: true,
+    help: "Mount a host's path or a volume: rw, ro or review",
+  },
   label: { short: "l", value: "KEY=VALUE", repeats: true, help: "Label the box" },
   rm: { help: "Remove the box when it ends" },
+  ...LIMIT_FLAGS,
   ...NETWORK_FLAGS,
 } as const;
 
@@ -56,19 +67,26 @@ function currentFolder(): string {
   try {
     return process.cwd();
   } catch {
-    throw invalid("--here needs the current folder, which has been deleted. Change to another.");
+    throw invalid("The current folder cannot be mounted, as it has been deleted. Change to another.");
   }
 }
 
 export function boxOptions(flags: Values<typeof BOX_FLAGS>, cmd: string[]): CreateOptions {
-  const here = flags.here ? currentFolder() : undefined;
+  const here = flags.here || flags.review ? currentFolder() : undefined;
+  const mode = flags.review ? "review" : "rw";
   return {
     ...commandOptions(flags),
     ...networkOptions(flags),
     name: flags.name,
+    image: flags.image,
+    pull: flags.pull as CreateOptions["pull"],
+    entrypoint: flags.entrypoint === undefined ? undefined : [flags.entrypoint].filter(Boolean),
     cmd,
+    // With no command of its own, a box holds the stdin of its image's default open.
+    stdin: flags.interactive || (cmd.length > 0 || flags.entrypoint ? false : undefined),
+    limits: limitOptions(flags),
     cwd: here ? posix.resolve(here, flags.workdir ?? ".") : flags.workdir,
-    mounts: [...(here ? [{ source: here, target: here }] : []), ...flags.volume.map(parseMount)],
+    mounts: [...(here ? [{ source: here, target: here, mode } as const] : []), ...flags.volume.map(parseMount)],
     labels: Object.fromEntries(flags.label.map(splitPair).map(([key, value]) => [key, value ?? ""])),
     autoRemove: flags.rm,
   };

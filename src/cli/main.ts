@@ -14,19 +14,36 @@ const COMMANDS = new Map<string, () => Promise<{ default: Command }>>([
   ["attach", () => import("./commands/attach.ts")],
   ["logs", () => import("./commands/logs.ts")],
   ["cp", () => import("./commands/cp.ts")],
+  ["diff", () => import("./commands/diff.ts")],
+  ["apply", () => import("./commands/apply.ts")],
+  ["snapshot", () => import("./commands/snapshot.ts")],
+  ["fork", () => import("./commands/fork.ts")],
   ["policy", () => import("./commands/policy.ts")],
   ["allow", () => import("./commands/allow.ts")],
   ["forward", () => import("./commands/forward.ts")],
   ["ls", () => import("./commands/ls.ts")],
   ["inspect", () => import("./commands/inspect.ts")],
+  ["stats", () => import("./commands/stats.ts")],
   ["wait", () => import("./commands/wait.ts")],
+  ["pause", () => import("./commands/pause.ts")],
+  ["resume", () => import("./commands/resume.ts")],
   ["stop", () => import("./commands/stop.ts")],
   ["kill", () => import("./commands/kill.ts")],
   ["restart", () => import("./commands/restart.ts")],
   ["rm", () => import("./commands/rm.ts")],
+  ["pull", () => import("./commands/pull.ts")],
+  ["push", () => import("./commands/push.ts")],
+  ["images", () => import("./commands/images.ts")],
+  ["tag", () => import("./commands/tag.ts")],
+  ["rmi", () => import("./commands/rmi.ts")],
+  ["prune", () => import("./commands/prune.ts")],
+  ["volume", () => import("./commands/volume.ts")],
   ["doctor", () => import("./commands/doctor.ts")],
 ]);
-const ALIASES = new Map([["ps", "ls"]]);
+const ALIASES = new Map([
+  ["ps", "ls"],
+  ["unpause", "resume"],
+]);
 
 async function load(name: string): Promise<Command> {
   const loader = COMMANDS.get(ALIASES.get(name) ?? name);

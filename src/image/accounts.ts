@@ -1,4 +1,5 @@
 // Users and groups, as /etc/passwd and /etc/group give them.
+import { BOX_IDS } from "../keeper/id-map.ts";
 import { invalid } from "../support/failures.ts";
 import { quoted } from "../support/text.ts";
 
@@ -7,11 +8,14 @@ export interface Account {
   uid: number;
   gid: number;
   home: string;
+  /** Those that it is in besides `gid`. */
+  groups?: number[];
 }
 
 export interface Group {
   name: string;
   gid: number;
+  members?: string[];
 }
 
 export interface Accounts {
@@ -20,6 +24,8 @@ export interface Accounts {
 }
 
 const HIGHEST_ID = 2 ** 32 - 2;
+const MAX_GROUPS = 1024;
+const ROOT: Account = { name: "root", uid: 0, gid: 0, home: "/" };
 
 function idOf(text: string | undefined): number | undefined {
   return text && /^\d{1,10}$/.test(text) && Number(text) <= HIGHEST_ID ? Number(text) : undefined;
@@ -33,9 +39,9 @@ export function parseAccounts(passwd: string, group: string): Accounts {
       const [uid, gid] = [idOf(uidText), idOf(gidText)];
       return uid === undefined || gid === undefined ? [] : [{ name, uid, gid, home: home || "/" }];
     }),
-    groups: rows(group).flatMap(([name = "", , gidText]) => {
+    groups: rows(group).flatMap(([name = "", , gidText, members]) => {
       const gid = idOf(gidText);
-      return gid === undefined ? [] : [{ name, gid }];
+      return gid === undefined ? [] : [{ name, gid, ...(members && { members: members.trim().split(",") }) }];
     }),
   };
 }
@@ -54,7 +60,23 @@ export function findAccount(wanted: string, { users, groups }: Accounts): Accoun
   return { ...user, gid };
 }
 
+/** As Docker resolves it: a number with no entry is in root's group, and naming no group brings all of the user's. */
+export function findImageAccount(wanted: string, accounts: Accounts): Account {
+  // An image may have no accounts at all.
+  const users = accounts.users.some(({ uid }) => uid === 0) ? accounts.users : [...accounts.users, ROOT];
+  const account = findAccount(wanted, { ...accounts, users });
+  const namesGroup = wanted.includes(":");
+  if (!users.some(({ uid }) => uid === account.uid))
+    return { ...account, gid: namesGroup ? account.gid : 0, home: "/" };
+  const joined = accounts.groups.filter(({ gid, members }) => gid < BOX_IDS && members?.includes(account.name));
+  return {
+    ...account,
+    groups: [account.gid, ...(namesGroup ? [] : joined.slice(0, MAX_GROUPS).map(({ gid }) => gid))],
+  };
+}
+
 function unknownName(kind: string, name: string, known: { name: string }[]): Error {
   const names = known.slice(0, 10).map((entry) => quoted(entry.name));
-  return invalid(`The box has no ${kind} ${quoted(name)}. Give a number, or one of ${names.join(", ")}.`);
+  const others = names.length > 0 ? `, or one of ${names.join(", ")}` : "";
+  return invalid(`The box has no ${kind} ${quoted(name)}. Give a number${others}.`);
 }

@@ -13,6 +13,8 @@ export interface Command {
   env: Readonly<Record<string, string>>;
   uid: number;
   gid: number;
+  /** Besides `gid`. A box with one id has no others. */
+  groups?: readonly number[];
   cwd: string;
   makeCwd: boolean;
   stdin: ValueOf<typeof Stdin>;
@@ -21,7 +23,8 @@ export interface Command {
 }
 
 export function writeCommand(writer: Writer, command: Command): Writer {
-  return writer
+  const { groups = [] } = command;
+  writer
     .u8(command.program)
     .u8(command.stdin)
     .u8(command.terminal !== null)
@@ -33,7 +36,10 @@ export function writeCommand(writer: Writer, command: Command): Writer {
     .blob(command.cwd)
     .u8(command.makeCwd)
     .blobs(command.argv)
-    .blobs(Object.entries(command.env).map(([name, value]) => `${name}=${value}`));
+    .blobs(Object.entries(command.env).map(([name, value]) => `${name}=${value}`))
+    .u32(groups.length);
+  for (const group of groups) writer.u32(group);
+  return writer;
 }
 
 /** What a keeper has to know of a policy. */
@@ -118,8 +124,8 @@ const REFUSALS: Record<number, [ErrorCode, string]> = {
   ],
   [Refusal.badUser]: [
     "unsupported",
-    "The box has no such user. One that an ordinary user starts has a single user id: choose it when you create " +
-      "the box. One that root starts has ids 0 to 65535.",
+    "The box has no such user id. It has 0 to 65535 if root started it, or if it is from an OCI image and its creator " +
+      "has subordinate ids (`holdfast doctor` says how to get those). Any other has one: choose it when you create it.",
   ],
   [Refusal.stale]: ["unavailable", "Another supervisor has taken the box over."],
   [Refusal.unsupervised]: [

@@ -120,7 +120,7 @@ test("a detached box is listed, inspected, followed, waited for and removed", as
   const cli = openCli();
   const script = sh(`echo one; ${untilFile("/tmp/go")}; echo two; exit 9`);
   const id = (await cli("run -d --name job --label team=a --", script)).stdout.trim();
-  expect((await cli("ps")).stdout).toMatch(new RegExp(`^ID +NAME.*\\n${id} +job +running +\\d+s ago +sh -c`));
+  expect((await cli("ps")).stdout).toMatch(new RegExp(`^ID +NAME.*\\n${id} +job +system +running +\\d+s ago +sh -c`));
   expect(await cli.json(`inspect ${id}`)).toMatchObject({
     name: "job",
     labels: { team: "a" },
@@ -209,9 +209,8 @@ test.each([
   ["run -t -- true", /-t needs a terminal/],
   ["run --timeout 5 -- true", /with a unit/],
   ["run -v /absent:/x -- true", /"\/absent": it does not exist/],
-  ["run -v data:/x -- true", /start it with ".\/"/],
   ["run -v /usr:x -- true", /HOST:BOX/],
-  ["run -v /usr:/x:rx -- true", /"rw" or "ro"/],
+  ["run -v /usr:/x:rx -- true", /"rw", "ro" or "review"/],
   ["run -v /usr/share:/usr/absent --name once -- true", /mount on \/usr\/absent.*must exist/],
   ["run -w relative -- true", /absolute path/],
   ["run -u stranger -- true", /no user "stranger"/],
@@ -230,7 +229,7 @@ test.each([
 test("every command has help", async () => {
   const cli = openCli();
   const names = (await cli("--help")).stdout.match(/^ {2}\w+/gm).map((name) => name.trim());
-  expect(names).toHaveLength(18);
+  expect(names).toHaveLength(32);
   for (const name of names) expect((await cli(name, "--help")).stdout).toContain(`Usage: holdfast ${name}`);
   expect((await cli("--version")).stdout).toMatch(/^\d+\.\d+\.\d+\n$/);
 });

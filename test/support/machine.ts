@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { onTestFinished, test } from "vitest";
 import { Runtime } from "../../src/index.ts";
+import { removeTree } from "../../src/keeper/remove.ts";
 
 export const ROOT = join(import.meta.dirname, "../..");
 export const isRoot = process.geteuid() === 0;
@@ -11,8 +12,10 @@ export const isRoot = process.geteuid() === 0;
 const revision = fs.readFileSync(join(ROOT, "dist/keeper/revision"), "utf8").trim();
 export const KEEPER = process.env.HOLDFAST_KEEPER ?? join(ROOT, `dist/keeper/keeper-${process.arch}-${revision}`);
 
+export const findKeeper = async () => KEEPER;
+
 export function isInstalled(program) {
-  return process.env.PATH.split(":").some((folder) => fs.existsSync(join(folder, program)));
+  return [...process.env.PATH.split(":"), "/usr/sbin"].some((folder) => fs.existsSync(join(folder, program)));
 }
 
 /** `npm test` names what is missing, and fails for it in CI. */
@@ -23,7 +26,7 @@ export function testWith(...programs) {
 /** A folder that goes when the test ends, whatever a box has left in it. */
 export function tempFolder(name = "") {
   const top = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "holdfast-")));
-  onTestFinished(() => execFileSync(KEEPER, ["destroy", top]));
+  onTestFinished(() => removeTree(findKeeper, top));
   fs.chmodSync(top, 0o755);
   fs.mkdirSync(join(top, name), { recursive: true });
   return join(top, name);
@@ -35,7 +38,7 @@ export function tempHome(name = "home") {
   onTestFinished(() => {
     const boxes = join(home, "boxes");
     if (!fs.statSync(boxes, { throwIfNoEntry: false })?.isDirectory()) return;
-    for (const id of fs.readdirSync(boxes)) execFileSync(KEEPER, ["destroy", join(boxes, id)]);
+    for (const id of fs.readdirSync(boxes)) execFileSync(KEEPER, ["kill", join(boxes, id), "-1"]);
   });
   return home;
 }

@@ -3,7 +3,8 @@ import { constants } from "node:os";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { explainFailure } from "../../src/box/drivers/namespace/advice.ts";
-import { chooseIdScheme, mountIdMap, SHIFTED_BASE, SHIFTED_COUNT } from "../../src/box/drivers/namespace/ids.ts";
+import { chooseIdScheme, mountIdMap } from "../../src/box/drivers/namespace/ids.ts";
+import { BOX_IDS, SHIFTED_BASE } from "../../src/keeper/id-map.ts";
 
 const HEALTHY = {
   home: "/home/some one/.local/share/holdfast",
@@ -47,15 +48,15 @@ test("the machine's root never becomes a box's", () => {
 });
 
 test("a mount's id map takes the owner to the user, and no two ids to one", () => {
-  const id = fc.oneof(fc.nat(3), fc.nat(SHIFTED_COUNT - 1), fc.constant(SHIFTED_COUNT - 1));
+  const id = fc.oneof(fc.nat(3), fc.nat(BOX_IDS - 1), fc.constant(BOX_IDS - 1));
   fc.assert(
-    fc.property(fc.oneof(id, fc.integer({ min: SHIFTED_COUNT, max: 2 ** 31 })), id, (owner, user) => {
+    fc.property(fc.oneof(id, fc.integer({ min: BOX_IDS, max: 2 ** 31 })), id, (owner, user) => {
       const ranges = mountIdMap(owner, user)
         .trim()
         .split("\n")
         .map((line) => line.split(" ").map(Number));
       expect(ranges).toContainEqual([owner, SHIFTED_BASE + user, 1]);
-      expect(ranges.reduce((sum, [, , count]) => sum + count, 0)).toBe(SHIFTED_COUNT);
+      expect(ranges.reduce((sum, [, , count]) => sum + count, 0)).toBe(BOX_IDS);
       for (const side of [0, 1]) {
         const sorted = ranges.toSorted((a, b) => a[side] - b[side]);
         expect(sorted.slice(1).every((range, index) => sorted[index][side] + sorted[index][2] <= range[side])).toBe(

@@ -9,13 +9,13 @@ import { describeErrno, errorMessage } from "../../support/failures.ts";
 import { RecentMap } from "../../support/recent-map.ts";
 import { quoted, randomId } from "../../support/text.ts";
 import type { BoxRef } from "../backend.ts";
+import { loadPreparing, loadSupervising } from "../bundles/load.ts";
 import { workerCommand } from "../commands.ts";
 import { unknownError } from "../describe.ts";
 import { nullIfLost } from "../lookout.ts";
 import type { Registry } from "../registry.ts";
 import type { Site } from "../site.ts";
 import type { BoxSpec, CreateRequest } from "../spec.ts";
-import { loadPreparing, loadSupervising } from "./bundles/load.ts";
 import { JournalReader } from "./journal.ts";
 import { asksForNetwork, type NetworkChange } from "./options.ts";
 import type { NetworkSpec } from "./spec.ts";
@@ -75,9 +75,9 @@ export class Networks {
     if (problem) throw new HoldfastError("unavailable", problem);
   }
 
-  async #trust({ name, spec }: BoxRef, network: NetworkSpec, keeper: KeeperConnection): Promise<void> {
+  async #trust({ id, name, spec }: BoxRef, network: NetworkSpec, keeper: KeeperConnection): Promise<void> {
     if (!network.env.SSL_CERT_FILE) return;
-    const owner = this.#site.driver.capabilities().manyUsers ? { uid: 0, gid: 0 } : {};
+    const owner = this.#site.driver.storageOf(id, spec).ids.scheme !== "single" ? { uid: 0, gid: 0 } : {};
     const argv = (await loadPreparing()).trustWords(network);
     const command = { ...workerCommand(spec, Program.trust, ""), ...owner, argv, timeoutMs: TRUST_PATIENCE_MS };
     const worker = new KeeperProcess(routeOver(keeper), { id: randomId(), pacing: Pacing.following, command });

@@ -5,6 +5,7 @@ import type { Policy } from "../../policy/model.ts";
 import { realPath } from "../../support/links.ts";
 import { isWithin } from "../../support/paths.ts";
 import { quoted } from "../../support/text.ts";
+import { searchPathOf } from "../commands.ts";
 import type { BoxSpec } from "../spec.ts";
 import type { GrantedPath, Restrictions } from "./spec.ts";
 
@@ -53,7 +54,7 @@ export function restrictionsOf(policy: Policy | null, spec: BoxSpec, hasNetwork:
     required: policy.landlock === "hard_requirement",
     fixedUser: policyAccount(policy) !== null,
     // A shell would pick a program that it can see but not run, and stop there.
-    searchPath: spec.image.path.filter((folder) => reaches(paths, folder) || reaches(paths, realPath(folder))),
+    searchPath: searchPathOf(spec).filter((folder) => reaches(paths, folder) || reaches(paths, realPath(folder))),
   };
 }
 

@@ -1,5 +1,5 @@
 import { HoldfastError } from "../../api/errors.ts";
-import { loadSupervising } from "../../box/network/bundles/load.ts";
+import { loadSupervising } from "../../box/bundles/load.ts";
 import { hostAndPort, quoted } from "../../support/text.ts";
 import { withBox } from "../boxes.ts";
 import { ANY_NUMBER, defineCommand } from "../command.ts";

@@ -3,20 +3,9 @@ import { printable, shellWord } from "../../support/text.ts";
 import { LABEL_FILTER, listLabelled, withRuntime } from "../boxes.ts";
 import { defineCommand } from "../command.ts";
 import { printJson, printLine } from "../report.ts";
+import { age, printTable } from "../table.ts";
 
 const COMMAND_CHARACTERS = 48;
-const UNITS = [
-  ["d", 86_400],
-  ["h", 3600],
-  ["m", 60],
-  ["s", 1],
-] as const;
-
-function age(time: string): string {
-  const seconds = Math.max(0, (Date.now() - Date.parse(time)) / 1000);
-  const [unit, size] = UNITS.find(([, size]) => seconds >= size) ?? ["s", 1];
-  return `${Math.floor(seconds / size)}${unit} ago`;
-}
 
 function condition({ status, reason, exitCode, timedOut }: BoxInfo): string {
   if (status !== "stopped" || reason === "stopped") return status;
@@ -35,15 +24,8 @@ function commandLine(cmd: string[]): string {
   return characters.slice(0, COMMAND_CHARACTERS).join("") + (characters.length > COMMAND_CHARACTERS ? "…" : "");
 }
 
-function table(boxes: BoxInfo[]): string {
-  const heading = ["ID", "NAME", "STATUS", "CREATED", "COMMAND"];
-  const rows = [
-    heading,
-    ...boxes.map((box) => [box.id, box.name, condition(box), age(box.createdAt), commandLine(box.cmd)]),
-  ];
-  const widths = heading.map((_, column) => rows.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0));
-  const line = (row: string[]) => row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join("  ");
-  return rows.map((row) => line(row).trimEnd()).join("\n");
+function row(box: BoxInfo): string[] {
+  return [box.id, box.name, box.image, condition(box), age(box.createdAt), commandLine(box.cmd)];
 }
 
 export default defineCommand({
@@ -60,7 +42,7 @@ export default defineCommand({
     const boxes = await withRuntime((runtime) => listLabelled(runtime, flags.label));
     if (flags.json) printJson(boxes);
     else if (flags.quiet) for (const { id } of boxes) printLine(id);
-    else printLine(table(boxes));
+    else printTable(["ID", "NAME", "IMAGE", "STATUS", "CREATED", "COMMAND"], boxes.map(row));
     return 0;
   },
 });

@@ -16,7 +16,6 @@ const LAYERS_FOLDER = "layers";
 
 /** What a box's record keeps, so that it boots the same for whoever starts it. */
 export interface SystemImage {
-  name: "system";
   caller: Account;
   path: string[];
 }
@@ -37,7 +36,7 @@ interface Prepared extends RootFilesystem {
 
 export function resolveSystemImage(): SystemImage {
   const entries = (process.env.PATH ?? "").split(":").filter((entry) => entry.startsWith("/"));
-  return { name: "system", caller: callerAccount(), path: [...new Set([...entries, ...USUAL_PATH])] };
+  return { caller: callerAccount(), path: [...new Set([...entries, ...USUAL_PATH])] };
 }
 
 function stampOf(path: string): string {

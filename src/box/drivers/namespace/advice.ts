@@ -1,8 +1,8 @@
 // What to do when boxes cannot start. `doctor` and a failed start both speak from here.
+import { RUN_STEP } from "../../../keeper/program.ts";
 import { describeErrno } from "../../../support/failures.ts";
 import { printable, quoted, shellWord } from "../../../support/text.ts";
 import type { Facts } from "./facts.ts";
-import { RUN_STEP } from "./launch.ts";
 
 const OLDEST_KERNEL = [5, 15] as const;
 
@@ -107,6 +107,13 @@ function hintFor(step: string, error: string, { home }: Facts): string {
       return "A symbolic link is in its way, which the box may have made. Remove it, or `cp` the files to a new box.";
     }
     return "Under a read-only folder the target must exist already, and a file can only cover a file.";
+  }
+  if (step.startsWith("lay an overlay on")) {
+    return "A folder for review must hold no mount, and be on a filesystem that overlays take. Review one inside it.";
+  }
+  if (step === "get a loop device") return "A disk with a size needs /dev/loop-control and the loop devices beside it.";
+  if (step === "map subordinate ids") {
+    return "Check your lines in /etc/subuid and /etc/subgid, or set HOLDFAST_IDS=single for new boxes to do without.";
   }
   if (step === "mount the overlay") return "Move HOLDFAST_HOME back to a local filesystem such as ext4, XFS or Btrfs.";
   if (step === RUN_STEP || /folder|state/.test(step)) {

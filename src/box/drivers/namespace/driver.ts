@@ -3,19 +3,24 @@ import { existsSync, mkdirSync, readdirSync, rmdirSync, unlinkSync } from "node:
 import type { Socket } from "node:net";
 import { type ErrorCode, HoldfastError } from "../../../api/errors.ts";
 import type { StreamName } from "../../../api/types.ts";
-import { SystemImages } from "../../../image/system/system.ts";
+import { BOX_IDS, type IdMap } from "../../../keeper/id-map.ts";
+import { placeIn } from "../../../keeper/place.ts";
 import type { Tail } from "../../../keeper/process.ts";
+import { runTool, StepFailed } from "../../../keeper/program.ts";
+import { removeSubordinate } from "../../../keeper/remove.ts";
 import { stayingAlive } from "../../../support/async.ts";
 import { errorCode, explained, invalid, unless } from "../../../support/failures.ts";
 import { isWithin } from "../../../support/paths.ts";
 import { quoted } from "../../../support/text.ts";
-import type { BootRequest, Capabilities, Driver, Helper, Observation } from "../../driver.ts";
+import type { BootRequest, BoxStorage, Capabilities, Driver, Helper, Observation } from "../../driver.ts";
 import type { BoxSpec } from "../../spec.ts";
 import { ensureKeeper } from "./binary.ts";
-import { idScheme, SHIFTED_BASE, SHIFTED_COUNT } from "./ids.ts";
+import { idScheme } from "./ids.ts";
 import { explainShortfall } from "./landlock.ts";
-import { type Launched, launch, runTool, StepFailed } from "./launch.ts";
+import { type Launched, launch } from "./launch.ts";
+import { reviewFolder } from "./mounts.ts";
 import { BOXES_FOLDER, encodePlan, type Plan } from "./plan.ts";
+import { Roots } from "./roots.ts";
 import { connectIn } from "./socket.ts";
 import { readLastOutput, readObservation } from "./state-file.ts";
 
@@ -23,7 +28,7 @@ const JOURNAL_FILE = "events";
 
 export class NamespaceDriver implements Driver {
   readonly #home: string;
-  readonly #images: SystemImages;
+  readonly #roots: Roots;
   readonly #ids = idScheme();
   readonly #launched = new Map<string, Launched & { generation: number }>();
   /** A box is usually asked about just after it has gone, and this spares the dial. */
@@ -32,7 +37,7 @@ export class NamespaceDriver implements Driver {
   /** `home` is a real path. */
   constructor(home: string) {
     this.#home = home;
-    this.#images = new SystemImages(home);
+    this.#roots = new Roots(home);
   }
 
   #folderOf(id: string): string {
@@ -43,15 +48,29 @@ export class NamespaceDriver implements Driver {
     return { manyUsers: this.#ids === "shifted" };
   }
 
+  #idsOf({ ids, user: { uid, gid } }: BoxSpec): IdMap {
+    return this.#ids === "shifted" ? { scheme: "shifted" } : (ids ?? { scheme: "single", uid, gid });
+  }
+
+  storageOf(id: string, spec: BoxSpec): BoxStorage {
+    const folder = this.#folderOf(id);
+    const files = spec.limits.disk ? { disk: `${folder}/disk`, folder: "." } : { folder };
+    return { ids: this.#idsOf(spec), folder, files, review: (index) => placeIn(files, reviewFolder(index)) };
+  }
+
+  async layersOf(spec: BoxSpec): Promise<string[]> {
+    return (await this.#roots.prepare(spec, this.#idsOf(spec))).layers.map((layer) => `${this.#home}/${layer}`);
+  }
+
   admit({ mounts, user }: BoxSpec): void {
-    const inHome = mounts.find(({ source }) => isWithin(source, this.#home));
+    const inHome = mounts.filter((mount) => "source" in mount).find(({ source }) => isWithin(source, this.#home));
     if (inHome) {
       throw invalid(
         `Cannot mount ${quoted(inHome.source)}: it is in HOLDFAST_HOME, which no box may see. Keep the two apart.`,
       );
     }
-    if (this.#ids === "shifted" && Math.max(user.uid, user.gid) >= SHIFTED_COUNT) {
-      throw invalid(`A box that root starts has user and group ids below ${SHIFTED_COUNT}. Choose a lower one.`);
+    if (this.#ids === "shifted" && Math.max(user.uid, user.gid) >= BOX_IDS) {
+      throw invalid(`A box that root starts has user and group ids below ${BOX_IDS}. Choose a lower one.`);
     }
     this.#makeBoxesFolder();
   }
@@ -76,19 +95,18 @@ export class NamespaceDriver implements Driver {
     return launched && { stream: launched.socket, gone: launched.gone };
   }
 
-  async #launch(request: Omit<Plan, "home" | "root" | "shifted">): Promise<Launched | null> {
-    const [home, shifted] = [this.#home, this.#ids === "shifted"];
+  async #launch(request: Omit<Plan, "home" | "root" | "ids" | "disk">): Promise<Launched | null> {
+    const home = this.#home;
+    const { ids, folder, files } = this.storageOf(request.id, request.spec);
     try {
       if (this.#ids === "none") throw new StepFailed("find ids for the box", 0);
       this.#makeBoxesFolder();
       const keeper = await ensureKeeper(home);
-      const root = await this.#images.prepare(request.spec.image, request.spec.user, shifted ? SHIFTED_BASE : null);
-      const plan = encodePlan({ ...request, home, root, shifted });
+      const root = await this.#roots.prepare(request.spec, ids);
+      const plan = encodePlan({ ...request, home, root, ids, disk: files.disk });
       return await launch(keeper, home, plan).catch(async (error) => {
         if (!(error instanceof StepFailed && error.step === "mount the overlay")) throw error;
-        const { makePlainRoot } = await import("./plain-root.ts");
-        const layers = root.layers.map((layer) => `${home}/${layer}`);
-        if (!makePlainRoot(this.#folderOf(request.id), layers, shifted)) throw error;
+        if (!(await this.#roots.makePlain(folder, root, ids))) throw error;
         return launch(keeper, home, plan);
       });
     } catch (error) {
@@ -142,11 +160,16 @@ export class NamespaceDriver implements Driver {
   }
 
   kill(id: string, generation: number): Promise<void> {
-    return this.#runTool("kill", this.#folderOf(id), String(generation));
+    return this.#withKeeper((keeper) => runTool(keeper, ["kill", this.#folderOf(id), String(generation)]));
   }
 
   async destroy(id: string): Promise<void> {
-    if (!this.#removeIfEmptied(this.#folderOf(id))) await this.#runTool("destroy", this.#folderOf(id));
+    const folder = this.#folderOf(id);
+    if (!this.#removeIfEmptied(folder)) {
+      await this.#withKeeper((keeper) =>
+        runTool(keeper, ["destroy", folder]).catch((error) => removeSubordinate(keeper, folder, error)),
+      );
+    }
     // A removal that raced with the boot may have taken the lock's file, and then only the launcher can find it.
     const launched = this.#launched.get(id);
     launched?.abandon();
@@ -166,9 +189,9 @@ export class NamespaceDriver implements Driver {
     }
   }
 
-  async #runTool(...words: string[]): Promise<void> {
+  async #withKeeper(work: (keeper: string) => Promise<void>): Promise<void> {
     try {
-      await runTool(await ensureKeeper(this.#home), words);
+      await work(await ensureKeeper(this.#home));
     } catch (error) {
       throw await this.#advised("io", error);
     }

@@ -1,10 +1,7 @@
 // How a box's user and group ids map to the host's.
 import { statSync } from "node:fs";
+import { BOX_IDS, SHIFTED_BASE } from "../../../keeper/id-map.ts";
 import { readSetting } from "../../../support/machine.ts";
-
-/** Root's boxes share this range. It lies above what useradd, systemd and container tools hand out. */
-export const SHIFTED_BASE = 0x70000000;
-export const SHIFTED_COUNT = 65536;
 
 /**
  * - shifted: started by root, on a range of unprivileged ids.
@@ -28,9 +25,7 @@ export interface Caller {
 export function chooseIdScheme({ uid, machineRoot, uidMap, gidMap }: Caller): IdScheme {
   const ranges = (map: string) => map.split("\n").map((line) => line.trim().split(/\s+/).map(Number));
   const hasRange = (map: string) =>
-    ranges(map).some(
-      ([first = 0, , count = 0]) => first <= SHIFTED_BASE && first + count >= SHIFTED_BASE + SHIFTED_COUNT,
-    );
+    ranges(map).some(([first = 0, , count = 0]) => first <= SHIFTED_BASE && first + count >= SHIFTED_BASE + BOX_IDS);
   if (uid === 0 && hasRange(uidMap) && hasRange(gidMap)) return "shifted";
   if (uid !== machineRoot) return "single";
   return uid === UNMAPPED && ranges(uidMap).every(([, outside]) => outside) ? "single" : "none";
@@ -50,10 +45,10 @@ export function idScheme(): IdScheme {
 export function mountIdMap(owner: number, user: number): string {
   const line = (onDisk: number, inBox: number, count: number) => `${onDisk} ${SHIFTED_BASE + inBox} ${count}\n`;
   let map = line(owner, user, 1);
-  if (owner !== user && owner < SHIFTED_COUNT) map += line(user, owner, 1);
+  if (owner !== user && owner < BOX_IDS) map += line(user, owner, 1);
   let next = 0;
-  for (const swapped of [Math.min(owner, user), Math.max(owner, user), SHIFTED_COUNT]) {
-    const end = Math.min(swapped, SHIFTED_COUNT);
+  for (const swapped of [Math.min(owner, user), Math.max(owner, user), BOX_IDS]) {
+    const end = Math.min(swapped, BOX_IDS);
     if (end > next) map += line(next, next, end - next);
     next = end + 1;
   }

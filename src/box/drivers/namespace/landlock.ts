@@ -1,9 +1,9 @@
 // A policy's paths, as the keeper takes them, and what it means when it falls short of them.
+import type { StepFailed } from "../../../keeper/program.ts";
 import type { Writer } from "../../../keeper/wire.ts";
 import { describeErrno } from "../../../support/failures.ts";
 import { quoted } from "../../../support/text.ts";
 import type { Restrictions } from "../../network/spec.ts";
-import type { StepFailed } from "./launch.ts";
 
 const Flag = { write: 1, make: 2, optional: 4 };
 

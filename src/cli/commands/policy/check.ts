@@ -1,4 +1,4 @@
-import { loadPolicyTools } from "../../../box/network/bundles/load.ts";
+import { loadPolicyTools } from "../../../box/bundles/load.ts";
 import { printable } from "../../../support/text.ts";
 import { ANY_NUMBER, defineCommand } from "../../command.ts";
 import { printJson, printLine, standard } from "../../report.ts";

@@ -1,4 +1,4 @@
-import { loadPolicyTools } from "../../../box/network/bundles/load.ts";
+import { loadPolicyTools } from "../../../box/bundles/load.ts";
 import { invalid } from "../../../support/failures.ts";
 import { realPath } from "../../../support/links.ts";
 import { printable, quoted } from "../../../support/text.ts";

@@ -1,5 +1,5 @@
 import type { NetworkEvent } from "../../../api/network.ts";
-import { loadPolicyTools } from "../../../box/network/bundles/load.ts";
+import { loadPolicyTools } from "../../../box/bundles/load.ts";
 import { printable } from "../../../support/text.ts";
 import { withBox } from "../../boxes.ts";
 import { defineCommand } from "../../command.ts";

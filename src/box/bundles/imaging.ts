@@ -1,0 +1,2 @@
+// What pulls, unpacks, pushes and deletes images, and makes them of boxes.
+export {};

@@ -1,0 +1,2 @@
+/** `action` completes "Cannot …". */
+export function checkFreeDisk(_home: string, _action: string): void {}

@@ -1,0 +1,14 @@
+import type { FindKeeper } from "../keeper/program.ts";
+import type { Driver } from "./driver.ts";
+import type { BoxRecord } from "./store.ts";
+
+/** What the code for images, volumes and reviews is given of a home. */
+export interface HomeAccess {
+  /** A real path. */
+  home: string;
+  keeper: FindKeeper;
+  driver: Driver;
+  /** The record of every box. Throws if one cannot be read, since nothing can then be known to be unused. */
+  boxes(): Promise<BoxRecord[]>;
+  warn(message: string): void;
+}

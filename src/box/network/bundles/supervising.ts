@@ -1,4 +1,0 @@
-// What carries connections. It is loaded at a box's first.
-export { publish } from "../../../egress/ports.ts";
-export { superviseHome } from "../shared.ts";
-export { supervise } from "../ward.ts";

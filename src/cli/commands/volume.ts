@@ -1,0 +1,3 @@
+import { defineGroup } from "../command.ts";
+
+export default defineGroup("volume", {});
