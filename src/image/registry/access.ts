@@ -1,0 +1,15 @@
+// All that the registry client needs of the machine that it runs on. It opens no socket and reads no setting itself.
+import type { Socket } from "node:net";
+
+export type Credentials = { username: string; password: string } | { identityToken: string } | { bearer: string };
+
+/** A `registry` is as `RegistryName` has it, such as "docker.io" or "localhost:5000". */
+export interface RegistryAccess {
+  /** A connection to the URL's server. For https it is past its handshake, with the certificate checked. */
+  connect(url: URL, signal: AbortSignal): Promise<Socket>;
+  /** Whether this URL's server may be spoken to without TLS. */
+  allowsPlainHttp(url: URL): boolean;
+  credentials(registry: string, signal?: AbortSignal): Promise<Credentials | null>;
+  /** Asked in order, before the registry itself. */
+  mirrors(registry: string): URL[];
+}
