@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <sched.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -12,6 +13,7 @@
 
 #include "../base/kernel.h"
 #include "../base/util.h"
+#include "../setuid/change.h"
 
 // Offsets in the kernel's seccomp_data. An argument's low word comes first, and is all there is of an int.
 #define CALL_NUMBER 0
@@ -45,6 +47,7 @@
 #define ARE_WE_CONFINED 0x68666278
 #define CONFINED EOWNERDEAD
 
+// A call that gets to the end of this is allowed.
 static const struct filter_instruction box_filter[] = {
     // Other ABIs number their calls differently, and a newer call has not been judged. The x32 ABI counts as newer.
     LOAD(ARCHITECTURE), UNLESS_EQUAL(NATIVE_ARCHITECTURE, 1), FAIL(ENOSYS),
@@ -95,7 +98,6 @@ static const struct filter_instruction box_filter[] = {
 #ifdef __x86_64__
     REFUSE(SYS_iopl), REFUSE(SYS_ioperm), REFUSE(SYS_modify_ldt), REFUSE(SYS_uselib),
 #endif
-    ALLOW,
 };
 
 #define SETUID_BITS (S_ISUID | S_ISGID)
@@ -105,42 +107,88 @@ static const struct filter_instruction box_filter[] = {
   IF_EQUAL(call, 6), LOAD(ARGUMENT(flags_index)), IF_ANY_BIT(CREATING_FLAGS, 3), LOAD(ARGUMENT(flags_index + 1)), \
       IF_ANY_BIT(SETUID_BITS, 1), FAIL(EPERM), ALLOW
 
-// This goes on top of `box_filter`, which has already turned other ABIs away.
-static const struct filter_instruction no_setuid_files[] = {
-    LOAD(CALL_NUMBER),
-    REFUSE_SETUID_OPEN(SYS_openat, 2), HIDE(NR_OPENAT2),
-    REFUSE_BITS(SYS_fchmod, 1, SETUID_BITS), REFUSE_BITS(SYS_fchmodat, 2, SETUID_BITS),
-    REFUSE_BITS(NR_FCHMODAT2, 2, SETUID_BITS), REFUSE_BITS(SYS_mknodat, 2, SETUID_BITS),
+// What follows the index is the verdict.
+#define IF_SETUID(call, index, ...) \
+  IF_EQUAL(call, 4), LOAD(ARGUMENT(index)), IF_ANY_BIT(SETUID_BITS, 1), __VA_ARGS__, ALLOW
 #ifdef __x86_64__
-    REFUSE_SETUID_OPEN(SYS_open, 1), REFUSE_BITS(SYS_creat, 1, SETUID_BITS),
-    REFUSE_BITS(SYS_chmod, 1, SETUID_BITS), REFUSE_BITS(SYS_mknod, 1, SETUID_BITS),
+#define IF_OTHER_CHMOD(...) \
+  IF_SETUID(SYS_fchmod, 1, __VA_ARGS__), IF_SETUID(NR_FCHMODAT2, 2, __VA_ARGS__), IF_SETUID(SYS_chmod, 1, __VA_ARGS__)
+#else
+#define IF_OTHER_CHMOD(...) IF_SETUID(SYS_fchmod, 1, __VA_ARGS__), IF_SETUID(NR_FCHMODAT2, 2, __VA_ARGS__)
 #endif
-    ALLOW,
+
+// These continue `box_filter`. The keeper makes such a change itself, by a call that it marks so as not to be stopped.
+static const struct filter_instruction reported_modes[] = {
+    IF_EQUAL(SYS_fchmodat, 6), LOAD(ARGUMENT(3)), UNLESS_EQUAL(UNWATCHED, 3),
+        LOAD(ARGUMENT(2)), IF_ANY_BIT(SETUID_BITS, 1), NOTIFY, ALLOW,
+    IF_OTHER_CHMOD(NOTIFY),
 };
 
+// A command's filter goes on top of `box_filter`, which has already turned other ABIs away. It is this, and one of
+// the two that follow.
+static const struct filter_instruction no_setuid_files[] = {
+    LOAD(CALL_NUMBER),
+    REFUSE_SETUID_OPEN(SYS_openat, 2), HIDE(NR_OPENAT2), REFUSE_BITS(SYS_mknodat, 2, SETUID_BITS),
+#ifdef __x86_64__
+    REFUSE_SETUID_OPEN(SYS_open, 1), REFUSE_BITS(SYS_creat, 1, SETUID_BITS), REFUSE_BITS(SYS_mknod, 1, SETUID_BITS),
+#endif
+};
+static const struct filter_instruction refused_modes[] = {
+    REFUSE_BITS(SYS_fchmodat, 2, SETUID_BITS), IF_OTHER_CHMOD(FAIL(EPERM)),
+};
+// A refusal outranks all else that filters say, so a program that copies the keeper's mark gets no further for it.
+static const struct filter_instruction refused_mark[] = {
+    IF_EQUAL(SYS_fchmodat, 6), LOAD(ARGUMENT(3)), IF_EQUAL(UNWATCHED, 3),
+        LOAD(ARGUMENT(2)), IF_ANY_BIT(SETUID_BITS, 1), FAIL(EPERM), ALLOW,
+};
+
+struct filter {
+  struct filter_instruction instructions[COUNT(box_filter) + COUNT(reported_modes) + 1];
+  size_t count;
+};
+
+#define ADD(filter, part) add(filter, part, COUNT(part))
+
+static bool modes_are_reported;
+
+static void add(struct filter *filter, const struct filter_instruction *part, size_t count) {
+  memcpy(filter->instructions + filter->count, part, count * sizeof *part);
+  filter->count += count;
+}
+
 // Without the speculation flag, kernels before 5.16 slow every filtered process with barriers.
-static int install(const struct filter_instruction *instructions, size_t count, unsigned flags) {
-  struct filter_program program = {.length = (unsigned short)count, .instructions = instructions};
+static int install(struct filter *filter, unsigned flags) {
+  filter->instructions[filter->count] = (struct filter_instruction)ALLOW;
+  struct filter_program program = {.length = (unsigned short)(filter->count + 1), .instructions = filter->instructions};
   return (int)syscall(SYS_seccomp, SECCOMP_SET_FILTER, SECCOMP_KEEP_SPECULATION | flags, &program);
 }
 
 bool seccomp_is_confined(void) { return ioctl(-1, ARE_WE_CONFINED) < 0 && errno == CONFINED; }
 
-static bool confine_without_notices(void) {
-  struct filter_instruction filter[COUNT(box_filter)];
-  for (size_t i = 0; i < COUNT(filter); i++) {
-    bool notifies = box_filter[i].code == BPF_RETURN && box_filter[i].operand == VERDICT_NOTIFY;
-    filter[i] = notifies ? (struct filter_instruction)ALLOW : box_filter[i];
+static bool install_without_notices(struct filter *filter) {
+  for (size_t i = 0; i < filter->count; i++) {
+    struct filter_instruction *each = &filter->instructions[i];
+    if (each->code == BPF_RETURN && each->operand == VERDICT_NOTIFY) each->operand = VERDICT_ALLOW;
   }
-  return install(filter, COUNT(filter), 0) == 0;
+  return install(filter, 0) == 0;
 }
 
 bool seccomp_confine(int *notices) {
-  *notices = install(box_filter, COUNT(box_filter), SECCOMP_WITH_LISTENER | SECCOMP_WAIT_KILLABLY);
+  struct filter filter = {0};
+  ADD(&filter, box_filter);
+  if (setuid_has_places()) ADD(&filter, reported_modes);
+  *notices = install(&filter, SECCOMP_WITH_LISTENER | SECCOMP_WAIT_KILLABLY);
   // Before Linux 5.19 any signal ends a program's wait for its answer.
-  if (*notices < 0 && errno == EINVAL) *notices = install(box_filter, COUNT(box_filter), SECCOMP_WITH_LISTENER);
+  if (*notices < 0 && errno == EINVAL) *notices = install(&filter, SECCOMP_WITH_LISTENER);
+  modes_are_reported = *notices >= 0 && setuid_has_places();
   // A process has one listener at most, and some container runtimes have taken it. Such a box has no way out.
-  return *notices >= 0 || (errno == EBUSY && confine_without_notices());
+  return *notices >= 0 || (errno == EBUSY && install_without_notices(&filter));
 }
 
-bool seccomp_forbid_setuid_files(void) { return install(no_setuid_files, COUNT(no_setuid_files), 0) == 0; }
+bool seccomp_forbid_setuid_files(void) {
+  struct filter filter = {0};
+  ADD(&filter, no_setuid_files);
+  if (modes_are_reported) ADD(&filter, refused_mark);
+  else ADD(&filter, refused_modes);
+  return install(&filter, 0) == 0;
+}

@@ -4,10 +4,11 @@
 #include <stdbool.h>
 
 // Closes the parts of the kernel that namespaces do not divide, and the ways to make more namespaces. `notices` gets
-// the descriptor on which each connect() is reported, or -1 if that cannot be had.
+// the descriptor on which each connect() is reported, or -1 if that cannot be had. So is each chmod that sets a setuid
+// or setgid bit, if setuid/change.h has places for those.
 bool seccomp_confine(int *notices);
 // Whether this process is under that filter.
 bool seccomp_is_confined(void);
 
-// Refuses to give any file a setuid or setgid bit.
+// Refuses to give any file a setuid or setgid bit, other than by a call that is reported.
 bool seccomp_forbid_setuid_files(void);

@@ -7,7 +7,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,6 +14,7 @@
 #include "flows.h"
 #include "hurry.h"
 #include "names.h"
+#include "notices.h"
 #include "programs.h"
 
 // Each holds up a thread, and a box has about this many.
@@ -36,19 +36,12 @@ struct ask {
   bool sent;
 };
 
-static struct watch listener;
 // Oldest first.
 static struct node asks = EMPTY_LIST(asks);
 static size_t ask_count, sent_count;
 static uint64_t last_id;
 static uint16_t host_ports[MAX_HOST_PORTS];
 static size_t host_port_count;
-
-// This fails only if the thread has stopped waiting.
-static void answer(uint64_t notice, int error, uint32_t flags) {
-  struct seccomp_answer reply = {.id = notice, .error = -error, .flags = flags};
-  syscall(SYS_ioctl, listener.fd, NOTICE_ANSWER, &reply);
-}
 
 // If this is the last copy, closing it waits for as long as the program has chosen.
 static void let_go(const int *socket) {
@@ -61,7 +54,7 @@ static void let_go(const int *socket) {
 static void finish(struct ask *ask, int error) {
   // The copy goes first, or the program could close its own and find the socket still there.
   let_go(&ask->socket);
-  answer(ask->notice, error, 0);
+  notice_answer(ask->notice, error, 0);
   sent_count -= ask->sent;
   ask_count--;
   list_remove(&ask->in_state);
@@ -86,13 +79,6 @@ static bool leaves_the_box(const struct place *wanted) {
   return false;
 }
 
-static int copy_socket(const struct seccomp_notice *notice) {
-  SCOPED_FD thread = (int)syscall(NR_PIDFD_OPEN, notice->thread, PIDFD_OF_THREAD);
-  // Before Linux 6.9 only a whole process can be named.
-  if (thread < 0) thread = (int)syscall(NR_PIDFD_OPEN, process_of((pid_t)notice->thread), 0);
-  return (int)syscall(NR_PIDFD_GETFD, thread, (int)notice->arguments[0], 0);
-}
-
 static bool has_option(int socket, int option, int wanted) {
   int value;
   return getsockopt(socket, SOL_SOCKET, option, &value, &(socklen_t){sizeof value}) == 0 && value == wanted;
@@ -111,12 +97,12 @@ static void name_destination(struct ask *ask) {
 // A signal makes a program call again. Its socket is then connected already, or being asked about.
 static bool is_repeat(const struct ask *again) {
   if (flow_holds(again->socket)) {
-    answer(again->notice, 0, 0);
+    notice_answer(again->notice, 0, 0);
     return true;
   }
   FOR_EACH(ask, &asks, struct ask, in_state) {
     if (ask->inode != again->inode) continue;
-    answer(ask->notice, EALREADY, 0);
+    notice_answer(ask->notice, EALREADY, 0);
     ask->notice = again->notice;
     return true;
   }
@@ -133,33 +119,24 @@ static void enqueue(struct ask *draft, pid_t thread) {
   ask->fail_at_ms = monotonic_ms() + SUPERVISOR_PATIENCE_MS;
   list_append(&asks, &ask->in_state);
   ask_count++;
-  // Only if the thread is waiting still was all of that read from the program that called.
-  if (syscall(SYS_ioctl, listener.fd, NOTICE_IS_LIVE, &ask->notice) < 0) finish(ask, EINTR);
+  if (!notice_is_live(ask->notice)) finish(ask, EINTR);
 }
 
-static void on_notice(struct watch *watch, uint32_t events) {
-  (void)events;
-  struct seccomp_notice notice = {0};
-  if (syscall(SYS_ioctl, watch->fd, NOTICE_RECEIVE, &notice) < 0) return;
-  struct ask draft = {.notice = notice.id, .socket = -1};
-  if (read_destination(&notice, &draft) && leaves_the_box(&draft.wanted)) draft.socket = copy_socket(&notice);
+void asks_take(const struct seccomp_notice *notice) {
+  struct ask draft = {.notice = notice->id, .socket = -1};
+  if (read_destination(notice, &draft) && leaves_the_box(&draft.wanted))
+    draft.socket = notice_copy_fd(notice, (int)notice->arguments[0]);
 
   struct stat status;
   if (draft.socket < 0 || !has_option(draft.socket, SO_PROTOCOL, IPPROTO_TCP) ||
       !has_option(draft.socket, SO_DOMAIN, draft.family) || fstat(draft.socket, &status) < 0) {
-    answer(notice.id, 0, ANSWER_CARRY_ON);
+    notice_answer(notice->id, 0, ANSWER_CARRY_ON);
   } else {
     draft.inode = status.st_ino;
-    if (ask_count == MAX_ASKS) answer(notice.id, EAGAIN, 0);
-    else if (!is_repeat(&draft)) enqueue(&draft, (pid_t)notice.thread);
+    if (ask_count == MAX_ASKS) notice_answer(notice->id, EAGAIN, 0);
+    else if (!is_repeat(&draft)) enqueue(&draft, (pid_t)notice->thread);
   }
   let_go(&draft.socket);
-}
-
-void asks_open(int notices) {
-  syscall(SYS_ioctl, notices, NOTICE_SET_FLAGS, WAKE_ON_SAME_CPU);  // from Linux 6.6, and only a matter of speed
-  listener = (struct watch){.fd = notices, .ready = on_notice};
-  watch_for(&listener, EPOLLIN);
 }
 
 void asks_set_host_ports(const uint16_t *ports, size_t count) {

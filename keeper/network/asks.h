@@ -1,6 +1,7 @@
 // Calls of connect() that seccomp has stopped, while they wait for the supervisor's word.
 #pragma once
 
+#include "../base/kernel.h"
 #include "../serve/connection.h"
 
 #define MAX_HOST_PORTS 256
@@ -9,8 +10,7 @@
 
 struct ask;
 
-// `notices` is the filter's listener.
-void asks_open(int notices);
+void asks_take(const struct seccomp_notice *notice);
 // The ports of the box's localhost that are asked about too.
 void asks_set_host_ports(const uint16_t *ports, size_t count);
 bool asks_waiting(void);

@@ -9,6 +9,7 @@
 #include "asks.h"
 #include "dns.h"
 #include "flows.h"
+#include "notices.h"
 #include "programs.h"
 
 // A supervisor that takes longer over a new revision is frozen. It is dropped, with all that it carries.
@@ -48,7 +49,7 @@ void supervision_open(int notices, int lifeline) {
   enabled = true;
   outer_half = lifeline;
   dns_open();
-  asks_open(notices);
+  notices_open(notices);
 }
 
 static void announce_policy(void) {
