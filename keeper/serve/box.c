@@ -5,6 +5,7 @@
 
 #include "../network/flows.h"
 #include "attachment.h"
+#include "stillness.h"
 
 // How long an ended box waits for readers that only follow, and for its last bytes to leave by the network. Paced
 // readers are waited for as long as they live.
@@ -31,14 +32,20 @@ void box_send_state(struct connection *connection, uint32_t channel) {
   buffer_append(out, &ledger->exit, sizeof ledger->exit);
   put_u64(out, ledger->started_at_ms);
   put_u64(out, ledger->finished_at_ms);
+  put_u8(out, stillness_paused());
   frame_end(out, mark, 0);
+}
+
+void box_announce(void) {
+  FOR_EACH(connection, &connections, struct connection, in_all) {
+    if (connection->rights & RIGHT_OBSERVE) box_send_state(connection, 0);
+  }
 }
 
 static void enter(enum phase phase) {
   ledger->phase = (uint8_t)phase;
-  FOR_EACH(connection, &connections, struct connection, in_all) {
-    if (connection->rights & RIGHT_OBSERVE) box_send_state(connection, 0);
-  }
+  if (phase > PHASE_RUNNING) stillness_end();
+  box_announce();
 }
 
 static void signal_groups(int number) {
@@ -74,7 +81,10 @@ void box_stop(uint64_t grace_ms) {
   process_signal(main_process, SIGCONT);
 }
 
-void box_reap(void) { has_children = processes_reap(); }
+void box_reap(void) {
+  has_children = processes_reap();
+  stillness_disturb();
+}
 
 void box_settle(void) {
   if (ledger->phase == PHASE_ENDED) return;

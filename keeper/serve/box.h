@@ -9,6 +9,8 @@ void box_open(struct ledger *ledger);
 enum phase box_phase(void);
 uint64_t box_generation(void);
 void box_send_state(struct connection *connection, uint32_t channel);
+// Sends it to every client that observes.
+void box_announce(void);
 
 // Runs the main command, unless that has been done. Returns 0, or a refusal with errno set.
 enum refusal box_start(struct command *command);

@@ -9,6 +9,7 @@
 #include "../network/supervision.h"
 #include "attachment.h"
 #include "requests.h"
+#include "stillness.h"
 
 // A client with this much unread is not listened to until it catches up, so it cannot grow the queue by asking.
 #define MAX_BACKLOG_BYTES MIB
@@ -138,12 +139,15 @@ void connection_send(struct connection *connection, const struct iovec spans[2])
 
 static void destroy(struct connection *connection) {
   attachments_orphan(connection);
+  stillness_forget(connection);
   list_remove(&connection->in_all);
   buffer_free(&connection->in);
   buffer_free(&connection->out);
   free(connection);
   connection_count--;
 }
+
+bool connections_touched(void) { return !list_empty(&touched); }
 
 void connections_settle(void) {
   FOR_EACH(connection, &touched, struct connection, in_touched) {

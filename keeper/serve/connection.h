@@ -37,5 +37,6 @@ void reply_error(struct connection *connection, uint32_t channel, enum refusal r
 // Sends what is buffered and then `spans`, copying only what the socket does not take.
 void connection_send(struct connection *connection, const struct iovec spans[2]);
 
+bool connections_touched(void);
 // Flushes and frees, outside any event handler.
 void connections_settle(void);

@@ -29,10 +29,14 @@ bool loop_turn(void) {
   return true;
 }
 
+void wake_at(uint64_t deadline_ms) {
+  if (!next_deadline_ms || deadline_ms < next_deadline_ms) next_deadline_ms = deadline_ms;
+}
+
 bool deadline_passed(uint64_t deadline_ms) {
   if (!deadline_ms) return false;
   if (monotonic_ms() >= deadline_ms) return true;
-  if (!next_deadline_ms || deadline_ms < next_deadline_ms) next_deadline_ms = deadline_ms;
+  wake_at(deadline_ms);
   return false;
 }
 

@@ -15,6 +15,8 @@ struct watch {
 void loop_open(void);
 // Waits for one batch of events and runs their handlers. Returns true if a deadline has passed.
 bool loop_turn(void);
+// Ends the next turn by then (monotonic), even if that has passed.
+void wake_at(uint64_t deadline_ms);
 // True once `deadline_ms` (monotonic; 0 for never) has passed. Until then, it makes the loop wake for it.
 bool deadline_passed(uint64_t deadline_ms);
 

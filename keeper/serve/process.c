@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
+#include "../limits/grip.h"
 #include "attachment.h"
 
 // Finished processes that nobody saw end are kept for a later attach. Past this many, the oldest goes.
@@ -101,6 +102,7 @@ enum refusal process_start(struct process *process, struct command *command) {
   }
   process->started = true;
   process->worker = command->program != PROGRAM_COMMAND;
+  process->tends_files = command_tends_files(command);
   process->terminal = process->output[STDOUT].terminal = command->terminal;
   if (command->timeout_ms) process->timeout_at_ms = monotonic_ms() + command->timeout_ms;
   for (char **word = command->argv; *word && buffer_length(&process->label) < MAX_LABEL_BYTES; word++) {
@@ -142,6 +144,10 @@ bool processes_reap(void) {
   int status;
   pid_t pid;
   while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
+    if (WIFSTOPPED(status)) {
+      grip_take_stop(pid, status);
+      continue;
+    }
     struct exit_status exit = {0};
     if (WIFSIGNALED(status)) exit.signal = (uint8_t)WTERMSIG(status);
     else exit.code = (uint8_t)WEXITSTATUS(status);

@@ -17,6 +17,7 @@ struct process {
   bool started, exited;
   bool seen;    // a client has received everything, so nothing needs keeping
   bool worker;  // one of the keeper's own programs: unlisted, and ended with its client
+  bool tends_files;  // a worker that a pause leaves running
   bool terminal;
   struct winsize size;
   struct exit_status exit;

@@ -26,6 +26,11 @@ enum request {
   DENY = 18,
   CARRY = 19,
   CLOSED = 20,
+  PAUSE = 21,
+  RESUME = 22,
+  FREEZE = 23,
+  THAW = 24,
+  MEASURE = 25,
 };
 
 enum reply {
@@ -44,6 +49,8 @@ enum reply {
   REVISED = 76,
   POLICY = 77,
   ASK = 78,
+  FROZEN = 79,
+  USAGE = 80,
 };
 
 enum right { RIGHT_OBSERVE = 1, RIGHT_USE = 2, RIGHT_SUPERVISE = 4, RIGHT_MANAGE = 8 };
@@ -60,6 +67,8 @@ enum refusal {
   REFUSE_STALE = 9,
   REFUSE_UNSUPERVISED = 10,
   REFUSE_NO_NETWORK = 11,
+  REFUSE_PAUSED = 12,
+  REFUSE_RESTLESS = 13,
 };
 
 enum phase { PHASE_PREPARED = 0, PHASE_RUNNING = 1, PHASE_STOPPING = 2, PHASE_ENDED = 3 };

@@ -2,10 +2,13 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <unistd.h>
 
+#include "../limits/usage.h"
 #include "../network/supervision.h"
 #include "attachment.h"
 #include "box.h"
+#include "stillness.h"
 
 // A handler returns 0 when it has dealt with the frame, or the refusal to answer with.
 typedef enum refusal handler(struct connection *connection, struct frame *frame);
@@ -56,6 +59,17 @@ static enum refusal on_list(struct connection *connection, struct frame *frame) 
   return 0;
 }
 
+static enum refusal on_measure(struct connection *connection, struct frame *frame) {
+  if (getpid() != 1) return REFUSE_UNSUPPORTED;
+  struct usage usage = usage_measure();
+  size_t mark = reply_begin(connection, frame->channel, USAGE);
+  put_u64(&connection->out, usage.memory_bytes);
+  put_u64(&connection->out, usage.cpu_ms);
+  put_u32(&connection->out, usage.threads);
+  frame_end(&connection->out, mark, 0);
+  return 0;
+}
+
 static enum refusal on_spawn(struct connection *connection, struct frame *frame) {
   struct attach_request request = attach_request_take(frame);
   __attribute__((cleanup(command_free))) struct command command = command_take(frame);
@@ -65,8 +79,9 @@ static enum refusal on_spawn(struct connection *connection, struct frame *frame)
   // An id that is already there means that the request was resent: it must not run twice.
   struct process *process = process_find(request.process_id);
   if (!process) {
-    bool early = box_phase() == PHASE_PREPARED && (command.program == PROGRAM_FILES || command.program == PROGRAM_TRUST);
+    bool early = box_phase() == PHASE_PREPARED && command_tends_files(&command);
     if ((box_phase() != PHASE_RUNNING && !early) || main_process->exited) return REFUSE_NOT_RUNNING;
+    if (stillness_pausing() && !command_tends_files(&command)) return REFUSE_PAUSED;
     if (attachments_full() || !(process = process_create(request.process_id))) return REFUSE_LIMIT;
     enum refusal refusal = process_start(process, &command);
     if (refusal) {
@@ -91,6 +106,7 @@ static enum refusal on_attach(struct connection *connection, struct frame *frame
 // Frames on an attachment's channel have no reply. One for a channel that has just closed is harmless.
 static enum refusal on_channel_frame(struct connection *connection, struct frame *frame) {
   struct attachment *attachment = attachment_find(connection, frame->channel);
+  if (!attachment && frame->type == DETACH) stillness_withdraw(connection, frame->channel);
   if (!attachment) return 0;
   if (frame->type == DETACH) {
     bool saw_end = take_u8(frame);
@@ -119,6 +135,7 @@ static enum refusal on_control(struct connection *connection, struct frame *fram
   else if (frame->type == RESIZE)
     process_resize(process, (struct winsize){.ws_col = (unsigned short)value, .ws_row = (unsigned short)rows});
   else if (!process->terminal) watch_close(&process->output[value].watch);
+  if (frame->type == SIGNAL) stillness_disturb();
   process_touch(process);
   reply_empty(connection, frame->channel, DONE);
   return 0;
@@ -148,11 +165,18 @@ static const struct {
     [DENY] = {on_deny, RIGHT_SUPERVISE},
     [CARRY] = {on_carry, RIGHT_SUPERVISE},
     [CLOSED] = {on_closed, RIGHT_SUPERVISE},
+    [PAUSE] = {on_pause, RIGHT_MANAGE},
+    [RESUME] = {on_resume, RIGHT_MANAGE},
+    [FREEZE] = {on_freeze, RIGHT_MANAGE},
+    [THAW] = {on_thaw, 0},
+    [MEASURE] = {on_measure, RIGHT_OBSERVE},
 };
 
 static enum refusal dispatch(struct connection *connection, struct frame *frame) {
   if (frame->type >= COUNT(requests) || !requests[frame->type].handle) return REFUSE_UNSUPPORTED;
   if (requests[frame->type].rights & ~connection->rights) return REFUSE_FORBIDDEN;
+  bool starts = frame->type == SPAWN || (frame->type == START && box_phase() == PHASE_PREPARED);
+  if (starts && stillness_freezing()) return stillness_postpone(connection, frame);
   return requests[frame->type].handle(connection, frame);
 }
 

@@ -14,6 +14,7 @@
 #include "../network/supervision.h"
 #include "box.h"
 #include "process.h"
+#include "stillness.h"
 
 // For a stop that no client asked for: the machine is shutting down.
 #define SHUTDOWN_GRACE_MS 10000
@@ -110,6 +111,7 @@ void serve(const struct service *service) {
       box_settle();
       supervision_settle();
       connections_settle();
-    } while (processes_touched());
+      stillness_settle();
+    } while (processes_touched() || connections_touched());
   }
 }

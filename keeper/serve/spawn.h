@@ -23,6 +23,10 @@ struct command {
   gid_t *groups;  // besides `gid`
 };
 
+static inline bool command_tends_files(const struct command *command) {
+  return command->program == PROGRAM_FILES || command->program == PROGRAM_TRUST;
+}
+
 struct child {
   pid_t pid;
   int input, output[STREAM_COUNT];  // the keeper's non-blocking ends; -1 where there is none

@@ -1,6 +1,7 @@
 import type { Duplex } from "node:stream";
-import { HoldfastError, type RunResult } from "../api/errors.ts";
+import type { RunResult } from "../api/errors.ts";
 import type { ImageInfo } from "../api/images.ts";
+import type { BoxStats } from "../api/limits.ts";
 import type { NetworkEvent } from "../api/network.ts";
 import type { PolicyDocument } from "../api/policy.ts";
 import type { ApplyOptions, ApplyResult, Diff, DiffOptions } from "../api/review.ts";
@@ -19,21 +20,22 @@ import type {
 } from "../api/types.ts";
 import { type Account, findAccount, findImageAccount, parseAccounts } from "../image/accounts.ts";
 import { checked, collect } from "../keeper/collect.ts";
+import type { KeeperConnection } from "../keeper/connection.ts";
 import { BoxFiles, type SessionLease } from "../keeper/files/files.ts";
 import { FileSession } from "../keeper/files/session.ts";
-import type { Command } from "../keeper/messages.ts";
+import { BoxPaused, type Command } from "../keeper/messages.ts";
 import { KeeperProcess, type ProcessRequest } from "../keeper/process.ts";
 import { MAIN_PROCESS_ID, Pacing, Program } from "../keeper/protocol.ts";
 import { SIGKILL, signalNumber } from "../keeper/signals.ts";
 import { abortable } from "../support/async.ts";
 import { errorCode, invalid } from "../support/failures.ts";
-import { quoted, randomId } from "../support/text.ts";
+import { randomId } from "../support/text.ts";
 import type { Backend, BootOptions, BoxRef } from "./backend.ts";
 import * as check from "./check.ts";
 import { execCommand, workerCommand } from "./commands.ts";
-import { unknownError } from "./describe.ts";
+import { isUp, notRunningError, pausedError, spentError, stoppingError, unknownError } from "./describe.ts";
 import { forkRequests, startAll } from "./forks.ts";
-import { nullIfLost } from "./lookout.ts";
+import { nullIfEnding, nullIfLost } from "./lookout.ts";
 import * as network from "./network/options.ts";
 import { APPLY_OPTIONS, DIFF_OPTIONS } from "./review/options.ts";
 import { type BoxSpec, FORK_OPTIONS, isJob, SNAPSHOT_OPTIONS, writableSources } from "./spec.ts";
@@ -93,8 +95,9 @@ export class Box implements AsyncDisposable {
     const { signal } = check.checkOptions(options, ABORTABLE);
     signal?.throwIfAborted();
     const starting = async () => {
-      if (await this.#isBound("start")) return;
-      this.#bound = await this.#backend().start(this.#ref, this.#boot);
+      const bound = await this.#lookIfBound("start");
+      if (bound?.status === "paused") throw pausedError(this.name, "start");
+      if (!bound) this.#bound = await this.#backend().start(this.#ref, this.#boot);
     };
     await abortable(starting(), signal);
   }
@@ -116,7 +119,7 @@ export class Box implements AsyncDisposable {
 
   async restart(options: StopOptions = {}): Promise<void> {
     const { graceMs = DEFAULT_GRACE_MS, signal } = check.checkOptions(options, STOP_OPTIONS);
-    await this.#isBound("restart");
+    await this.#lookIfBound("restart");
     await this.#stopping(signal, async () => {
       this.#bound = await this.#backend().restart(this.#ref, graceMs, this.#boot);
     });
@@ -126,11 +129,29 @@ export class Box implements AsyncDisposable {
   async kill(signal: string | number = "SIGKILL"): Promise<void> {
     const number = signalNumber(signal);
     const info = await this.info();
-    if (info.status === "created" || info.status === "stopped") throw this.#notRunning("kill", info);
+    if (info.status === "created" || info.status === "stopped") throw notRunningError("kill", info);
     if (number === SIGKILL) return this.#backend().kill(this.#ref);
     if (info.status === "unknown") throw unknownError(this.name, info.problem);
     const connection = await this.#backend().route(this.#ref, info.generation).connect();
     await connection?.signal(MAIN_PROCESS_ID, number).catch(nullIfLost);
+  }
+
+  /**
+   * Resolves once nothing in the box runs, and it stays so until someone resumes it. Its files and output can be reached
+   * meanwhile, and its timeouts go on counting.
+   */
+  async pause(): Promise<void> {
+    await this.#ask("pause", (keeper) => keeper.pause());
+  }
+
+  /** Lets a paused box go on. One that is running is left as it is. */
+  async resume(): Promise<void> {
+    await this.#ask("resume", (keeper) => keeper.resume());
+  }
+
+  /** What a running or paused box uses. */
+  stats(): Promise<BoxStats> {
+    return this.#ask("measure", (keeper) => keeper.stats());
   }
 
   /** Resolves when the box has stopped. One that has not started yet is waited for too. */
@@ -157,12 +178,12 @@ export class Box implements AsyncDisposable {
     const isMain = processId === MAIN_PROCESS_ID;
     const info = await this.info();
     const unstarted = info.status === "created" || info.reason === "boot_failed";
-    if (info.status !== "running" && !(isMain && unstarted)) throw this.#notRunning("attach to", info);
+    if (!isUp(info) && !(isMain && unstarted)) throw notRunningError("attach to", info);
 
     const generation = unstarted ? await this.#backend().prepare(this.#ref, this.#boot) : info.generation;
     const pacing = isMain ? Pacing.pacedIfUnstarted : Pacing.following;
     const process = this.#open(generation, { id: processId, pacing, tty: isMain && info.tty });
-    if (!(await opened(process, signal)) && !isMain) throw this.#notRunning("attach to", await this.info());
+    if (!(await opened(process, signal)) && !isMain) throw notRunningError("attach to", await this.info());
     return process;
   }
 
@@ -197,7 +218,7 @@ export class Box implements AsyncDisposable {
   async processes(): Promise<ProcessInfo[]> {
     const info = await this.info();
     if (info.status === "unknown") throw unknownError(this.name, info.problem);
-    if (info.status !== "running") return [];
+    if (!isUp(info)) return [];
     const connection = await this.#backend().route(this.#ref, info.generation).connect();
     return (await connection?.processes().catch(nullIfLost)) ?? [];
   }
@@ -208,7 +229,7 @@ export class Box implements AsyncDisposable {
     check.port(port, "The port");
     const command = workerCommand(await this.#spec(), Program.dial, String(port));
     const info = await this.info();
-    if (info.status !== "running") throw this.#notRunning("connect to", info);
+    if (info.status !== "running") throw notRunningError("connect to", info);
     const { connectThrough } = await import("../keeper/dial.ts");
     const route = this.#backend().route(this.#ref, info.generation);
     return connectThrough(new KeeperProcess(route, { id: randomId(), pacing: Pacing.paced, command }), port, signal);
@@ -281,19 +302,29 @@ export class Box implements AsyncDisposable {
     return this.#backend().currentSpec(this.#ref);
   }
 
+  /** For the requests that only a box that is up can answer. */
+  async #ask<T>(verb: string, request: (keeper: KeeperConnection) => Promise<T>): Promise<T> {
+    const info = await this.info();
+    if (!isUp(info)) throw notRunningError(verb, info);
+    const keeper = await this.#backend().route(this.#ref, info.generation).connect();
+    const answer = keeper && (await request(keeper).catch(nullIfEnding));
+    if (answer === null) throw stoppingError(this.name, verb);
+    return answer;
+  }
+
   #notice(info: BoxInfo): BoxInfo {
-    if (info.status === "running" && info.generation > this.#lastStopped) this.#bound ??= info.generation;
+    if (isUp(info) && info.generation > this.#lastStopped) this.#bound ??= info.generation;
     return info;
   }
 
-  /** Whether the handle is bound to a generation that is running. Throws if it is spent. */
-  async #isBound(verb: string): Promise<boolean> {
-    if (this.#bound === undefined) return false;
+  /** Null unless the handle is bound to a generation that is up. Throws if it is spent. */
+  async #lookIfBound(verb: string): Promise<BoxInfo | null> {
+    if (this.#bound === undefined) return null;
     const info = await this.info();
-    if (this.#stopsUnderWay > 0 || this.#bound === undefined) return false;
+    if (this.#stopsUnderWay > 0 || this.#bound === undefined) return null;
     if (info.status === "unknown") throw unknownError(this.name, info.problem);
-    if (info.status === "running" && info.generation === this.#bound) return true;
-    throw this.#spent(verb);
+    if (isUp(info) && info.generation === this.#bound) return info;
+    throw spentError(this.name, verb);
   }
 
   async #stopping(signal: AbortSignal | undefined, work: () => Promise<void>): Promise<void> {
@@ -327,15 +358,17 @@ export class Box implements AsyncDisposable {
     try {
       if (await opened(process, signal)) return process;
     } catch (error) {
+      if (error instanceof BoxPaused) throw pausedError(this.name, "exec in");
       if (errorCode(error) !== "not_running") throw error;
     }
-    if (this.#stopsUnderWay === 0 && this.#bound === generation) throw this.#spent("exec in");
-    throw new HoldfastError("not_running", `Cannot exec in box ${quoted(this.name)} while it stops. Wait for that.`);
+    if (this.#stopsUnderWay === 0 && this.#bound === generation) throw spentError(this.name, "exec in");
+    throw stoppingError(this.name, "exec in");
   }
 
   async #bindForExec(): Promise<number> {
     const info = await this.info();
-    if (info.status !== "running" && isJob(this.#ref.spec)) throw this.#notRunning("exec in", info);
+    const mayBoot = info.status !== "paused" && !isJob(this.#ref.spec);
+    if (info.status !== "running" && !mayBoot) throw notRunningError("exec in", info);
     this.#bound ??= await this.#backend().start(this.#ref, this.#boot);
     return this.#bound;
   }
@@ -370,21 +403,6 @@ export class Box implements AsyncDisposable {
         return release();
       },
     };
-  }
-
-  #spent(verb: string): HoldfastError {
-    return new HoldfastError(
-      "spent",
-      `Cannot ${verb} box ${quoted(this.name)}: it is not running as this handle knew it, so the handle is spent. ` +
-        `Get a fresh one with runtime.get(${quoted(this.name)}).`,
-    );
-  }
-
-  #notRunning(verb: string, { status, problem }: BoxInfo): HoldfastError {
-    if (status === "unknown") return unknownError(this.name, problem);
-    const state = status === "created" ? "it is not running yet. Start it first" : "it is stopped, not running";
-    const wayOut = status === "created" ? "" : ". Its logs have the last output, and start runs it again";
-    return new HoldfastError("not_running", `Cannot ${verb} box ${quoted(this.name)}: ${state}${wayOut}.`);
   }
 }
 

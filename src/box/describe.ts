@@ -28,7 +28,7 @@ function conditionOf(intent: Intent, seen: Sighting): Condition {
     case "unknown":
       return { status: "unknown", problem: seen.problem };
     case "live": {
-      const status = seen.state.phase === Phase.prepared ? "created" : "running";
+      const status = seen.state.phase === Phase.prepared ? "created" : seen.state.paused ? "paused" : "running";
       return { status, pid: seen.pid, startedAt: iso(seen.state.startedAt) };
     }
     case "ended": {
@@ -68,6 +68,35 @@ export function describe({ id, name, createdAt, spec, intent }: Omit<BoxRecord, 
     startedAt: condition.startedAt ?? null,
     finishedAt: condition.finishedAt ?? null,
   };
+}
+
+/** Whether it has started, and still has its processes. */
+export function isUp({ status }: BoxInfo): boolean {
+  return status === "running" || status === "paused";
+}
+
+export function pausedError(name: string, verb: string): HoldfastError {
+  return new HoldfastError("not_running", `Cannot ${verb} box ${quoted(name)}: it is paused. Resume it first.`);
+}
+
+export function notRunningError(verb: string, { name, status, problem }: BoxInfo): HoldfastError {
+  if (status === "unknown") return unknownError(name, problem);
+  if (status === "paused") return pausedError(name, verb);
+  const state = status === "created" ? "it is not running yet. Start it first" : "it is stopped, not running";
+  const wayOut = status === "created" ? "" : ". Its logs have the last output, and start runs it again";
+  return new HoldfastError("not_running", `Cannot ${verb} box ${quoted(name)}: ${state}${wayOut}.`);
+}
+
+export function stoppingError(name: string, verb: string): HoldfastError {
+  return new HoldfastError("not_running", `Cannot ${verb} box ${quoted(name)} while it stops. Wait for that.`);
+}
+
+export function spentError(name: string, verb: string): HoldfastError {
+  return new HoldfastError(
+    "spent",
+    `Cannot ${verb} box ${quoted(name)}: it is not running as this handle knew it, so the handle is spent. ` +
+      `Get a fresh one with runtime.get(${quoted(name)}).`,
+  );
 }
 
 export function removedError(name: string): HoldfastError {

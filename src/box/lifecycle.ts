@@ -12,7 +12,7 @@ import type { Backend, BootOptions, BoxRef, FilesLease, Found } from "./backend.
 import { Booter } from "./booter.ts";
 import { mainCommand } from "./commands.ts";
 import { LocalContents } from "./contents.ts";
-import { describe, unknownError } from "./describe.ts";
+import { describe, pausedError, unknownError } from "./describe.ts";
 import type { Driver } from "./driver.ts";
 import { endOf, Lookout, nullIfLost, type Sighting, unrecordedEnd } from "./lookout.ts";
 import { Networks } from "./network/networks.ts";
@@ -20,7 +20,7 @@ import type { NetworkChange } from "./network/options.ts";
 import { BOXES_AT_ONCE, Registry } from "./registry.ts";
 import type { Site } from "./site.ts";
 import type { BoxSpec, CreateRequest } from "./spec.ts";
-import type { Standstill } from "./stillness.ts";
+import { stillnessOver } from "./stillness.ts";
 import type { BoxRecord, Intent } from "./store.ts";
 
 // Past its grace period a keeper kills the box itself. This is for one that cannot.
@@ -63,7 +63,7 @@ export class Lifecycle implements Backend {
       onCreate: (box) => {
         if (box.spec.autoRemove && !box.spec.detach) this.#owned.set(box.id, { box, generation: 0 });
       },
-      stillnessOf: (box) => (work) => this.#whileStill(box, work),
+      stillnessOf: (box) => stillnessOver(box.name, () => this.leaseFiles(box)),
     });
   }
 
@@ -121,7 +121,9 @@ export class Lifecycle implements Backend {
         });
       });
     }
-    return !!(await connection.start(mainCommand(spec)).catch(nullIfLost))?.startedAt;
+    const state = await connection.start(mainCommand(spec)).catch(nullIfLost);
+    if (state?.paused) throw pausedError(box.name, "start");
+    return !!state?.startedAt;
   }
 
   async #runMain(box: BoxRef, generation: number): Promise<number> {
@@ -230,7 +232,7 @@ export class Lifecycle implements Backend {
         if (seen.kind === "live" && seen.state.phase !== Phase.prepared) {
           throw new HoldfastError(
             "running",
-            `Box ${quoted(box.name)} is running. Stop it first, or force the removal.`,
+            `Box ${quoted(box.name)} is ${seen.state.paused ? "paused" : "running"}. Stop it first, or force the removal.`,
           );
         }
       }
@@ -268,12 +270,6 @@ export class Lifecycle implements Backend {
   async leaseFiles(box: BoxRef): Promise<FilesLease> {
     const reached = await this.#booter.reachFiles(box);
     return typeof reached === "number" ? { route: this.route(box, reached), release: async () => {} } : reached;
-  }
-
-  async #whileStill<T>(box: BoxRef, work: (standstill: Standstill) => Promise<T>): Promise<T> {
-    const reached = await this.#booter.reachFiles(box);
-    if (typeof reached !== "number") return work({ mapsFiles: false }).finally(reached.release);
-    return work({ mapsFiles: true });
   }
 
   #onBoot(box: BoxRef, generation: number, detach: boolean): void {

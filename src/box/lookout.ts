@@ -3,7 +3,7 @@ import { KeeperConnection, LinkLost } from "../keeper/connection.ts";
 import { type KeeperState, killedStatus } from "../keeper/messages.ts";
 import { Phase } from "../keeper/protocol.ts";
 import { SharedCalls, sleep, within } from "../support/async.ts";
-import { errorMessage } from "../support/failures.ts";
+import { errorCode, errorMessage } from "../support/failures.ts";
 import { RecentMap } from "../support/recent-map.ts";
 import type { Driver, Ending } from "./driver.ts";
 
@@ -145,6 +145,11 @@ export class Lookout {
 export function nullIfLost(error: unknown): null {
   if (error instanceof LinkLost) return null;
   throw error;
+}
+
+/** For a request that a keeper refuses once its box has begun to stop. */
+export function nullIfEnding(error: unknown): null {
+  return errorCode(error) === "not_running" ? null : nullIfLost(error);
 }
 
 /** A box whose main command has exited is moments from its end, and must not be taken for running. */

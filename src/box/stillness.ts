@@ -1,9 +1,52 @@
 // Keeps a box's files from changing while they are read.
+import { HoldfastError } from "../api/errors.ts";
+import type { Freeze } from "../keeper/connection.ts";
+import { quoted } from "../support/text.ts";
+import type { FilesLease } from "./backend.ts";
+import { nullIfEnding } from "./lookout.ts";
+
+// Each try again is for a box that began to stop just then.
+const MAX_TRIES = 10;
 
 export interface Standstill {
   /** Whether one of its processes has a file mapped for writing, and so can change that without changing its times. */
   mapsFiles: boolean;
 }
 
-/** Runs `work` while one box is frozen, or, if it is not up, while it cannot start. */
+/**
+ * Runs `work` while one box is frozen, or, if it is not up, while it cannot start. The box's execs and file calls wait
+ * meanwhile, so `work` must make none. If the box did not stay still, this throws once `work` is over.
+ */
 export type Stillness = <T>(work: (standstill: Standstill) => Promise<T>) => Promise<T>;
+
+/** Null if that keeper is on its way out. */
+async function freeze({ route }: FilesLease): Promise<Freeze | null> {
+  return (await route.connect())?.freeze().catch(nullIfEnding) ?? null;
+}
+
+/** A helper is frozen too, since this client's own file calls share it. */
+export function stillnessOver(name: string, leaseFiles: () => Promise<FilesLease>): Stillness {
+  const disturbed = (cause?: unknown) =>
+    new HoldfastError(
+      "unavailable",
+      `Box ${quoted(name)} was stopped or restarted while its files were being read. Try again.`,
+      { cause },
+    );
+  return async (work) => {
+    for (let tries = 0; tries < MAX_TRIES; tries++) {
+      const lease = await leaseFiles();
+      try {
+        const frozen = await freeze(lease);
+        if (!frozen) continue;
+        const [outcome] = await Promise.allSettled([(async () => work({ mapsFiles: frozen.mapsFiles }))()]);
+        const failure = outcome.status === "rejected" ? outcome.reason : undefined;
+        if (!(await frozen.thaw())) throw disturbed(failure);
+        if (outcome.status === "rejected") throw failure;
+        return outcome.value;
+      } finally {
+        await lease.release();
+      }
+    }
+    throw disturbed();
+  };
+}

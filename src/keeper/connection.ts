@@ -1,7 +1,9 @@
 import type { Duplex } from "node:stream";
 import { HoldfastError } from "../api/errors.ts";
+import type { BoxStats } from "../api/limits.ts";
 import type { ProcessInfo } from "../api/types.ts";
 import { deferred, ignore } from "../support/async.ts";
+import { errorCode } from "../support/failures.ts";
 import {
   type Command,
   type KeeperState,
@@ -9,6 +11,7 @@ import {
   readProcesses,
   readRefusal,
   readState,
+  readUsage,
   writeCommand,
   writeRevision,
 } from "./messages.ts";
@@ -29,6 +32,14 @@ export interface Channel {
   /** May throw, which closes the connection with that error. */
   onFrame(frame: Frame): void;
   onClose(error: Error): void;
+}
+
+/** A box held still, for as long as the connection lasts. */
+export interface Freeze {
+  /** Whether one of its processes has a file mapped for writing. */
+  mapsFiles: boolean;
+  /** Resolves to whether the box was still until now. */
+  thaw(): Promise<boolean>;
 }
 
 /** Sockets have these; other streams need not. */
@@ -125,15 +136,23 @@ export class KeeperConnection {
 
   /** One frame out, and one back. */
   async request(type: number, payload?: Writer): Promise<Reader> {
+    const { channel, reader } = await this.#begin(type, payload);
+    this.closeChannel(channel);
+    return reader;
+  }
+
+  /** Like `request`, but a reply that is no refusal leaves the channel open. */
+  async #begin(type: number, payload?: Writer): Promise<{ channel: number; reader: Reader }> {
     const reply = deferred<Frame>();
     const channel = this.openChannel({ onFrame: reply.resolve, onClose: reply.reject });
     try {
       this.send(channel, type, payload);
       const frame = await reply.promise;
       if (frame.type === Reply.error) throw readRefusal(new Reader(frame.parts));
-      return new Reader(frame.parts);
-    } finally {
+      return { channel, reader: new Reader(frame.parts) };
+    } catch (error) {
       this.closeChannel(channel);
+      throw error;
     }
   }
 
@@ -148,6 +167,35 @@ export class KeeperConnection {
 
   async stop(graceMs: number): Promise<KeeperState> {
     return readState(await this.request(Request.stop, new Writer().u32(graceMs)));
+  }
+
+  /** Resolves once nothing in the box runs. */
+  async pause(): Promise<KeeperState> {
+    return readState(await this.request(Request.pause));
+  }
+
+  async resume(): Promise<KeeperState> {
+    return readState(await this.request(Request.resume));
+  }
+
+  async freeze(): Promise<Freeze> {
+    const { channel, reader } = await this.#begin(Request.freeze);
+    const thaw = async () => {
+      try {
+        await this.request(Request.thaw, new Writer().u32(channel));
+        return true;
+      } catch (error) {
+        if (error instanceof LinkLost || errorCode(error) === "not_found") return false;
+        throw error;
+      } finally {
+        this.closeChannel(channel);
+      }
+    };
+    return { mapsFiles: reader.u8() !== 0, thaw };
+  }
+
+  async stats(): Promise<BoxStats> {
+    return readUsage(await this.request(Request.measure));
   }
 
   async processes(): Promise<ProcessInfo[]> {

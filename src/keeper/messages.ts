@@ -1,5 +1,6 @@
 // The payloads that more than one part of the client reads or writes.
 import { type ErrorCode, HoldfastError } from "../api/errors.ts";
+import type { BoxStats } from "../api/limits.ts";
 import type { ExitStatus, ProcessInfo, StopReason, TerminalSize } from "../api/types.ts";
 import { errnoError } from "../support/failures.ts";
 import { Phase, type Program, Reason, Refusal, type Stdin, type ValueOf } from "./protocol.ts";
@@ -88,6 +89,7 @@ export interface KeeperState {
   exit: ExitStatus;
   startedAt: number | null;
   finishedAt: number | null;
+  paused: boolean;
 }
 
 export function readState(reader: Reader): KeeperState {
@@ -101,7 +103,17 @@ export function readState(reader: Reader): KeeperState {
     exit: readExit(reader),
     startedAt: timeOf(reader.u64()),
     finishedAt: timeOf(reader.u64()),
+    paused: readLateFlag(reader),
   };
+}
+
+/** One that an older keeper does not send. */
+export function readLateFlag(reader: Reader): boolean {
+  return !reader.done && reader.u8() !== 0;
+}
+
+export function readUsage(reader: Reader): BoxStats {
+  return { memoryBytes: reader.u64(), cpuMs: reader.u64(), pids: reader.u32() };
 }
 
 export function readProcesses(reader: Reader): ProcessInfo[] {
@@ -111,6 +123,13 @@ export function readProcesses(reader: Reader): ProcessInfo[] {
     processes.push({ id, pid, tty, cmd: reader.text().split("\0").slice(0, -1) });
   }
   return processes;
+}
+
+/** Unlike any other box that is not running, this one has lost nothing. */
+export class BoxPaused extends HoldfastError {
+  constructor() {
+    super("not_running", "The box is paused. Resume it first.");
+  }
 }
 
 const REFUSALS: Record<number, [ErrorCode, string]> = {
@@ -132,6 +151,10 @@ const REFUSALS: Record<number, [ErrorCode, string]> = {
     "unavailable",
     "No supervisor has come to open the box's ports. See supervisor/log in HOLDFAST_HOME, and try again.",
   ],
+  [Refusal.restless]: [
+    "unavailable",
+    "One of the box's processes did not stop within 20 s, so the box has been left running. Try again, or stop the box.",
+  ],
   [Refusal.noNetwork]: [
     "unsupported",
     "The box cannot have a network here, as whatever Holdfast runs under intercepts system calls with seccomp " +
@@ -142,6 +165,7 @@ const REFUSALS: Record<number, [ErrorCode, string]> = {
 export function readRefusal(reader: Reader): HoldfastError {
   const refusal = reader.u8();
   if (refusal === Refusal.system) return errnoError("start a process in the box", reader.u32());
+  if (refusal === Refusal.paused) return new BoxPaused();
   const known = REFUSALS[refusal];
   return known ? new HoldfastError(...known) : protocolError("word that it could not read a request");
 }

@@ -24,6 +24,11 @@ export const Request = {
   deny: 18,
   carry: 19,
   closed: 20,
+  pause: 21,
+  resume: 22,
+  freeze: 23,
+  thaw: 24,
+  measure: 25,
 } as const;
 
 export const Reply = {
@@ -42,6 +47,8 @@ export const Reply = {
   revised: 76,
   policy: 77,
   ask: 78,
+  frozen: 79,
+  usage: 80,
 } as const;
 
 export const Right = { observe: 1, use: 2, supervise: 4, manage: 8 } as const;
@@ -58,6 +65,8 @@ export const Refusal = {
   stale: 9,
   unsupervised: 10,
   noNetwork: 11,
+  paused: 12,
+  restless: 13,
 } as const;
 
 export const Phase = { prepared: 0, running: 1, stopping: 2, ended: 3 } as const;

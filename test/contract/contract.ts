@@ -4,6 +4,7 @@ import { filesCases } from "./files.ts";
 import { generationCases } from "./generations.ts";
 import { outputCases } from "./output.ts";
 import { ownershipCases } from "./ownership.ts";
+import { pauseCases } from "./pause.ts";
 import { casesFor, type Target } from "./target.ts";
 
 /** What every box does, wherever it runs. */
@@ -14,4 +15,5 @@ export function boxContract(target: Target) {
   describe("owners and other clients", () => ownershipCases(it));
   describe("exec", () => execCases(it));
   describe("files", () => filesCases(it));
+  describe("pause and stats", () => pauseCases(it));
 }

@@ -1,5 +1,6 @@
 import { HoldfastError } from "../../api/errors.ts";
 import { loadSupervising } from "../../box/bundles/load.ts";
+import { isUp } from "../../box/describe.ts";
 import { hostAndPort, quoted } from "../../support/text.ts";
 import { withBox } from "../boxes.ts";
 import { ANY_NUMBER, defineCommand } from "../command.ts";
@@ -14,7 +15,7 @@ export default defineCommand({
   run({ operands: [name, ...texts] }) {
     const ports = texts.map((text) => parsePublished(text, "forward", 0));
     return withBox(name, async (box) => {
-      if ((await box.info()).status !== "running") {
+      if (!isUp(await box.info())) {
         throw new HoldfastError(
           "not_running",
           `Cannot forward to box ${quoted(box.name)}: it is not running. Start it.`,

@@ -1,3 +1,4 @@
+import { isUp } from "../../box/describe.ts";
 import { withBox } from "../boxes.ts";
 import { defineCommand } from "../command.ts";
 import { printJson } from "../report.ts";
@@ -10,7 +11,7 @@ export default defineCommand({
   run: ({ operands: [name] }) =>
     withBox(name, async (box) => {
       const info = await box.info();
-      printJson({ ...info, processes: info.status === "running" ? await box.processes() : [] });
+      printJson({ ...info, processes: isUp(info) ? await box.processes() : [] });
       return 0;
     }),
 });

@@ -11,7 +11,8 @@ async function remove(runtime: Runtime, name: string, force: boolean): Promise<s
     await box?.remove({ force });
   } catch (error) {
     if (errorCode(error) !== "running") throw error;
-    throw new HoldfastError("running", `Box ${quoted(name)} is running. Stop it first, or use \`rm --force\`.`);
+    const status = (await box?.info())?.status === "paused" ? "paused" : "running";
+    throw new HoldfastError("running", `Box ${quoted(name)} is ${status}. Stop it first, or use \`rm --force\`.`);
   }
   return box && name;
 }

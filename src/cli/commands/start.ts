@@ -1,3 +1,4 @@
+import { pausedError } from "../../box/describe.ts";
 import { invalid } from "../../support/failures.ts";
 import { forEachBox, withBox } from "../boxes.ts";
 import { ANY_NUMBER, defineCommand } from "../command.ts";
@@ -19,7 +20,9 @@ export default defineCommand({
     const keys = parseDetachKeys(keyNames);
     const foreground = new Foreground();
     return withBox(operands[0], async (box) => {
-      const joinsLate = (await box.info()).status === "running";
+      const { status } = await box.info();
+      if (status === "paused") throw pausedError(box.name, "start");
+      const joinsLate = status === "running";
       await box.prepare();
       const main = await box.attach();
       if (!joinsLate) await box.start();

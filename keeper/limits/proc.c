@@ -1,0 +1,62 @@
+#include "proc.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "../base/wire.h"
+
+#define READ_BYTES (4 * KIB)
+
+const char *proc_read_from(int fd) {
+  static struct buffer text;
+  text.start = text.end = 0;
+  for (;;) {
+    uint8_t *room = buffer_reserve(&text, READ_BYTES);
+    ssize_t count = pread(fd, room, READ_BYTES, (off_t)text.end);
+    if (count < 0) return "";
+    if (count == 0) break;
+    text.end += (size_t)count;
+  }
+  put_u8(&text, '\0');
+  return (const char *)text.bytes;
+}
+
+const char *proc_read(pid_t pid, const char *name) {
+  char path[64];
+  snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+  SCOPED_FD fd = open(path, O_RDONLY | O_CLOEXEC);
+  return fd < 0 ? "" : proc_read_from(fd);
+}
+
+const char *proc_field(const char *text, const char *label) {
+  for (const char *found = strstr(text, label); found; found = strstr(found + 1, label)) {
+    const char *value = found + strlen(label);
+    if (found == text || found[-1] == '\n') return value + strspn(value, " \t");
+  }
+  return "";
+}
+
+uint64_t proc_number(const char *text, const char *label) { return strtoull(proc_field(text, label), NULL, 10); }
+
+void listing_close(DIR **listing) {
+  if (*listing) closedir(*listing);
+}
+
+DIR *list_processes(void) { return opendir("/proc"); }
+
+DIR *list_threads(pid_t process) {
+  char path[32];
+  snprintf(path, sizeof path, "/proc/%d/task", process);
+  return opendir(path);
+}
+
+pid_t listing_next(DIR *listing) {
+  for (struct dirent *entry; listing && (entry = readdir(listing));) {
+    pid_t id = atoi(entry->d_name);
+    if (id > 1) return id;
+  }
+  return 0;
+}
