@@ -15,6 +15,7 @@
 #include "isolate/seccomp.h"
 #include "serve/serve.h"
 #include "tools/tools.h"
+#include "trees/requests.h"
 
 // Whatever the launcher left ignored would stay ignored in every process of the box. The call is raw because libc
 // will not touch the signals that it reserves.
@@ -56,7 +57,9 @@ int main(int count, char **words) {
   if (count == 4 && strcmp(mode, "kill") == 0) return kill_box(words[2], strtoull(words[3], NULL, 10));
   if (count == 3 && strcmp(mode, "lock") == 0) return lock_input(strcmp(words[2], "shared") != 0);
   if (count == 3 && strcmp(mode, "remove") == 0) return remove_mapped(words[2]);
-  fputs("usage: holdfast-keeper boot | serve SOCKET | kill FOLDER GENERATION | destroy FOLDER | lock MODE | remove PATH\n",
+  if (count == 2 && strcmp(mode, "tree") == 0) serve_tree();
+  fputs("usage: holdfast-keeper boot | serve SOCKET | kill FOLDER GENERATION | destroy FOLDER | lock MODE"
+        " | remove PATH | tree\n",
         stderr);
   return 125;
 }

@@ -23,16 +23,27 @@ const char *layers_open(char **paths) {
 
 static int open_folder(const char *path) { return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC); }
 
-bool layers_mount(const char *layers, const char *upper, const char *work, const char *point, bool durable) {
+static bool mount_overlay(const char *options, const char *point, unsigned long flags) {
   SCOPED_FD here = open_folder(".");
+  SCOPED_FD point_fd = open_folder(point);
+  if (here < 0 || point_fd < 0 || chdir("/proc/self/fd") < 0) return false;
+  char target[16];
+  snprintf(target, sizeof target, "%d", point_fd);
+  return mount("holdfast", target, "overlay", MS_NODEV | flags, options) == 0 && fchdir(here) == 0;
+}
+
+bool layers_mount(const char *layers, const char *upper, const char *work, const char *point, bool durable) {
   SCOPED_FD upper_fd = open_folder(upper);
   SCOPED_FD work_fd = open_folder(work);
-  SCOPED_FD point_fd = open_folder(point);
-  if (here < 0 || upper_fd < 0 || work_fd < 0 || point_fd < 0 || chdir("/proc/self/fd") < 0) return false;
-  char options[MAX_OPTION_BYTES], target[16];
+  char options[MAX_OPTION_BYTES];
   // Unmounting an overlay syncs the whole disk under it, unless it is volatile.
   snprintf(options, sizeof options, "lowerdir=%s,upperdir=%d,workdir=%d,userxattr%s", layers, upper_fd, work_fd,
            durable ? "" : ",volatile");
-  snprintf(target, sizeof target, "%d", point_fd);
-  return mount("holdfast", target, "overlay", MS_NODEV, options) == 0 && fchdir(here) == 0;
+  return upper_fd >= 0 && work_fd >= 0 && mount_overlay(options, point, 0);
+}
+
+bool layers_mount_view(const char *layers, const char *point) {
+  char options[MAX_OPTION_BYTES];
+  snprintf(options, sizeof options, "lowerdir=%s,userxattr", layers);
+  return mount_overlay(options, point, MS_RDONLY);
 }

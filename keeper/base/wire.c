@@ -101,6 +101,11 @@ uint8_t take_u8(struct frame *frame) { return (uint8_t)take_integer(frame, 1); }
 uint32_t take_u32(struct frame *frame) { return (uint32_t)take_integer(frame, 4); }
 uint64_t take_u64(struct frame *frame) { return take_integer(frame, 8); }
 
+const uint8_t *take_blob(struct frame *frame, size_t *length) {
+  *length = take_u32(frame);
+  return take(frame, *length);
+}
+
 char *take_text(struct frame *frame) {
   static char empty[1];
   size_t length = take_u32(frame);

@@ -47,6 +47,8 @@ bool frame_receive(int fd, struct buffer *storage, struct frame *frame);
 uint8_t take_u8(struct frame *frame);
 uint32_t take_u32(struct frame *frame);
 uint64_t take_u64(struct frame *frame);
+// Points into the frame.
+const uint8_t *take_blob(struct frame *frame, size_t *length);
 // A blob with no NUL in it, terminated in place: it lives as long as the frame. Never null.
 char *take_text(struct frame *frame);
 // A u32 count of texts, as a null-terminated array that the caller frees.

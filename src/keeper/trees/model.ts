@@ -24,6 +24,8 @@ export interface TreeOptions extends TreeSource {
   /** The path of the keeper's program. */
   keeper: string;
   ids: IdMap;
+  /** How many entries may be made, missing parents among them. */
+  maxNewEntries?: number | undefined;
   /** Closes the tree. What is under way fails with the signal's reason. */
   signal?: AbortSignal | undefined;
 }
@@ -122,7 +124,7 @@ export interface Tree extends AsyncDisposable {
   write(entry: NewEntry, options?: ChangeOptions): Promise<void>;
   /** With all that is in it. A path that is not there is no failure. */
   remove(path: TreePath, options?: ChangeOptions): Promise<void>;
-  /** Removes what is at or under `path` and has not been written since the last `finish`. `within` spares the path itself. */
+  /** Removes what is at or under `path` and has not been unpacked since the last `finish`. `within` spares the path. */
   removeOlder(path: TreePath, options?: ChangeOptions & { within?: boolean }): Promise<void>;
   /** Waits for the changes so far, and gives folders their modes and times. `sync` also waits for the disk. */
   finish(options?: { sync?: boolean }): Promise<void>;

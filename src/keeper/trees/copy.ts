@@ -1,0 +1,34 @@
+import type { Tree, TreeEntry, TreePath } from "./model.ts";
+import { plainPath } from "./paths.ts";
+
+/** Finds the hard links in one walk. It remembers a file only until all its names have come. */
+export class HardLinks {
+  readonly #seen = new Map<string, { path: Buffer; toCome: number }>();
+
+  /** The path that the entry's file was first met under. If this is the first, it is remembered as `path`. */
+  earlierName({ type, links, device, inode }: TreeEntry, path: Buffer): Buffer | undefined {
+    // An overlay makes all its whiteouts links to one, which means nothing.
+    if (links < 2 || type === "folder" || type === "whiteout") return undefined;
+    const key = `${device}:${inode}`;
+    const first = this.#seen.get(key);
+    if (!first) this.#seen.set(key, { path, toCome: links - 1 });
+    else if (--first.toCome === 0) this.#seen.delete(key);
+    return first?.path;
+  }
+}
+
+/**
+ * Copies the folder at `fromPath` onto the top of `to`, with its own owner and mode, and finishes `to`. Links on the
+ * way to it are followed within `from`. Sockets and devices are left out. If it is not there, that is a `not_found`.
+ */
+export async function copyTree(from: Tree, fromPath: TreePath, to: Tree, options?: { sync?: boolean }): Promise<void> {
+  const start = plainPath(fromPath);
+  const hardLinks = new HardLinks();
+  for await (const entry of from.walk({ path: start, follow: true, contents: true })) {
+    if (entry.type === "other") continue;
+    const path = entry.path.subarray(start.length);
+    const target = hardLinks.earlierName(entry, path);
+    await to.write(target ? { path, type: "hardlink", mode: 0, target } : { ...entry, type: entry.type, path });
+  }
+  await to.finish(options);
+}

@@ -1,0 +1,25 @@
+import { posix } from "node:path";
+import { HoldfastError } from "../../api/errors.ts";
+import { invalid } from "../../support/failures.ts";
+import { quoted } from "../../support/text.ts";
+import { MAX_PATH_BYTES, type TreePath } from "./model.ts";
+
+/** For a message. */
+export function shownPath(path: TreePath): string {
+  return quoted(`/${path}`);
+}
+
+/** Refuses what no system call would take. */
+export function checkedPath(path: TreePath): Buffer {
+  const bytes = typeof path === "string" ? Buffer.from(path) : path;
+  if (bytes.includes(0)) throw invalid(`The path ${quoted(String(path))} has a NUL in it, which no file's can.`);
+  if (bytes.length <= MAX_PATH_BYTES) return bytes;
+  const problem = `The path ${quoted(String(path))} is over ${MAX_PATH_BYTES} bytes long.`;
+  throw new HoldfastError("limit_exceeded", `${problem} Give it fewer folders, or shorter names.`);
+}
+
+/** As the keeper takes it: from the top, with no "." or "..", and no slash at either end. */
+export function plainPath(path: TreePath): Buffer {
+  const text = (typeof path === "string" ? Buffer.from(path) : path).toString("latin1");
+  return checkedPath(Buffer.from(posix.resolve("/", text).slice(1), "latin1"));
+}
