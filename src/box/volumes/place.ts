@@ -1,5 +1,20 @@
+import { HoldfastError } from "../../api/errors.ts";
 import type { Place } from "../../keeper/place.ts";
+import { quoted } from "../../support/text.ts";
+import { readRecord, type VolumeRecord, volumeFolder } from "./record.ts";
 
+export function placeOf(folder: string, { files, size }: VolumeRecord): Place {
+  return size === null ? { folder: `${folder}/${files}` } : { disk: `${folder}/${files}`, folder: "." };
+}
+
+/** What a box mounts. */
 export function volumePlace(home: string, name: string): Place {
-  return { folder: `${home}/volumes/${name}/files` };
+  const folder = volumeFolder(home, name);
+  const record = readRecord(folder);
+  if (record?.claimed) return placeOf(folder, record);
+  throw new HoldfastError(
+    "not_found",
+    `Its volume ${quoted(name)} is not ready: the box's creation did not finish, or the volume was deleted by hand. ` +
+      `Creating any box that mounts it makes it ready, as with \`holdfast run -v ${name}:/mnt -- true\`.`,
+  );
 }

@@ -1,0 +1,119 @@
+// Fills a volume from a tar archive, which may be anyone's.
+import { HoldfastError } from "../../api/errors.ts";
+import { decompress } from "../../image/tar/compression.ts";
+import { BLOCK_BYTES, damaged, paddingAfter } from "../../image/tar/format.ts";
+import { readTar, type TarEntry } from "../../image/tar/read.ts";
+import type { Tree } from "../../keeper/trees/model.ts";
+import { plainPath } from "../../keeper/trees/paths.ts";
+import { abortable, ignore } from "../../support/async.ts";
+import { invalid } from "../../support/failures.ts";
+import { quoted } from "../../support/text.ts";
+import { checkFreeDisk } from "../disk-floor.ts";
+import type { HomeAccess } from "../home-access.ts";
+import { isEmpty, replaceFiles, writeTop } from "./files.ts";
+import { changing } from "./folders.ts";
+import { fullIds, ROOT, withinRange } from "./owners.ts";
+import { type Owner, readRecord, type VolumeRecord } from "./record.ts";
+import { checkUnused } from "./users.ts";
+
+// At most 2,048 entries, each of which takes an inode and may take a block.
+const BYTES_BETWEEN_CHECKS = 1024 * 1024;
+
+export interface ImportRequest {
+  name: string;
+  archive: AsyncIterable<Uint8Array>;
+  size: number | undefined;
+  signal: AbortSignal | undefined;
+}
+
+/** The source may be a pipe that never ends, so nothing waits for it past an abort. */
+async function* bytesOf({ archive, signal }: ImportRequest): AsyncGenerator<Buffer, void> {
+  const chunks = archive[Symbol.asyncIterator]();
+  try {
+    for (;;) {
+      const { done, value } = await abortable(chunks.next(), signal);
+      if (done) return;
+      if (!(value instanceof Uint8Array))
+        throw invalid("An archive must be a stream of bytes. Read it with no encoding.");
+      yield Buffer.from(value.buffer, value.byteOffset, value.length);
+    }
+  } finally {
+    Promise.resolve(chunks.return?.()).catch(ignore);
+  }
+}
+
+/** Images often lack the mark at an archive's end. Here that is how a pipe looks whose writer failed. */
+async function* entriesOf(request: ImportRequest, checkRoom: () => void): AsyncGenerator<TarEntry, void> {
+  let [total, checkedAt, entriesEnd] = [0, 0, 0];
+  async function* counted(): AsyncGenerator<Buffer, void> {
+    for await (const chunk of decompress(bytesOf(request))) {
+      total += chunk.length;
+      if (total - checkedAt >= BYTES_BETWEEN_CHECKS) {
+        checkRoom();
+        checkedAt = total;
+      }
+      yield chunk;
+    }
+  }
+  for await (const entry of readTar(counted())) {
+    entriesEnd = entry.offset + entry.size + paddingAfter(entry.size);
+    yield entry;
+  }
+  if (total < entriesEnd + BLOCK_BYTES) throw damaged(total === 0 ? "is empty" : "is cut short");
+}
+
+/** Writes entries to the tree. A folder that the archive leaves out belongs to whoever owns the first thing in it. */
+function writerFor(tree: Tree): (entry: TarEntry) => Promise<void> {
+  const passable = new Set<string>();
+  const makeWayTo = async (path: string, owner: Owner) => {
+    const parent = path.slice(0, Math.max(path.lastIndexOf("/"), 0));
+    if (!parent || passable.has(parent)) return;
+    await makeWayTo(parent, owner);
+    passable.add(parent);
+    await tree.write(
+      { path: Buffer.from(parent, "latin1"), type: "folder", mode: 0o755, ...owner },
+      { unpacking: true },
+    );
+  };
+  return async ({ type, ...entry }) => {
+    if (type === "device") return;
+    const path = plainPath(entry.path).toString("latin1");
+    await makeWayTo(path, { uid: entry.uid, gid: entry.gid });
+    if (type === "folder" || type === "symlink") passable.add(path);
+    await tree.write({ ...entry, type }, { unpacking: true });
+  };
+}
+
+async function checkVacant(access: HomeAccess, name: string, folder: string, record: VolumeRecord, action: string) {
+  if (await isEmpty(access, folder, record)) return checkUnused(access, name, action);
+  throw new HoldfastError(
+    "already_exists",
+    `Cannot ${action}: it holds files already. Choose another name, or delete them with \`holdfast volume rm ${name}\`.`,
+  );
+}
+
+export function importVolume(access: HomeAccess, request: ImportRequest): Promise<VolumeRecord> {
+  const { name, signal } = request;
+  const action = `import into the volume ${quoted(name)}`;
+  const checkRoom = () => checkFreeDisk(access.home, action);
+  checkRoom();
+  return changing(access, { name, action, signal }, async (folder) => {
+    const before = readRecord(folder);
+    if (before) await checkVacant(access, name, folder, before, action);
+    const entries = entriesOf(request, checkRoom);
+    try {
+      let next = await entries.next();
+      // It is usually the top, and most often the owner of all the rest.
+      const user = withinRange(next.value ?? ROOT);
+      const size = request.size ?? before?.size ?? null;
+      const replacement = { ...before, size, user, claimed: false, ids: fullIds(access, user), signal };
+      return await replaceFiles(access, folder, replacement, async (tree) => {
+        await writeTop(tree, user);
+        for (const write = writerFor(tree); !next.done; next = await entries.next()) await write(next.value);
+        await tree.finish({ sync: true });
+      });
+    } finally {
+      entries.return().catch(ignore);
+    }
+  });
+}
