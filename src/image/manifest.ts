@@ -42,13 +42,16 @@ export function refusal(code: ErrorCode, problem: string): HoldfastError {
   return new HoldfastError(code, `The image ${problem}.`);
 }
 
-function malformed(problem: string): HoldfastError {
+export function malformed(problem: string): HoldfastError {
   return refusal("corrupt", `is malformed: ${problem}. Build or copy it again`);
 }
 
+export function documentTooLarge(what: string): HoldfastError {
+  return refusal("limit_exceeded", `has ${what} of more than ${formatSize(MAX_DOCUMENT_BYTES)}, which is the limit`);
+}
+
 export function checkDocumentSize(what: string, size: number): void {
-  if (size <= MAX_DOCUMENT_BYTES) return;
-  throw refusal("limit_exceeded", `has ${what} of more than ${formatSize(MAX_DOCUMENT_BYTES)}, which is the limit`);
+  if (size > MAX_DOCUMENT_BYTES) throw documentTooLarge(what);
 }
 
 function documentIn(bytes: Uint8Array, what: string): Fields {

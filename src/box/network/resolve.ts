@@ -3,7 +3,7 @@
 import { isIP } from "node:net";
 import { HoldfastError } from "../../api/errors.ts";
 import type { Inference, PublishedPort } from "../../api/network.ts";
-import { checkProxySettings, type ProxySettings } from "../../egress/upstream/proxy.ts";
+import { proxySettings } from "../../egress/upstream/proxy.ts";
 import { parsePlace, placeText } from "../../policy/read/place.ts";
 import { invalid } from "../../support/failures.ts";
 import { quoted } from "../../support/text.ts";
@@ -52,13 +52,6 @@ function route({ url, api, model }: Inference): NetworkSpec["inference"] {
   throw invalid("The inference url must start with http:// or https://, and hold no key: give that on its own.");
 }
 
-function proxySettings(): ProxySettings {
-  const setting = (name: string) => process.env[name.toLowerCase()] || process.env[name] || null;
-  const proxy = { https: setting("HTTPS_PROXY"), http: setting("HTTP_PROXY"), none: setting("NO_PROXY") ?? "" };
-  checkProxySettings(proxy);
-  return proxy.https || proxy.http ? proxy : { ...proxy, none: "" };
-}
-
 /** It allows nothing, and has this process's way to the internet. */
 function blankDraft(hostAddress = process.env.HOLDFAST_HOST_ADDRESS): Draft {
   const network: NetworkSpec = {
@@ -80,7 +73,7 @@ function blankDraft(hostAddress = process.env.HOLDFAST_HOST_ADDRESS): Draft {
     sourceWarnings: [],
     warnings: [],
   };
-  const confidences = { values: {}, authorityKey: null, inferenceKey: null, proxy: proxySettings() };
+  const confidences = { values: {}, authorityKey: null, inferenceKey: null, proxy: proxySettings(process.env) };
   return { network, confidences, sources: { policy: null, providers: [] } };
 }
 

@@ -14,6 +14,13 @@ export interface ProxySettings {
 
 const VARIABLES = { https: "HTTPS_PROXY", http: "HTTP_PROXY" } as const;
 
+export function proxySettings(env: NodeJS.ProcessEnv): ProxySettings {
+  const setting = (name: string) => env[name.toLowerCase()] || env[name] || null;
+  const proxy = { https: setting("HTTPS_PROXY"), http: setting("HTTP_PROXY"), none: setting("NO_PROXY") ?? "" };
+  checkProxySettings(proxy);
+  return proxy.https || proxy.http ? proxy : { ...proxy, none: "" };
+}
+
 export function checkProxySettings(settings: ProxySettings): void {
   proxyUrl(settings, "https");
   proxyUrl(settings, "http");

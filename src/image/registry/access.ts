@@ -5,7 +5,11 @@ export type Credentials = { username: string; password: string } | { identityTok
 
 /** A `registry` is as `RegistryName` has it, such as "docker.io" or "localhost:5000". */
 export interface RegistryAccess {
-  /** A connection to the URL's server. For https it is past its handshake, with the certificate checked. */
+  /**
+   * A connection to the URL's server. For https it is past its handshake, with the certificate checked. The code of a
+   * failure is "unavailable" if nothing was reached, "protocol" if what answered does not speak TLS, and any other
+   * (as for a bad certificate) if it is final.
+   */
   connect(url: URL, signal: AbortSignal): Promise<Socket>;
   /** Whether this URL's server may be spoken to without TLS. */
   allowsPlainHttp(url: URL): boolean;

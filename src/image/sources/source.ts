@@ -1,5 +1,6 @@
 import type { Descriptor, Image } from "../model.ts";
 import type { RegistryAccess } from "../registry/access.ts";
+import type { Patience } from "../registry/retry.ts";
 import type { BlobStore } from "../store/blobs.ts";
 
 export interface SourceOptions {
@@ -7,6 +8,7 @@ export interface SourceOptions {
   blobs: BlobStore;
   /** Aborts the opening, and every fetch. */
   signal?: AbortSignal | undefined;
+  patience?: Partial<Patience>;
 }
 
 /** An image whose manifest and configuration are in the blob store, and whose layers can be put there. */

@@ -122,6 +122,12 @@ export class BlobStore {
     options.onBytes?.(blob.size);
   }
 
+  /** An empty file on the store's disk. It has no name, so it goes when it is closed or its process is killed. */
+  async scratch(): Promise<FileHandle> {
+    const name = `new-${randomId()}`;
+    return this.#withDraft(name, () => open(this.#draftPath(name), "a+")).finally(() => discard(this.#draftPath(name)));
+  }
+
   /** Resolves to the bytes that were freed. */
   remove(digest: string): Promise<number> {
     return discard(this.pathOf(digest));
