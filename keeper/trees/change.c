@@ -199,5 +199,6 @@ void change_finish(bool sync) {
   parent_leave();
   set_late_modes();
   marks_clear();
+  top.spent = 0;
   if (sync) MUST(syncfs(top.store), "write the files to the disk");
 }

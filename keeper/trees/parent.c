@@ -17,7 +17,7 @@ static bool keeps_times;
 
 void spend_allowance(void) {
   errno = EDQUOT;
-  if (top.allowance-- == 0) die("make more entries");
+  if (++top.spent > top.allowance) die("make more entries");
 }
 
 void parent_leave(void) {

@@ -7,7 +7,8 @@ struct top {
   int fd;
   int store;           // the folder that takes what is written, under any overlay
   bool privileged;     // whether modes cannot stop this process
-  uint64_t allowance;  // how many more entries may be made
+  uint64_t allowance;  // how many entries may be made before each finish
+  uint64_t spent;
 };
 
 extern struct top top;

@@ -24,7 +24,7 @@ export interface TreeOptions extends TreeSource {
   /** The path of the keeper's program. */
   keeper: string;
   ids: IdMap;
-  /** How many entries may be made, missing parents among them. */
+  /** How many entries may be made before each `finish`, missing parents among them. */
   maxNewEntries?: number | undefined;
   /** Closes the tree. What is under way fails with the signal's reason. */
   signal?: AbortSignal | undefined;
