@@ -45,9 +45,10 @@ static int attach_device(int image, char path[static DEVICE_PATH_BYTES]) {
   struct loop_setup setup = {.fd = (uint32_t)image, .status.flags = LOOP_GO_WHEN_UNUSED | LOOP_READ_DIRECTLY};
   for (int tries = 0; tries < MAX_ATTACH_TRIES; tries++) {
     snprintf(path, DEVICE_PATH_BYTES, "/dev/loop%ld", MUST(syscall(SYS_ioctl, control, LOOP_FIND_FREE), "get a loop device"));
-    int device = open(path, O_RDWR | O_CLOEXEC);
-    if (device >= 0 && syscall(SYS_ioctl, device, LOOP_SET_UP, &setup) == 0) return device;
-    close_scoped(&device);
+    // Some kernels mount no device that is open for writing, so this is not the descriptor that is kept.
+    SCOPED_FD device = open(path, O_RDWR | O_CLOEXEC);
+    if (device >= 0 && syscall(SYS_ioctl, device, LOOP_SET_UP, &setup) == 0)
+      return MUST(open(path, O_RDONLY | O_CLOEXEC), "get a loop device");
     if (errno != EBUSY && errno != ENXIO) break;
   }
   die("get a loop device");

@@ -1,8 +1,8 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { isRoot, tempFolder, writeFiles } from "../support/machine.ts";
-import { openCli } from "../support/programs.ts";
+import { isRoot, ROOT, tempFolder, writeFiles } from "../support/machine.ts";
+import { openCli, start } from "../support/programs.ts";
 import { failureOf, sh } from "../support/streams.ts";
 import { mounting, openVolumes } from "./support.ts";
 
@@ -67,22 +67,24 @@ test("processes that mount a missing volume at once all get the same one", async
 
 test("a removal that races with a create never takes the new box's volume", async () => {
   const { home, runtime, stored } = await openVolumes();
-  const { volumes } = await openVolumes(home);
-  for (let round = 0; round < 10; round++) {
-    let creating = true;
-    const removals = [0, 1].map(async () => {
-      while (creating) {
-        await volumes.remove("data").catch((error) => expect(error.code).toMatch(/in_use|not_found/));
-        await new Promise(setImmediate);
-      }
-    });
+  const removeForEver = `
+    const { volumes } = await require("holdfast").Runtime.open({ home: process.argv[1] });
+    for (;;) {
+      await volumes.remove("data").then(() => console.log("removed"), (error) => console.log(error.code));
+      await new Promise((resolve) => setTimeout(resolve));
+    }`;
+  const remover = start([process.execPath, "-e", `(async () => {${removeForEver}})()`, home], { cwd: ROOT });
+  await remover.stdout.until("not_found");
+  for (let round = 0; round < 15; round++) {
     const box = await runtime.create(mounting("data"));
     const result = await box.run(sh("echo kept > /data/note; cat /data/note"));
-    creating = false;
-    await Promise.all(removals);
     expect([result.stdout, stored("data").length]).toEqual(["kept\n", 2]);
     await box.remove({ force: true });
   }
+  await remover.stdout.until("removed");
+  remover.child.kill("SIGKILL");
+  const outcomes = new Set((await remover.done).stdout.trim().split("\n"));
+  expect([...outcomes].sort()).toEqual(["in_use", "not_found", "removed"]);
 });
 
 test("nothing deletes a mounted host folder, nor what a volume's links lead to", async () => {
@@ -129,6 +131,24 @@ test("a damaged or newer record is named, hides no other volume, and loses no fi
   expect([stored("damaged").length, stored("newer").length, await runtime.list()]).toEqual([2, 2, []]);
   await volumes.remove("damaged");
   expect(stored()).toEqual(["newer", "sound"]);
+});
+
+test("a damaged box's record keeps volumes from being removed, but not from being listed", async () => {
+  const cli = openCli();
+  await cli("create --name dev -v data:/data");
+  const folder = join(cli.home, "records/local/dev");
+  for (const name of fs.readdirSync(folder)) fs.writeFileSync(join(folder, name), "");
+  expect(await cli("volume ls -q")).toMatchObject({ stdout: "data\n", stderr: expect.stringContaining("damaged") });
+  expect(await cli("volume rm data")).toMatchObject({ status: 125, stderr: expect.stringContaining("damaged") });
+});
+
+test("files that the home's folder had before are never taken for leftovers", async () => {
+  const { home, volumes, inVolume, stored } = await openVolumes();
+  writeFiles(join(home, "volumes"), { "photos/files/cat.jpg": "precious" });
+  expect(await volumes.list()).toEqual([]);
+  await inVolume("photos", "touch new");
+  await volumes.remove("photos");
+  expect([stored("photos"), stored("photos/files")]).toEqual([["files"], ["cat.jpg"]]);
 });
 
 test("a box whose volume was deleted by hand says how to go on", async () => {

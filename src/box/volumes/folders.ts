@@ -1,12 +1,12 @@
-// Changes to a volume's folder. Its lock is the folder itself, and whoever holds that may delete all that the record
-// does not name. So whatever a killed process has left there is harmless, and goes at the next change.
+// Changes to a volume's folder. Its lock is the folder itself, and whoever holds that may delete the files that the
+// record does not name. So what a killed process has left there is harmless, and goes at the next change.
 import { closeSync, constants, fstatSync, mkdirSync, openSync, readdirSync, rmdirSync, unlinkSync } from "node:fs";
 import { open, rename } from "node:fs/promises";
 import { dirname } from "node:path";
-import { withLock } from "../../keeper/lock.ts";
+import { type LockRequest, withLock } from "../../keeper/lock.ts";
 import { StepFailed } from "../../keeper/program.ts";
 import { removeTree } from "../../keeper/remove.ts";
-import { ignore, mapLimited } from "../../support/async.ts";
+import { abortable, ignore, mapLimited } from "../../support/async.ts";
 import { errnoError, explained, unless } from "../../support/failures.ts";
 import { quoted } from "../../support/text.ts";
 import type { HomeAccess } from "../home-access.ts";
@@ -14,6 +14,13 @@ import { isBoxName } from "../spec.ts";
 import { RECORD_FILE, RECORD_VERSION, readRecord, type VolumeRecord, volumeFolder } from "./record.ts";
 
 const SWEEPS_AT_ONCE = 8;
+// Longer than a crowd of new boxes keeps one another waiting.
+const SILENT_WAIT_MS = 10_000;
+// The home may be a folder that had "volumes" of its own, and nothing of those must be taken for a leftover.
+const OWN_NAMES = /^(files-[0-9a-f]{12}(\.new)?|volume\.json\.new)$/;
+
+/** By folder, the end of this process's last change. */
+const lines = new Map<string, Promise<void>>();
 
 /** Of every volume, and of whatever is on its way to being one or has been one. */
 export function folderNames(home: string): string[] {
@@ -48,37 +55,42 @@ export async function deleteRecord(folder: string): Promise<void> {
   await sync(folder);
 }
 
-/** Null if the folder itself is left over. Throws if the record cannot be read, as nothing is then known to be. */
-function leftoversIn(folder: string): string[] | null {
+/** Throws if the record cannot be read, as nothing is then known to be left over. */
+function leftoversIn(folder: string): string[] {
   const record = readRecord(folder);
-  return record && readdirSync(folder).filter((name) => name !== RECORD_FILE && name !== record.files);
+  return readdirSync(folder).filter((name) => OWN_NAMES.test(name) && name !== record?.files);
 }
 
 // The folder goes last, since another may be made in its place at once, with a lock of its own.
-async function tidy({ keeper }: HomeAccess, folder: string): Promise<void> {
-  const leftovers = leftoversIn(folder);
-  for (const name of leftovers ?? readdirSync(folder)) await removeTree(keeper, `${folder}/${name}`);
-  if (!leftovers) rmdirSync(folder);
+async function tidy({ keeper, warn }: HomeAccess, folder: string): Promise<void> {
+  try {
+    for (const name of leftoversIn(folder)) await removeTree(keeper, `${folder}/${name}`);
+    unless(["ENOTEMPTY", "EEXIST"], () => rmdirSync(folder));
+  } catch (error) {
+    if (error instanceof StepFailed) warn(errnoError(error.step, error.errno).message);
+  }
 }
 
-async function holding<T>(
-  { keeper }: HomeAccess,
-  folder: string,
-  signal: AbortSignal | undefined,
-  work: () => Promise<T>,
-): Promise<T> {
-  for (;;) {
-    mkdirSync(dirname(folder), { recursive: true, mode: 0o700 });
-    unless(["EEXIST"], () => mkdirSync(folder, 0o700));
-    const fd = unless(["ENOENT"], () => openSync(folder, constants.O_DIRECTORY | constants.O_NOFOLLOW));
-    if (fd === undefined) continue;
-    // The folder may have been deleted during the wait, and only a descriptor can tell.
-    const request = { keeper, path: `/proc/self/fd/${fd}`, mode: "exclusive", signal } as const;
-    const done = await withLock(request, async () => fstatSync(fd).nlink > 0 && { result: await work() }).finally(() =>
-      closeSync(fd),
-    );
-    if (done) return done.result;
-  }
+/** Null if the folder went during the wait, which only a descriptor can tell. */
+async function tryHolding<T>(lock: Omit<LockRequest, "mode">, work: () => Promise<T>): Promise<{ result: T } | null> {
+  mkdirSync(dirname(lock.path), { recursive: true, mode: 0o700 });
+  unless(["EEXIST"], () => mkdirSync(lock.path, 0o700));
+  const fd = unless(["ENOENT"], () => openSync(lock.path, constants.O_DIRECTORY | constants.O_NOFOLLOW));
+  if (fd === undefined) return null;
+  return withLock({ ...lock, path: `/proc/self/fd/${fd}`, mode: "exclusive" }, async () =>
+    fstatSync(fd).nlink > 0 ? { result: await work() } : null,
+  ).finally(() => closeSync(fd));
+}
+
+/** Each that waits for the lock costs a process, so of this process's only the first in line does. */
+async function inLine<T>(folder: string, signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
+  const ahead = lines.get(folder);
+  const turn = ahead ? abortable(ahead, signal).then(work) : work();
+  const end = Promise.allSettled([ahead, turn]).then(() => {
+    if (lines.get(folder) === end) lines.delete(folder);
+  });
+  lines.set(folder, end);
+  return turn;
 }
 
 /** Runs `work` with the volume's folder to itself. `action` completes "Cannot …". */
@@ -88,24 +100,34 @@ export async function changing<T>(
   work: (folder: string) => Promise<T>,
 ): Promise<T> {
   const folder = volumeFolder(access.home, name);
+  const remark = setTimeout(
+    access.warn,
+    SILENT_WAIT_MS,
+    `Waiting to ${action}: something else is filling or removing it.`,
+  );
+  const holding = () => {
+    clearTimeout(remark);
+    return work(folder).finally(() => tidy(access, folder));
+  };
   try {
-    return await holding(access, folder, signal, async () => {
-      const result = await work(folder).catch(async (error) => {
-        await tidy(access, folder).catch(ignore);
-        throw error;
-      });
-      await tidy(access, folder);
-      return result;
+    return await inLine(folder, signal, async () => {
+      for (;;) {
+        const done = await tryHolding({ keeper: access.keeper, path: folder, signal }, holding);
+        if (done) return done.result;
+      }
     });
   } catch (error) {
     throw error instanceof StepFailed ? errnoError(action, error.errno, error) : explained(action, error);
+  } finally {
+    clearTimeout(remark);
   }
 }
 
 /** Deletes what killed processes have left. A volume that is being changed is passed over, after a moment. */
 export async function sweepVolumes(access: HomeAccess): Promise<void> {
   const sweep = async (name: string) => {
-    if (leftoversIn(volumeFolder(access.home, name))?.length === 0) return;
+    const folder = volumeFolder(access.home, name);
+    if (leftoversIn(folder).length === 0 && readdirSync(folder).length > 0) return;
     await changing(access, { name, action: "tidy a volume", signal: AbortSignal.abort() }, async () => {});
   };
   await mapLimited(folderNames(access.home), SWEEPS_AT_ONCE, (name) => sweep(name).catch(ignore));

@@ -14,7 +14,7 @@ import { changing, deleteRecord, folderNames, sweepVolumes } from "./folders.ts"
 import { importVolume } from "./import.ts";
 import { plainIds, ROOT } from "./owners.ts";
 import { missingError, readRecord, type VolumeRecord, volumeFolder } from "./record.ts";
-import { checkUnused, usersByVolume, usersOf } from "./users.ts";
+import { checkUnused, usersByVolume } from "./users.ts";
 
 function describe(name: string, { size, createdAt }: VolumeRecord, usedBy: string[] = []): VolumeInfo {
   return { name, size, usedBy, createdAt };
@@ -37,9 +37,17 @@ async function create(access: HomeAccess, name: string, size: number | undefined
   );
 }
 
+/** A box's record that cannot be read is no reason to hide the volumes. */
+function knownUsers(access: HomeAccess): Promise<Map<string, string[]>> {
+  return usersByVolume(access).catch((error) => {
+    access.warn(`Which boxes mount volumes is not known. ${errorMessage(error)}`);
+    return new Map();
+  });
+}
+
 async function list(access: HomeAccess): Promise<VolumeInfo[]> {
   await sweepVolumes(access);
-  const users = await usersByVolume(access);
+  const users = await knownUsers(access);
   return folderNames(access.home).flatMap((name) => {
     try {
       const record = readRecord(volumeFolder(access.home, name));
@@ -72,7 +80,8 @@ async function remove(access: HomeAccess, name: string): Promise<void> {
 }
 
 export function openVolumes(access: HomeAccess): Volumes {
-  const told = async (name: string, record: VolumeRecord) => describe(name, record, await usersOf(access, name));
+  const told = async (name: string, record: VolumeRecord) =>
+    describe(name, record, (await knownUsers(access)).get(name));
   const bytes = (size: unknown) => size as number | undefined;
   return {
     create: async (name, { size } = {}) => told(name, await create(access, name, bytes(size))),
