@@ -78,7 +78,7 @@ export function canonicalRegistry(text: string): string | null {
 
 function wrong(text: string, problem: string): Error {
   // What comes before the "@" of a URL is a password.
-  const shown = text.replace(/^(\w+:\/\/)?[^/@]*:[^/]*@(?=.*\/)/, "$1…@");
+  const shown = text.replace(/^(\w+:\/\/)?[^/@:]*:[^/]*@(?=[^/@]*\/)/, "$1…@");
   return invalid(`${quoted(shown)} is not the name of an image: ${problem}.`);
 }
 

@@ -1,4 +1,4 @@
-import { createSign, randomUUID, X509Certificate } from "node:crypto";
+import { createSign, randomBytes, randomUUID, X509Certificate } from "node:crypto";
 import * as fs from "node:fs";
 import * as http from "node:http";
 import * as https from "node:https";
@@ -23,7 +23,7 @@ export function certificateFor(host) {
 
 /** Its layers do not compress, so they are about `bytes` long. */
 export function smallImage({ count = 2, bytes = 2000, ...more } = {}) {
-  const layer = () => [{ path: "file", contents: crypto.getRandomValues(Buffer.alloc(Math.min(bytes, 65_536))) }];
+  const layer = () => [{ path: "file", contents: randomBytes(bytes) }];
   return buildImage({ layers: Array.from({ length: count }, layer), ...more });
 }
 
@@ -32,7 +32,7 @@ export function basic(user, password) {
 }
 
 /** A machine with an empty store, and no settings but these. `docker` is its config.json, and `files` are in its home. */
-export function openClient({ env = {}, docker, files = {}, trusts = true, patience, signal, connect } = {}) {
+export function openClient({ env = {}, docker, files = {}, trusts = true, patience, connect } = {}) {
   const home = writeFiles(tempFolder(), {
     "ca.pem": AUTHORITY.certificate,
     ...(docker && { ".docker/config.json": JSON.stringify(docker) }),
@@ -49,8 +49,8 @@ export function openClient({ env = {}, docker, files = {}, trusts = true, patien
     ? { ...local, connect: (url, aborted) => connect(url, (to) => local.connect(to, aborted)) }
     : local;
   const blobs = new BlobStore(join(home, "blobs"), findKeeper);
-  const options = { access, blobs, signal, patience: { firstDelayMs: 1, ...patience } };
-  const open = (name) => openSource(parseImageName(name), options);
+  const options = { access, blobs, patience: { firstDelayMs: 1, ...patience } };
+  const open = (name, signal) => openSource(parseImageName(name), { ...options, signal });
   return {
     home,
     access,

@@ -12,7 +12,7 @@ import { indexTar } from "../tar/read.ts";
 import { bytesOf, type Files, leadsOutside } from "./files.ts";
 
 /** An image has four at most for each layer. */
-const MAX_ENTRIES = 50_000;
+const MAX_ENTRIES = 10_000;
 /** An image's own are under 100, so a longer one is none of its business. */
 const MAX_NAME_BYTES = 512;
 /** Software shrinks to a third or so. An archive may inflate by this factor, and by the allowance on top. */

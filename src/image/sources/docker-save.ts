@@ -7,6 +7,7 @@ import { fieldsOf, listOf, parseJson, textOf } from "../json.ts";
 import {
   checkLayerCount,
   describeImage,
+  type Manifest,
   malformed,
   OCI_CONFIG,
   OCI_LAYER,
@@ -42,7 +43,7 @@ export async function findInSaved(
   if (promised && promised !== hexOf(digestOf(config)))
     throw malformed("its configuration has another digest than its name says");
 
-  const manifest = (await ownManifest(files, saved).catch(ignore)) ?? (await newManifest(files, saved, config, signal));
+  const manifest = (await ownManifest(files, saved)) ?? (await newManifest(files, saved, config, signal));
   const image = describeImage(manifest, config);
   await Promise.all([blobs.add(config), blobs.add(manifest)]);
   const layerFiles = new Map(image.layers.map(({ digest }, at) => [digest, saved.layerFiles[at]]));
@@ -83,23 +84,25 @@ function pick(all: Saved[], name: LocalName): Saved {
 }
 
 /** It keeps the digest that Docker knows the image by. Where the two lists disagree, Docker loads by manifest.json. */
-async function ownManifest(files: Files, { configFile, layerFiles }: Saved): Promise<Buffer | undefined> {
-  const waiting = (await layoutEntries(files)) ?? [];
-  for (let at = 0; at < Math.min(waiting.length, MAX_MANIFESTS_SEARCHED); at++) {
-    const digest = waiting[at]?.digest ?? "";
-    // The manifests of platforms that were not pulled are listed, and left out.
-    const member = await files.find(blobFile(digest));
-    const bytes = member && (await documentOf(member));
-    if (!bytes || digestOf(bytes) !== digest) continue;
-    const document = parseManifest(bytes);
-    if (document.kind === "index") waiting.push(...document.entries.slice(0, MAX_MANIFESTS_SEARCHED));
-    else if (
-      [document.config, ...document.layers].map((blob) => blobFile(blob.digest)).join() ===
-      [configFile, ...layerFiles].join()
-    )
-      return bytes;
+async function ownManifest(files: Files, { configFile, layerFiles }: Saved): Promise<Buffer | null> {
+  const wanted = [configFile, ...layerFiles].join();
+  const waiting = (await layoutEntries(files).catch(ignore)) ?? [];
+  for (const [at, { digest }] of waiting.entries()) {
+    if (at === MAX_MANIFESTS_SEARCHED) break;
+    try {
+      const bytes = await documentOf(await needed(files, blobFile(digest)));
+      const document = parseManifest(bytes);
+      if (document.kind === "index") waiting.push(...document.entries.slice(0, MAX_MANIFESTS_SEARCHED));
+      else if (filesOf(document).join() === wanted && digestOf(bytes) === digest) return bytes;
+    } catch {
+      // Attestations are listed too, and so are platforms that were never pulled.
+    }
   }
-  return undefined;
+  return null;
+}
+
+function filesOf({ config, layers }: Manifest): string[] {
+  return [config, ...layers].map(({ digest }) => blobFile(digest));
 }
 
 async function newManifest(files: Files, { layerFiles }: Saved, config: Buffer, signal: AbortSignal): Promise<Buffer> {

@@ -34,7 +34,7 @@ export function connector(env: NodeJS.ProcessEnv, folders: readonly string[]): R
 }
 
 /** As in Docker, the scheme chooses the variable, and this machine itself is never reached through a proxy. */
-function proxyTo(url: URL, env: NodeJS.ProcessEnv): URL | null {
+export function proxyTo(url: URL, env: NodeJS.ProcessEnv): URL | null {
   const { host, port } = serverOf(url);
   if (isLoopback(host)) return null;
   const settings = proxySettings(env);
