@@ -26,7 +26,7 @@ enum capability {
 };
 #define BIT(capability) ((uint32_t)1 << (capability))
 
-static uint32_t flags, max_processes;
+static uint32_t flags, max_processes, command_processes;
 static const struct ids *ids;
 static struct confinement each_child;
 
@@ -37,10 +37,10 @@ static uint32_t root_capabilities(void) {
          (flags & PLAN_NO_SETUID ? 0 : BIT(SETFCAP));
 }
 
-static bool cap_processes(void) {
+static bool cap_processes(rlim_t most) {
   struct rlimit limit;
   if (getrlimit(RLIMIT_NPROC, &limit) < 0) return false;
-  limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_max, (rlim_t)max_processes);
+  limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_max, most);
   return setrlimit(RLIMIT_NPROC, &limit) == 0;
 }
 
@@ -66,7 +66,7 @@ static bool confine_one(const struct command *command) {
   // The workers need openat2, which this filter has to refuse; they never set those bits.
   if (flags & PLAN_NO_SETUID && command->program == PROGRAM_COMMAND && !seccomp_forbid_setuid_files()) return false;
   // The cap comes last, and is not the keeper's, so that a client can still get into a box that has reached it.
-  return become(command) && cap_processes();
+  return become(command) && cap_processes(command->program == PROGRAM_COMMAND ? command_processes : max_processes);
 }
 
 // The keeper itself keeps its capabilities. Having more than any process in the box is what stops them from
@@ -75,6 +75,7 @@ void confine_box(const struct plan *plan, struct service *service) {
   flags = plan->flags;
   ids = &plan->ids;
   max_processes = plan->max_processes;
+  command_processes = plan->command_processes;
   for (unsigned long capability = 0;; capability++) {
     if (capability < 32 && root_capabilities() & BIT(capability)) continue;
     if (prctl(PR_CAPBSET_DROP, capability) == 0) continue;

@@ -13,6 +13,7 @@
 
 #include "../base/kernel.h"
 #include "../base/layers.h"
+#include "../limits/cgroups.h"
 #include "../network/names.h"
 #include "confine.h"
 #include "root.h"
@@ -45,6 +46,7 @@ static void enter_own_files(const struct plan *plan, int disk) {
 // `serve`, and any step that fails ends the boot.
 void run_inner(struct plan *plan, struct service *service, int state, int disk) {
   if (!state_lock(state, INNER_HALF)) die("lock the box");
+  if (plan->flags & PLAN_CGROUPS) cgroups_open(LAUNCHER_FD);
   MUST(unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP), "create namespaces");
   MUST(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make mounts private");
   MUST(sethostname(plan->hostname, strlen(plan->hostname)), "set the host name");
@@ -64,7 +66,8 @@ void run_inner(struct plan *plan, struct service *service, int state, int disk) 
   if (plan->ids.scheme == IDS_SUBORDINATE) root_prepare(plan, AT_FDCWD);
   root_enter(plan, layers);
   // The host's descriptors go, but for these. Closing `state` would drop the lock.
-  const int kept[] = {service->listener, service->lifeline, state};
+  int kept[3 + CGROUP_FILE_COUNT] = {service->listener, service->lifeline, state};
+  memcpy(kept + 3, &cgroups, sizeof cgroups);
   close_from_but(LAUNCHER_FD + 1, kept, COUNT(kept));
   confine_box(plan, service);
 

@@ -14,6 +14,7 @@
 
 #include "../base/kernel.h"
 #include "../base/tree.h"
+#include "../limits/cgroups.h"
 #include "../serve/serve.h"
 #include "inner.h"
 #include "root.h"
@@ -110,6 +111,8 @@ int boot_box(void) {
     return dprintf(LAUNCHER_FD, "busy\n") < 0;
   if (!helper && state_generation(state) >= plan->generation) return dprintf(LAUNCHER_FD, "stale\n") < 0;
 
+  cgroups_remove(folder);  // those of a boot whose outer half was killed
+
   // Only real root may id-map a mount or open a disk, so that has to come before the new user namespace.
   if (plan->ids.scheme == IDS_SHIFTED) sources_open(plan);
   int disk = open_disk(plan);
@@ -141,12 +144,14 @@ int boot_box(void) {
   if (!subordinate) root_prepare(plan, disk < 0 ? folder : disk);
   close_scoped(&disk);
   tell(lifeline[0], LIFELINE_GO);
+  if (plan->flags & PLAN_CGROUPS) dprintf(LAUNCHER_FD, "forked %d\n", keeper);
   if (!helper) listen_at(service.listener, SOCKET_FILE);
   if (!helper && !(plan->flags & PLAN_THROWAWAY)) state_reserve(state);
 
   char message;
   if (read(lifeline[0], &message, 1) != 1) {
     waitpid(keeper, NULL, 0);  // it has reported why, unless it was killed
+    cgroups_remove(folder);
     return 125;
   }
   // Removed during the boot, the box could never be found again.
@@ -162,6 +167,7 @@ int boot_box(void) {
   waitpid(keeper, NULL, 0);
   if (!helper) {
     record_end(plan, service.ledger, state);
+    if (plan->flags & PLAN_CGROUPS) cgroups_remove(folder);
     discard_files(plan, service.ledger, folder, namespace);
   }
   // Clients watch these to know that the box has gone, and need not wait for the rest of this exit.

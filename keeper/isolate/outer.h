@@ -8,7 +8,8 @@
 //   busy                another boot holds its lock
 //   stale               this generation, or a later one, has already booted
 //   failed ERRNO STEP
-// Before it may come lines of "skipped ERRNO STEP". After it, an empty line asks the owner to supervise the box.
+// Before it may come "forked PID", which asks for the box's cgroups, and lines of "skipped ERRNO STEP".
+// After it, an empty line asks the owner to supervise the box.
 int boot_box(void);
 
 // Kills the box in `folder`, unless it has a later generation, and waits until it is gone.

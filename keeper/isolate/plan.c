@@ -28,6 +28,8 @@ struct plan *plan_receive(void) {
   plan.disk = take_text(&frame);
   plan.hostname = take_text(&frame);
   plan.max_processes = take_u32(&frame);
+  plan.command_processes = take_u32(&frame);
+  plan.memory_bytes = take_u64(&frame);
   plan.layers = take_texts(&frame);
   errno = EINVAL;
   plan.mount_count = take_count(&frame);

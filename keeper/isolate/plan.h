@@ -17,6 +17,7 @@ enum plan_flag {
   PLAN_NO_SETUID = 8,           // a mount would carry setuid files to the host
   PLAN_NO_NEW_PRIVILEGES = 16,  // setuid programs gain nothing
   PLAN_LANDLOCK_REQUIRED = 32,  // whatever of `paths` cannot be had ends the boot
+  PLAN_CGROUPS = 64,            // the launcher makes cgroups once it knows the inner half's pid
 };
 
 enum path_flag {
@@ -60,7 +61,9 @@ struct plan {
   uid_t host_root;   // with shifted ids: the box's root, outside
   const char *disk;  // the image that holds the box's files; empty if its folder does
   const char *hostname;
-  uint32_t max_processes;
+  uint32_t max_processes;      // for each user
+  uint32_t command_processes;  // likewise, as the box's commands have it
+  uint64_t memory_bytes;       // its limit, or 0
   char **layers;  // relative to home, top first
   size_t mount_count;
   struct planned_mount *mounts;  // parents before children

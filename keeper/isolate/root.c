@@ -46,13 +46,16 @@ static void mount_fresh(const char *type, const char *path, unsigned long flags,
   MUST(mount(type, path, type, flags, options), "mount /%s", path);
 }
 
-static void make_devices(void) {
+static void make_devices(const struct plan *plan) {
   static const char *const devices[] = {"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"};
   static const char *const links[][2] = {
       {"dev/fd", "/proc/self/fd"},       {"dev/stdin", "/proc/self/fd/0"}, {"dev/stdout", "/proc/self/fd/1"},
       {"dev/stderr", "/proc/self/fd/2"}, {"dev/ptmx", "pts/ptmx"},
   };
-  mount_fresh("tmpfs", "dev", MS_NOSUID | MS_NODEV, "mode=755");
+  // What a file call writes here is memory that no cgroup counts.
+  char options[64] = "mode=755";
+  if (plan->memory_bytes) snprintf(options, sizeof options, "mode=755,size=%llu", (unsigned long long)plan->memory_bytes);
+  mount_fresh("tmpfs", "dev", MS_NOSUID | MS_NODEV, options);
   for (size_t i = 0; i < COUNT(devices); i++) {
     const char *inside = devices[i] + 1;
     MUST(mknod(inside, S_IFREG, 0), "make %s", devices[i]);
@@ -95,7 +98,7 @@ static void make_proc(const struct plan *plan) {
 void root_enter(const struct plan *plan, const char *layers) {
   reviews_open(plan);
   mount_root(plan, layers);
-  make_devices();
+  make_devices(plan);
   make_proc(plan);
   mounts_attach(plan);
   // With both arguments the same, the old root lands on top of the new one, and can be taken off it.

@@ -8,6 +8,7 @@
 
 #include "../base/kernel.h"
 #include "../base/tree.h"
+#include "../limits/cgroups.h"
 #include "outer.h"
 #include "state.h"
 
@@ -24,21 +25,22 @@ static void signal_holder(int state, enum half half, int number) {
     die("signal the box");
 }
 
-// Returns holding the outer lock, unless a generation after `last` has booted. It looks again and again, because a
+// Returns true, holding the outer lock, unless a generation after `last` has booted. It looks again and again, because a
 // boot under way has no inner half to kill yet.
-static void take_over(int state, uint64_t last) {
+static bool take_over(int state, uint64_t last) {
   for (useconds_t pause_us = 250; state_generation(state) <= last; pause_us = MIN(pause_us * 2, 50000U)) {
-    if (state_lock(state, OUTER_HALF) && !state_holder(state, INNER_HALF)) return;
+    if (state_lock(state, OUTER_HALF) && !state_holder(state, INNER_HALF)) return true;
     signal_holder(state, INNER_HALF, SIGKILL);
     signal_holder(state, OUTER_HALF, SIGCONT);  // a stopped one could not record the end
     usleep(pause_us);
   }
+  return false;
 }
 
 int kill_box(const char *folder, uint64_t generation) {
   int state = chdir(folder) < 0 ? -1 : open(STATE_FILE, O_RDWR | O_CLOEXEC);
   if (state < 0 && errno != ENOENT) die("open the box's state");
-  if (state >= 0) take_over(state, generation);
+  if (state >= 0 && take_over(state, generation)) cgroups_remove(AT_FDCWD);
   return 0;
 }
 

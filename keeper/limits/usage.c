@@ -9,6 +9,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "cgroups.h"
 #include "proc.h"
 
 // A box can make its memory maps take minutes to read. Past this, the keeper settles for a rougher answer.
@@ -42,15 +43,23 @@ static uint64_t memory_kib_of(pid_t process, bool exactly) {
   return share ? share : proc_number(proc_read(thread, "status"), "RssAnon:");
 }
 
+// Less the cache of files that have not been used lately, which the kernel drops before it kills anything.
+static uint64_t memory_of_cgroup(void) {
+  uint64_t used = strtoull(proc_read_from(cgroups.memory_used), NULL, 10);
+  uint64_t spare = proc_number(proc_read_from(cgroups.memory_details), "inactive_file ");
+  return used - MIN(spare, used);
+}
+
 struct usage usage_measure(void) {
   static uint64_t most_cpu_ms;
-  struct usage usage = {0};
+  bool has_cgroup = cgroups.memory_used >= 0;
+  struct usage usage = {.memory_bytes = has_cgroup ? memory_of_cgroup() : 0};
   uint64_t ticks = 0, hurry_at_ms = monotonic_ms() + READING_PATIENCE_MS;
   SCOPED_LISTING all = list_processes();
   for (pid_t process; (process = listing_next(all));) {
     usage.threads += (uint32_t)proc_number(proc_read(process, "status"), "Threads:");
     ticks += ticks_of(process);
-    usage.memory_bytes += KIB * memory_kib_of(process, monotonic_ms() < hurry_at_ms);
+    if (!has_cgroup) usage.memory_bytes += KIB * memory_kib_of(process, monotonic_ms() < hurry_at_ms);
   }
   struct rusage reaped;
   MUST(getrusage(RUSAGE_CHILDREN, &reaped), "measure the box");

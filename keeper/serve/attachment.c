@@ -315,6 +315,7 @@ static void send_all(struct attachment *attachment) {
   if (process->exited && !attachment->told.exit) {
     size_t mark = reply_begin(connection, attachment->channel, EXIT);
     buffer_append(&connection->out, &process->exit, sizeof process->exit);
+    put_u8(&connection->out, process->oom);
     frame_end(&connection->out, mark, 0);
     attachment->told.exit = true;
   }

@@ -96,7 +96,7 @@ void box_settle(void) {
       signal_everything(SIGTERM);
       signal_everything(SIGCONT);
     } else {
-      ledger->reason = ledger->exit.timed_out ? REASON_KILLED : REASON_EXITED;
+      ledger->reason = main_process->oom ? REASON_OOM : ledger->exit.timed_out ? REASON_KILLED : REASON_EXITED;
       kill_at_ms = monotonic_ms();
     }
     box_reap();

@@ -9,6 +9,7 @@
 
 #include "../limits/grip.h"
 #include "attachment.h"
+#include "oom.h"
 
 // Finished processes that nobody saw end are kept for a later attach. Past this many, the oldest goes.
 #define MAX_UNSEEN 32
@@ -92,6 +93,7 @@ enum refusal process_start(struct process *process, struct command *command) {
     command->input = attachments_any_paced(process) ? STDIN_OPEN : STDIN_CLOSED;
   if (process->size.ws_col) command->size = process->size;  // a client resized it before the start
 
+  process->started_at_ms = monotonic_ms();
   if (command->argv[0]) {
     struct child child;
     enum refusal refusal = spawn(command, &child);
@@ -152,7 +154,9 @@ bool processes_reap(void) {
     if (WIFSIGNALED(status)) exit.signal = (uint8_t)WTERMSIG(status);
     else exit.code = (uint8_t)WEXITSTATUS(status);
     FOR_EACH(process, &processes, struct process, in_all) {
-      if (process->pid == pid && !process->exited) process_exited(process, exit);
+      if (process->pid != pid || process->exited) continue;
+      oom_judge(process, exit);
+      process_exited(process, exit);
     }
   }
   return pid == 0;

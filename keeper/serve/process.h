@@ -21,7 +21,8 @@ struct process {
   bool terminal;
   struct winsize size;
   struct exit_status exit;
-  uint64_t timeout_at_ms, presumed_dead_at_ms;
+  bool oom;  // the memory limit has ended it, or is doing so
+  uint64_t started_at_ms, timeout_at_ms, presumed_dead_at_ms;
   struct buffer label;  // the command's first words, each ended by NUL
   struct watch input;
   struct stream output[STREAM_COUNT];

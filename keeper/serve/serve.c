@@ -13,6 +13,7 @@
 
 #include "../network/supervision.h"
 #include "box.h"
+#include "oom.h"
 #include "process.h"
 #include "stillness.h"
 
@@ -98,6 +99,7 @@ void serve(const struct service *service) {
   lifeline = (struct watch){.fd = service->lifeline, .ready = on_lifeline};
   watch_for(&children, EPOLLIN);
   watch_for(&lifeline, EPOLLIN);
+  oom_open();
   supervision_open(service->notices, service->lifeline);
   if (service->client >= 0) connection_adopt(service->client);
 
@@ -105,6 +107,7 @@ void serve(const struct service *service) {
     if (deadline_passed(accept_again_at_ms)) accept_again_at_ms = 0;
     watch_for(&listener, accept_again_at_ms ? 0 : EPOLLIN);
     save_if_lingering();
+    oom_settle();
     if (loop_turn()) FOR_EACH(process, &processes, struct process, in_all) process_touch(process);
     do {
       processes_settle();

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "../base/kernel.h"
+#include "../limits/cgroups.h"
 #include "workers.h"
 
 enum { CANNOT_EXECUTE = 126, NOT_FOUND = 127 };
@@ -108,6 +109,8 @@ static bool enter_as_root(const struct command *command) {
 __attribute__((noreturn)) static void run_child(const struct command *command, const int stdio[3]) {
   for (int i = 0; i < 3; i++)
     if (dup2(stdio[i], i) < 0) _exit(CANNOT_EXECUTE);
+  // Workers stay out, so that the files of a box at its limits can still be rescued.
+  if (command->program == PROGRAM_COMMAND && !cgroups_join()) give_up(CANNOT_EXECUTE, "cannot limit", "the process");
   close_from_but(3, confinement ? &confinement->fd : NULL, confinement ? 1 : 0);
 
   sigset_t none;

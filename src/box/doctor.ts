@@ -1,5 +1,6 @@
 // Starts a real box, and reports what held in it, or what stood in the way.
 import type { PolicyDocument } from "../api/policy.ts";
+import type { CreateOptions } from "../api/types.ts";
 import { BOX_IDS, SHIFTED_BASE } from "../keeper/id-map.ts";
 import { StepFailed } from "../keeper/program.ts";
 import { howToGetSubordinateIds, subordinateRanges } from "../keeper/subordinate.ts";
@@ -67,14 +68,17 @@ function protections(portrait: string): Finding[] {
           detail: "The home's filesystem takes no overlay, so each box gets a copy of /etc and starts more slowly.",
           fix: "Point HOLDFAST_HOME at a local filesystem such as ext4, XFS or Btrfs.",
         },
-    { status: "note", subject: "limits", detail: "Memory, CPU and disk use are not limited." },
   ];
 }
 
-/** Boxes work without either of these, but policies do not. */
-async function policies(runtime: Runtime): Promise<Finding[]> {
-  const trial = (subject: string, policy: PolicyDocument, detail: string): Promise<Finding> =>
-    runtime.run(["true"], { policy }).then(
+/** Boxes work without any of these, but one that asks for what is missing is refused. */
+async function extras(runtime: Runtime): Promise<Finding[]> {
+  const trial = (
+    subject: string,
+    options: Pick<CreateOptions, "policy" | "limits">,
+    detail: string,
+  ): Promise<Finding> =>
+    runtime.run(["true"], { ...options, check: true }).then(
       () => ({ status: "ok", subject, detail }),
       (error) => ({ status: "note", subject, detail: errorMessage(error) }),
     );
@@ -84,8 +88,12 @@ async function policies(runtime: Runtime): Promise<Finding[]> {
     landlock: { compatibility: "hard_requirement" },
   };
   return [
-    await trial("egress", { version: 1 }, "Each connection is put to the box's policy."),
-    await trial("landlock", strict, "A policy's paths are enforced."),
+    await trial("egress", { policy: { version: 1 } }, "Each connection is put to the box's policy."),
+    await trial("landlock", { policy: strict }, "A policy's paths are enforced."),
+    await trial("memory limit", { limits: { memory: "64m" } }, "--memory can be enforced."),
+    await trial("cpu limit", { limits: { cpus: 1 } }, "--cpus can be enforced."),
+    await trial("process limit", { limits: { pids: 64 } }, "--pids can be enforced."),
+    await trial("disk limit", { limits: { disk: "16m" } }, "--disk can be enforced."),
   ];
 }
 
@@ -106,7 +114,7 @@ export async function diagnose(): Promise<Finding[]> {
   const facts = gatherFacts(openHome(defaultHome()));
   try {
     const { stdout } = await runtime.run(SELF_PORTRAIT, { check: true });
-    return [...machine(facts), ...protections(stdout), ...(await policies(runtime))];
+    return [...machine(facts), ...protections(stdout), ...(await extras(runtime))];
   } catch (error) {
     return [...machine(facts), ...failures(error, facts)];
   } finally {

@@ -261,7 +261,8 @@ export class Lifecycle implements Backend {
     const remains = async (processId: string): Promise<Remains> => {
       const observed = processId === MAIN_PROCESS_ID ? await this.#driver.observe(id) : null;
       if (observed?.generation !== generation) return { exit: killedStatus() };
-      return { exit: observed.ending?.exit ?? killedStatus(), output: await this.#driver.lastOutput(id, generation) };
+      const output = await this.#driver.lastOutput(id, generation);
+      return { exit: observed.ending?.exit ?? killedStatus(), oom: observed.ending?.reason === "oom", output };
     };
     // A Unix socket is lost only when one of its ends dies, so the keeper need not wait for this client.
     return { holdMs: 0, connect: () => this.#lookout.connect(id, generation), remains };

@@ -2,6 +2,7 @@ import { HoldfastError, type RunResult } from "../api/errors.ts";
 import type { CollectOptions, Process } from "../api/types.ts";
 import { abortable } from "../support/async.ts";
 import { printable, quoted } from "../support/text.ts";
+import { ranOutOfMemory } from "./process.ts";
 
 const DEFAULT_MAX_OUTPUT_BYTES = 10 * 1024 * 1024;
 const STDERR_IN_MESSAGE_CHARACTERS = 500;
@@ -78,7 +79,7 @@ export async function collect(process: Process, options: CollectOptions): Promis
   const [, , exit] = await abortable(work, options.signal).finally(() => process.detach());
   return {
     ...exit,
-    oom: false,
+    oom: ranOutOfMemory(process),
     stdout: stdout.text(),
     stderr: stderr.text(),
     truncated: stdout.truncated || stderr.truncated,
@@ -89,7 +90,7 @@ export async function collect(process: Process, options: CollectOptions): Promis
 /** Throws for a failure, if asked to. Only the program is named: its arguments may hold secrets. */
 export function checked(result: RunResult, program: string, { check }: CollectOptions): RunResult {
   if (!check || result.exitCode === 0) return result;
-  const how = result.timedOut ? "timed out" : `exited with ${result.exitCode}`;
+  const how = result.timedOut ? "timed out" : result.oom ? "ran out of memory" : `exited with ${result.exitCode}`;
   const lastWords = result.stderr.trimEnd().slice(-STDERR_IN_MESSAGE_CHARACTERS);
   const detail = lastWords ? `:\n${lastWords.split("\n").map(printable).join("\n")}` : ".";
   throw new HoldfastError("command_failed", `${quoted(program)} ${how}${detail}`, { result });

@@ -6,7 +6,7 @@ import { errorCode, invalid } from "../support/failures.ts";
 import { randomInteger } from "../support/text.ts";
 import { type KeeperConnection, LinkLost } from "./connection.ts";
 import { InputStream } from "./input-stream.ts";
-import { type Command, killedStatus, readExit, readRefusal, writeCommand } from "./messages.ts";
+import { type Command, killedStatus, readExit, readLateFlag, readRefusal, writeCommand } from "./messages.ts";
 import { OutputStream } from "./output-stream.ts";
 import { type Pacing, Reply, Request, type ValueOf } from "./protocol.ts";
 import { signalNumber } from "./signals.ts";
@@ -25,6 +25,7 @@ export interface Tail {
 /** What is known of a process whose keeper has gone. */
 export interface Remains {
   exit: ExitStatus;
+  oom?: boolean;
   output?: Record<StreamName, Tail>;
 }
 
@@ -67,6 +68,8 @@ export function checkTerminalSize(cols: unknown, rows: unknown): void {
 export class KeeperProcess extends EventEmitter implements Process {
   readonly id: string;
   tty: boolean;
+  /** Whether the memory limit ended it. */
+  oom = false;
   readonly stdin: InputStream = new InputStream(
     (type, payload) => this.#send(type, payload),
     () => this.tty,
@@ -216,6 +219,7 @@ export class KeeperProcess extends EventEmitter implements Process {
         break;
       case Reply.exit:
         this.#exit = readExit(reader);
+        this.oom = readLateFlag(reader);
         for (const name of STREAMS) this[name].expectEnd();
         break;
       case Reply.end:
@@ -249,7 +253,7 @@ export class KeeperProcess extends EventEmitter implements Process {
     this.#opened.resolve(true);
   }
 
-  #takeRemains({ exit, output }: Remains): void {
+  #takeRemains({ exit, oom = false, output }: Remains): void {
     if (this.#over) return;
     for (const name of STREAMS) {
       const [stream, tail] = [this[name], output?.[name]];
@@ -259,6 +263,7 @@ export class KeeperProcess extends EventEmitter implements Process {
     }
     this.#opened.resolve(false);
     this.#exit ??= exit;
+    this.oom ||= oom;
     this.#finish(this.#exit);
   }
 
@@ -287,6 +292,10 @@ export class KeeperProcess extends EventEmitter implements Process {
       this.#finished.resolve(outcome);
     }
   }
+}
+
+export function ranOutOfMemory(process: Process): boolean {
+  return process instanceof KeeperProcess && process.oom;
 }
 
 function readModes(reader: Reader): string {

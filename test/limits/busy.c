@@ -1,4 +1,4 @@
-// Processes that are hard to hold still. Each mode adds a byte to the file `argv[2]` whenever it gets to run.
+// Processes that are hard to hold still or to limit. Most modes add a byte to the file `argv[2]` whenever it gets to run.
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <pthread.h>
@@ -87,6 +87,12 @@ int main(int count, char **given) {
   if (is("traced-by-init")) {
     ptrace(PTRACE_TRACEME, 0, 0, 0);
     keep_beating(NULL);
+  }
+  if (is("forks")) {
+    int children = 0;
+    for (pid_t child; children < 100 && (child = fork()) >= 0; children++)
+      if (child == 0) pause();
+    dprintf(file, "%d", children);
   }
   if (is("memory")) hold_memory(atoi(words[2]));
   if (is("maps") || is("maps-privately")) mmap(NULL, 1, PROT_WRITE, is("maps") ? MAP_SHARED : MAP_PRIVATE, file, 0);

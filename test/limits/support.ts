@@ -9,7 +9,7 @@ import { listen } from "../support/streams.ts";
 let built: string | undefined;
 afterAll(() => built && fs.rmSync(built, { recursive: true }));
 
-function busyProgram() {
+export function busyProgram() {
   if (!built) {
     built = fs.mkdtempSync(join(tmpdir(), "holdfast-"));
     execFileSync("cc", ["-w", "-pthread", "-o", join(built, "busy"), join(import.meta.dirname, "busy.c")]);

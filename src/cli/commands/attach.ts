@@ -2,6 +2,7 @@ import { withBox } from "../boxes.ts";
 import { defineCommand } from "../command.ts";
 import { DETACH_FLAG, parseDetachKeys } from "../foreground/detach-keys.ts";
 import { Foreground } from "../foreground/foreground.ts";
+import { reportOom } from "../out-of-memory.ts";
 
 export default defineCommand({
   summary: "Join a box's main command, or an exec by its id",
@@ -15,7 +16,9 @@ export default defineCommand({
       const wayBack = ["holdfast attach", box.name, processId ?? []].flat().join(" ");
       const isUnstarted = async () => (await box.info()).status === "created";
       const manner = { ...options, joinsLate: true, outlivesHangUp: true, isUnstarted, wayBack };
-      return (await new Foreground().attend(process, manner)).status;
+      const { status } = await new Foreground().attend(process, manner);
+      reportOom(process);
+      return status;
     });
   },
 });

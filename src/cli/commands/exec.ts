@@ -6,6 +6,7 @@ import { reportDenials } from "../denials.ts";
 import { DETACH_FLAG, parseDetachKeys } from "../foreground/detach-keys.ts";
 import { Foreground } from "../foreground/foreground.ts";
 import { requireTerminal } from "../foreground/terminal.ts";
+import { reportOom } from "../out-of-memory.ts";
 import { printLine } from "../report.ts";
 
 export default defineCommand({
@@ -29,6 +30,7 @@ export default defineCommand({
       const process = await box.exec(words, { ...options, tty });
       const wayBack = `holdfast attach ${box.name} ${process.id}`;
       const { status, detached } = await foreground.attend(process, { interactive: flags.interactive, keys, wayBack });
+      reportOom(process);
       // A busy box's events take a while to read, and other commands may have made them.
       if (status !== 0 && !detached) await reportDenials(box, since);
       return status;

@@ -4,6 +4,7 @@ import { forEachBox, withBox } from "../boxes.ts";
 import { ANY_NUMBER, defineCommand } from "../command.ts";
 import { DETACH_FLAG, parseDetachKeys } from "../foreground/detach-keys.ts";
 import { Foreground } from "../foreground/foreground.ts";
+import { reportOom } from "../out-of-memory.ts";
 
 export default defineCommand({
   summary: "Start boxes, and run their commands again if they have stopped",
@@ -28,7 +29,9 @@ export default defineCommand({
       if (!joinsLate) await box.start();
       if (!joinsLate && !interactive && !main.tty) main.stdin.end();
       const wayBack = `holdfast attach ${box.name}`;
-      return (await foreground.attend(main, { interactive, keys, joinsLate, outlivesHangUp: true, wayBack })).status;
+      const outcome = await foreground.attend(main, { interactive, keys, joinsLate, outlivesHangUp: true, wayBack });
+      reportOom(main);
+      return outcome.status;
     });
   },
 });

@@ -15,9 +15,12 @@ import { quoted } from "../../../support/text.ts";
 import type { BootRequest, BoxStorage, Capabilities, Driver, Helper, Observation } from "../../driver.ts";
 import type { BoxSpec } from "../../spec.ts";
 import { ensureKeeper } from "./binary.ts";
+import { chooseCgroups, endsAtLogout } from "./cgroups/choice.ts";
+import { thisMachine } from "./cgroups/hierarchies.ts";
+import { makeCgroups } from "./cgroups/make.ts";
 import { idScheme } from "./ids.ts";
 import { explainShortfall } from "./landlock.ts";
-import { type Launched, launch } from "./launch.ts";
+import { type Launched, launch, type OnFork } from "./launch.ts";
 import { reviewFolder } from "./mounts.ts";
 import { BOXES_FOLDER, encodePlan, type Plan } from "./plan.ts";
 import { Roots } from "./roots.ts";
@@ -30,6 +33,7 @@ export class NamespaceDriver implements Driver {
   readonly #home: string;
   readonly #roots: Roots;
   readonly #ids = idScheme();
+  readonly #machine = thisMachine();
   readonly #launched = new Map<string, Launched & { generation: number }>();
   /** A box is usually asked about just after it has gone, and this spares the dial. */
   #lastGone: { id: string; generation: number } | undefined;
@@ -62,7 +66,8 @@ export class NamespaceDriver implements Driver {
     return (await this.#roots.prepare(spec, this.#idsOf(spec))).layers.map((layer) => `${this.#home}/${layer}`);
   }
 
-  admit({ mounts, user }: BoxSpec): void {
+  admit(spec: BoxSpec): void {
+    const { mounts, user } = spec;
     const inHome = mounts.filter((mount) => "source" in mount).find(({ source }) => isWithin(source, this.#home));
     if (inHome) {
       throw invalid(
@@ -72,12 +77,20 @@ export class NamespaceDriver implements Driver {
     if (this.#ids === "shifted" && Math.max(user.uid, user.gid) >= BOX_IDS) {
       throw invalid(`A box that root starts has user and group ids below ${BOX_IDS}. Choose a lower one.`);
     }
+    chooseCgroups(this.#machine, spec, this.#idsOf(spec));
     this.#makeBoxesFolder();
   }
 
   async boot({ id, name, spec, generation, detach, onWarning, onSummons }: BootRequest): Promise<boolean> {
-    const launched = await this.#launch({ id, name, spec, generation, owned: !detach });
+    const choice = chooseCgroups(this.#machine, spec, this.#idsOf(spec));
+    const box = { id, folder: this.#folderOf(id), limits: spec.limits };
+    const onFork = choice ? (pid: number) => makeCgroups(this.#machine, choice, { ...box, pid }) : undefined;
+    const launched = await this.#launch({ id, name, spec, generation, owned: !detach }, onFork);
     if (!launched) return false;
+    if (detach && choice?.parent === "user" && endsAtLogout(this.#machine)) {
+      const fix = `To keep it, run \`sudo loginctl enable-linger ${this.#machine.uid}\`.`;
+      onWarning(`Box ${quoted(name)} has its limits from systemd, which ends it when you last log out. ${fix}`);
+    }
     if (detach) launched.socket.destroy();
     else launched.socket.on("data", onSummons);
     for (const step of launched.skipped) onWarning(explainShortfall(step, spec.restrictions) ?? step.message);
@@ -95,7 +108,10 @@ export class NamespaceDriver implements Driver {
     return launched && { stream: launched.socket, gone: launched.gone };
   }
 
-  async #launch(request: Omit<Plan, "home" | "root" | "ids" | "disk">): Promise<Launched | null> {
+  async #launch(
+    request: Omit<Plan, "home" | "root" | "ids" | "disk" | "cgroups">,
+    onFork?: OnFork,
+  ): Promise<Launched | null> {
     const home = this.#home;
     const { ids, folder, files } = this.storageOf(request.id, request.spec);
     try {
@@ -103,11 +119,11 @@ export class NamespaceDriver implements Driver {
       this.#makeBoxesFolder();
       const keeper = await ensureKeeper(home);
       const root = await this.#roots.prepare(request.spec, ids);
-      const plan = encodePlan({ ...request, home, root, ids, disk: files.disk });
-      return await launch(keeper, home, plan).catch(async (error) => {
+      const plan = encodePlan({ ...request, home, root, ids, disk: files.disk, cgroups: !!onFork });
+      return await launch(keeper, home, plan, onFork).catch(async (error) => {
         if (!(error instanceof StepFailed && error.step === "mount the overlay")) throw error;
         if (!(await this.#roots.makePlain(folder, root, ids))) throw error;
-        return launch(keeper, home, plan);
+        return launch(keeper, home, plan, onFork);
       });
     } catch (error) {
       const shortfall = error instanceof StepFailed && explainShortfall(error, request.spec.restrictions);

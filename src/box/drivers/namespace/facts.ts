@@ -4,6 +4,7 @@ import { release } from "node:os";
 import { readSetting } from "../../../support/machine.ts";
 import { isWithin } from "../../../support/paths.ts";
 import { type IdScheme, idScheme } from "./ids.ts";
+import { parseMountTable } from "./mount-table.ts";
 
 export interface Facts {
   home: string;
@@ -21,13 +22,7 @@ export interface Facts {
 }
 
 function isNoexec(path: string): boolean {
-  const mounts = (readSetting("/proc/self/mountinfo") ?? "").split("\n").map((line) => {
-    const [, , , , point = "", options = ""] = line.split(" ");
-    const unescaped = point.replace(/\\([0-7]{3})/g, (_, octal: string) =>
-      String.fromCharCode(Number.parseInt(octal, 8)),
-    );
-    return { point: unescaped, options: options.split(",") };
-  });
+  const mounts = parseMountTable(readSetting("/proc/self/mountinfo") ?? "");
   // The sort is stable, so of two mounts on one point the later one counts.
   const holding = mounts.filter(({ point }) => isWithin(path, point)).sort((a, b) => a.point.length - b.point.length);
   return holding.at(-1)?.options.includes("noexec") ?? false;

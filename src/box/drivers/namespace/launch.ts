@@ -18,12 +18,20 @@ export interface Launched {
   skipped: StepFailed[];
 }
 
+/** Given the inner half's pid, resolves to what it waits to be told of its cgroups. */
+export type OnFork = (pid: number) => Promise<Buffer>;
+
 /** The last of the lines is the outcome. */
-function readReport(socket: Socket): Promise<string> {
+function readReport(socket: Socket, onFork: (pid: number) => void): Promise<string> {
   return new Promise((resolve) => {
     let text = "";
     const read = (chunk: Buffer) => {
       text += chunk.toString();
+      const [line, pid] = /^forked (\d+)\n/.exec(text) ?? [];
+      if (line) {
+        text = text.slice(line.length);
+        onFork(Number(pid));
+      }
       if (!/^(?!skipped ).+\n/m.test(text)) return;
       socket.off("data", read);
       resolve(text);
@@ -49,14 +57,19 @@ function openPlan(folder: string, plan: Buffer): number {
 }
 
 /** Null if something else holds the box, or that generation has booted already. */
-export async function launch(keeper: string, home: string, plan: Buffer): Promise<Launched | null> {
+export async function launch(keeper: string, home: string, plan: Buffer, onFork?: OnFork): Promise<Launched | null> {
   const planFd = openPlan(home, plan);
   const running = startKeeper(keeper, ["boot"], [planFd, "ignore", "ignore", "pipe"]);
   closeSync(planFd);
   const child = await running;
   const exited = new Promise<void>((resolve) => child.once("exit", () => resolve()));
   const socket = child.stdio[LAUNCHER_FD] as Socket;
-  const lines = (await readReport(socket)).split("\n");
+  let answering: Promise<unknown> | undefined;
+  const answer = (pid: number) => {
+    answering = onFork?.(pid).then((frame) => socket.write(frame));
+    answering?.catch(() => socket.destroy());
+  };
+  const lines = (await readReport(socket, answer)).split("\n");
   const skipped = lines.filter((each) => each.startsWith("skipped ")).map(failureIn);
   const line = lines[skipped.length] ?? "";
   if (line.startsWith("ready ")) {
@@ -72,6 +85,7 @@ export async function launch(keeper: string, home: string, plan: Buffer): Promis
   }
   socket.destroy();
   await exited; // until then it holds the box's lock
+  await (line ? answering?.catch(ignore) : answering); // the keeper's own failure is the better explanation
   if (line === "busy" || line === "stale") return null;
   throw failureIn(line);
 }

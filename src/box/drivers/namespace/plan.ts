@@ -6,6 +6,7 @@ import { Writer } from "../../../keeper/wire.ts";
 import { PACKAGE_ROOT } from "../../../package-root.ts";
 import { bootId } from "../../../support/machine.ts";
 import { type BoxSpec, writableSources } from "../../spec.ts";
+import { processCap } from "./cgroups/choice.ts";
 import { writePaths } from "./landlock.ts";
 import { planMounts } from "./mounts.ts";
 
@@ -14,7 +15,7 @@ export const BOXES_FOLDER = "boxes";
 // Threads count too. It is enough for a parallel build or a browser, and an eighth of the smallest usual pid_max.
 const MAX_PROCESSES = 4096;
 
-const Flag = { owned: 1, throwaway: 2, helper: 4, noSetuid: 8, noNewPrivileges: 16, landlockRequired: 32 };
+const Flag = { owned: 1, throwaway: 2, helper: 4, noSetuid: 8, noNewPrivileges: 16, landlockRequired: 32, cgroups: 64 };
 
 // A supervisor cannot read the records of a later release, so a new format of those gets a new socket.
 const SUPERVISOR_SOCKET = "socket-3";
@@ -34,12 +35,15 @@ export interface Plan {
   /** Null for a helper. */
   generation: number | null;
   owned: boolean;
+  /** Whether the keeper is to wait for cgroups. */
+  cgroups: boolean;
 }
 
 export function encodePlan(plan: Plan): Buffer {
   const { spec } = plan;
   const shifted = plan.ids.scheme === "shifted";
   const flags =
+    (plan.cgroups ? Flag.cgroups : 0) |
     (plan.owned ? Flag.owned : 0) |
     (spec.autoRemove ? Flag.throwaway : 0) |
     (plan.generation === null ? Flag.helper : 0) |
@@ -48,6 +52,7 @@ export function encodePlan(plan: Plan): Buffer {
     (spec.restrictions?.required && plan.generation !== null ? Flag.landlockRequired : 0) |
     (shifted && writableSources(spec).length > 0 ? Flag.noSetuid : 0);
 
+  const maxProcesses = Math.max(MAX_PROCESSES, spec.limits.pids ?? 0);
   const mounts = planMounts(plan.home, spec, plan.root, shifted);
   const writer = new Writer()
     .blob(plan.home)
@@ -59,7 +64,9 @@ export function encodePlan(plan: Plan): Buffer {
     .u32(SHIFTED_BASE)
     .blob(plan.disk ?? "")
     .blob(HOSTNAME)
-    .u32(MAX_PROCESSES)
+    .u32(maxProcesses)
+    .u32(processCap(spec, plan.ids) ?? maxProcesses)
+    .u64(spec.limits.memory ?? 0)
     .blobs(plan.root.layers)
     .u32(mounts.length);
   for (const { source, target, changes = "", holder, flags, maps } of mounts) {
