@@ -103,8 +103,9 @@ test("an import that fails or is aborted leaves things as they were", async () =
   await volumes.create("empty");
   const before = [await volumes.list(), stored(), stored("empty")];
   const start = tarOf(["first", { path: "second", contents: Buffer.alloc(9000) }]).subarray(0, 4000);
+  const others = [tarOf(["first"], { end: false }), Buffer.from("no archive"), Buffer.alloc(0)];
   for (const name of ["new", "empty"]) {
-    for (const bytes of [start, gzipSync(start).subarray(0, 40), Buffer.from("no archive"), Buffer.alloc(0)]) {
+    for (const bytes of [start, gzipSync(start).subarray(0, 40), ...others]) {
       expect((await failureOf(volumes.import(name, Readable.from([bytes])))).code).toBe("corrupt");
     }
     expect((await failureOf(volumes.import(name, Readable.from(["text"])))).code).toBe("invalid_argument");

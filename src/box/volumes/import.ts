@@ -1,4 +1,5 @@
-// Fills a volume from a tar archive, which may be anyone's.
+// Fills a volume from a tar archive, which may be anyone's. It is not unpacked as a layer is: its first entry chooses
+// the id map, and the disk's floor is its only limit, since a backup may be of any size.
 import { HoldfastError } from "../../api/errors.ts";
 import { decompress } from "../../image/tar/compression.ts";
 import { BLOCK_BYTES, damaged, paddingAfter } from "../../image/tar/format.ts";
@@ -16,8 +17,9 @@ import { fullIds, ROOT, withinRange } from "./owners.ts";
 import { type Owner, readRecord, type VolumeRecord } from "./record.ts";
 import { checkUnused } from "./users.ts";
 
-// At most 2,048 entries, each of which takes an inode and may take a block.
-const BYTES_BETWEEN_CHECKS = 1024 * 1024;
+const UNPACKING = { unpacking: true };
+// The paths of some 200,000 folders. Past this, a folder that the archive leaves out is the box's root's.
+const MAX_REMEMBERED_CHARACTERS = 16 * 1024 * 1024;
 
 export interface ImportRequest {
   name: string;
@@ -44,19 +46,17 @@ async function* bytesOf({ archive, signal }: ImportRequest): AsyncGenerator<Buff
 
 /** Images often lack the mark at an archive's end. Here that is how a pipe looks whose writer failed. */
 async function* entriesOf(request: ImportRequest, checkRoom: () => void): AsyncGenerator<TarEntry, void> {
-  let [total, checkedAt, entriesEnd] = [0, 0, 0];
+  let [total, entriesEnd] = [0, 0];
   async function* counted(): AsyncGenerator<Buffer, void> {
     for await (const chunk of decompress(bytesOf(request))) {
       total += chunk.length;
-      if (total - checkedAt >= BYTES_BETWEEN_CHECKS) {
-        checkRoom();
-        checkedAt = total;
-      }
+      checkRoom();
       yield chunk;
     }
   }
   for await (const entry of readTar(counted())) {
     entriesEnd = entry.offset + entry.size + paddingAfter(entry.size);
+    checkRoom();
     yield entry;
   }
   if (total < entriesEnd + BLOCK_BYTES) throw damaged(total === 0 ? "is empty" : "is cut short");
@@ -65,22 +65,24 @@ async function* entriesOf(request: ImportRequest, checkRoom: () => void): AsyncG
 /** Writes entries to the tree. A folder that the archive leaves out belongs to whoever owns the first thing in it. */
 function writerFor(tree: Tree): (entry: TarEntry) => Promise<void> {
   const passable = new Set<string>();
+  let room = MAX_REMEMBERED_CHARACTERS;
+  const remember = (path: string) => {
+    room -= path.length;
+    if (room > 0) passable.add(path);
+  };
   const makeWayTo = async (path: string, owner: Owner) => {
     const parent = path.slice(0, Math.max(path.lastIndexOf("/"), 0));
-    if (!parent || passable.has(parent)) return;
+    if (!parent || passable.has(parent) || room <= 0) return;
     await makeWayTo(parent, owner);
-    passable.add(parent);
-    await tree.write(
-      { path: Buffer.from(parent, "latin1"), type: "folder", mode: 0o755, ...owner },
-      { unpacking: true },
-    );
+    remember(parent);
+    await tree.write({ path: Buffer.from(parent, "latin1"), type: "folder", mode: 0o755, ...owner }, UNPACKING);
   };
   return async ({ type, ...entry }) => {
     if (type === "device") return;
     const path = plainPath(entry.path).toString("latin1");
     await makeWayTo(path, { uid: entry.uid, gid: entry.gid });
-    if (type === "folder" || type === "symlink") passable.add(path);
-    await tree.write({ ...entry, type }, { unpacking: true });
+    if (type === "folder" || type === "symlink") remember(path);
+    await tree.write({ ...entry, type }, UNPACKING);
   };
 }
 
