@@ -4,11 +4,14 @@
 //   partial/new-*  something being added, whose digest is not yet known
 //   locks/XYZ      held while a blob whose digest starts so is received
 import type { Hash } from "node:crypto";
-import { readdirSync, statSync } from "node:fs";
+import { once } from "node:events";
+import { createWriteStream, readdirSync, statSync } from "node:fs";
 import { type FileHandle, mkdir, open, readFile, rename, rm } from "node:fs/promises";
+import { finished } from "node:stream/promises";
 import { HoldfastError } from "../../api/errors.ts";
 import { withLock } from "../../keeper/lock.ts";
 import type { FindKeeper } from "../../keeper/program.ts";
+import { ignore } from "../../support/async.ts";
 import { explained, invalid, unless } from "../../support/failures.ts";
 import { formatSize } from "../../support/sizes.ts";
 import { quoted, randomId } from "../../support/text.ts";
@@ -20,6 +23,10 @@ import { isDigest } from "../reference.ts";
 export const MAX_DOCUMENT_BYTES = 4 * 1024 ** 2;
 // A lock's file can never be deleted, so blobs share 4,096 of them. Two that meet only take turns.
 const LOCK_DIGITS = 3;
+/** How far a download may run ahead of the disk. What gathers meanwhile is written in one call. */
+const WRITE_BEHIND_BYTES = 1024 ** 2;
+
+type Chunks = Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
 
 export type Blob = Pick<Descriptor, "digest" | "size">;
 
@@ -74,6 +81,7 @@ export class BlobStore {
     throw new HoldfastError("corrupt", `The stored blob ${digest} is damaged. Pull its image again.`);
   }
 
+  /** A stream must not use a buffer again once it has given it. */
   async add(content: Uint8Array | AsyncIterable<Uint8Array>): Promise<Blob> {
     if (content instanceof Uint8Array) {
       const digest = digestOf(content);
@@ -83,14 +91,10 @@ export class BlobStore {
     try {
       return await this.#withDraft(name, async (draft) => {
         const hash = newHash();
-        let size = 0;
-        for await (const chunk of content instanceof Uint8Array ? [content] : content) {
-          await append(draft, hash, chunk);
-          size += chunk.length;
-        }
+        await append(draft, hash, content instanceof Uint8Array ? [content] : content);
         const digest = digestIn(hash);
         await this.#publish(draft, name, digest);
-        return { digest, size };
+        return { digest, size: (await draft.stat()).size };
       });
     } finally {
       await rm(this.#draftPath(name), { force: true });
@@ -170,11 +174,22 @@ export class BlobStore {
   }
 }
 
-async function append(draft: FileHandle, hash: Hash, chunk: Uint8Array): Promise<void> {
-  // The hash is worked out while another thread writes.
-  const writing = draft.appendFile(chunk);
-  hash.update(chunk);
-  await writing;
+/** Hashes while another thread writes. If `chunks` fails, what came before is still written. */
+async function append(draft: FileHandle, hash: Hash, chunks: Chunks): Promise<void> {
+  const output = createWriteStream("", { fd: draft.fd, autoClose: false, highWaterMark: WRITE_BEHIND_BYTES });
+  const written = finished(output);
+  written.catch(ignore);
+  try {
+    for await (const chunk of chunks) {
+      const hasRoom = output.write(chunk);
+      hash.update(chunk);
+      if (output.errored) break;
+      if (!hasRoom) await once(output, "drain");
+    }
+  } finally {
+    output.end();
+    await written;
+  }
 }
 
 /** Adds what the draft lacks. Resolves to what is then wrong with it, if anything. */
@@ -192,13 +207,16 @@ async function fill(
     count = (await draft.read(room, 0, room.length, size)).bytesRead;
     hash.update(room.subarray(0, count));
   }
-  for await (const chunk of size < blob.size ? source(size) : []) {
-    options.signal?.throwIfAborted();
-    size += chunk.length;
-    if (size > blob.size) break;
-    await append(draft, hash, chunk);
-    options.onBytes?.(size);
-  }
+  const bounded = async function* () {
+    for await (const chunk of source(size)) {
+      options.signal?.throwIfAborted();
+      size += chunk.length;
+      if (size > blob.size) return;
+      yield chunk;
+      options.onBytes?.(size);
+    }
+  };
+  if (size < blob.size) await append(draft, hash, bounded());
   if (size !== blob.size) return `is ${size > blob.size ? "longer" : "shorter"} than its ${blob.size} bytes`;
   return digestIn(hash) === blob.digest ? null : "has another digest";
 }
