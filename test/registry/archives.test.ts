@@ -61,6 +61,12 @@ test("an image in a layout is picked by tag or digest, and an unclear name lists
   await expect(digestAt({})).rejects.toThrow("holds no image.");
 });
 
+test("an archive cannot name its image by a digest", async () => {
+  const namesFrom = async (name) => (await openClient().pull(`oci:${writeLayout({ [name]: smallImage() })}`)).names;
+  expect(await namesFrom("a.test/app:1")).toEqual(["a.test/app:1"]);
+  expect(await namesFrom(`a.test/app:1@${smallImage().digest}`)).toEqual([]);
+});
+
 test("a layout whose index lists platforms gives this machine's", async () => {
   const [ours, theirs] = [smallImage(), smallImage({ architecture: "s390x" })];
   const on = (architecture) => ({ platform: { os: "linux", architecture } });

@@ -24,8 +24,10 @@ export function blobFile(digest: string): string {
   return `blobs/sha256/${hexOf(digest)}`;
 }
 
+/** A name with a digest is not an archive's to give: whoever pins one must get that content. */
 export function canonicalNames(texts: readonly string[]): string[] {
-  return [...new Set(texts.flatMap((text) => asRegistryName(text)?.text ?? []))];
+  const names = texts.flatMap((text) => asRegistryName(text) ?? []).filter(({ digest }) => digest === null);
+  return [...new Set(names.map(({ text }) => text))];
 }
 
 /** For a name that picks no image, or more than one. */
