@@ -1,7 +1,9 @@
 import * as check from "../check.ts";
 
-export const DIFF_OPTIONS = { signal: check.signal, paths: check.words };
-export const APPLY_OPTIONS = DIFF_OPTIONS;
+const SELECTION = { signal: check.signal, paths: check.words };
+
+export const DIFF_OPTIONS = { ...SELECTION, patch: check.flag };
+export const APPLY_OPTIONS = { ...SELECTION, commits: check.flag, reviewed: check.text };
 
 export type DiffRequest = check.Checked<typeof DIFF_OPTIONS>;
 export type ApplyRequest = check.Checked<typeof APPLY_OPTIONS>;

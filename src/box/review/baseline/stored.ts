@@ -1,0 +1,46 @@
+// The small files of JSON that a review keeps.
+import { closeSync, fsyncSync, openSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { HoldfastError } from "../../../api/errors.ts";
+import { explained, unless } from "../../../support/failures.ts";
+import { quoted } from "../../../support/text.ts";
+
+const VERSION = 1;
+
+export function damaged(path: string): HoldfastError {
+  return new HoldfastError(
+    "corrupt",
+    `${quoted(path)} is missing or damaged, so there is no telling what has changed since the box was created. ` +
+      "Copy its work out with `holdfast cp`.",
+  );
+}
+
+/** Undefined if there is no such file. */
+export function readStored<T>(path: string): T | undefined {
+  let stored: T & { version: number };
+  try {
+    const text = unless(["ENOENT"], () => readFileSync(path, "utf8"));
+    if (text === undefined) return undefined;
+    stored = JSON.parse(text);
+  } catch (error) {
+    throw error instanceof SyntaxError ? damaged(path) : explained(`read ${quoted(path)}`, error);
+  }
+  if (stored?.version === VERSION) return stored;
+  if (!(stored?.version > VERSION)) throw damaged(path);
+  throw new HoldfastError("unsupported", `A later release wrote ${quoted(path)}. Upgrade Holdfast.`);
+}
+
+/** The file is replaced, never changed, so forks can share it by a hard link. */
+export function writeStored(path: string, value: object): void {
+  try {
+    const fd = openSync(`${path}.draft`, "w", 0o600);
+    try {
+      writeFileSync(fd, `${JSON.stringify({ version: VERSION, ...value })}\n`);
+      fsyncSync(fd);
+    } finally {
+      closeSync(fd);
+    }
+    renameSync(`${path}.draft`, path);
+  } catch (error) {
+    throw explained(`write ${quoted(path)}`, error);
+  }
+}

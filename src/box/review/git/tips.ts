@@ -1,0 +1,63 @@
+// Where the box's branches point. Their files are read as plain text, and nothing else in the box's .git is heeded.
+import { foldersOver } from "../names.ts";
+import type { Review } from "../reviews.ts";
+import type { Allowance, Upper } from "../upper.ts";
+
+const HEADS = ".git/refs/heads";
+const MAX_REF_BYTES = 4096;
+const MAX_PACKED_BYTES = 64 * 1024 * 1024;
+const ID = /^([0-9a-f]{40}|[0-9a-f]{64})\s*$/;
+const PACKED_HEAD = /^([0-9a-f]{40}|[0-9a-f]{64}) refs\/heads\/(.+)$/gm;
+
+export interface Tip {
+  /** "HEAD", if that is on no branch. */
+  branch: string;
+  commit: string;
+}
+
+/** Those that the box has written, with the one that it has checked out first. */
+export async function tipsOf(
+  { folder, source }: Review,
+  upper: Upper,
+  allowance: Allowance,
+  warn: (text: string) => void,
+) {
+  const git = await upper.stat(".git");
+  if (!git) return [];
+  if (git.type !== "folder" || (await upper.stat(".git/reftable"))) {
+    const why = git.type === "folder" ? "keeps its branches in a reftable" : "has removed its .git";
+    warn(`In ${source}, the box ${why}, so no commits are brought over. \`git bundle\` in the box can save any.`);
+    return [];
+  }
+  const written = async (path: string, maxBytes: number) => {
+    const entry = await upper.stat(path);
+    return entry && upper.text(path, entry, maxBytes);
+  };
+
+  const tips = new Map<string, string>();
+  const hidden = new Set<string>();
+  for (const path of [".git", ".git/refs", HEADS]) if ((await upper.stat(path))?.opaque) hidden.add(path);
+  for await (const [path, entry] of (await upper.stat(HEADS))?.type === "folder" ? upper.under(HEADS) : []) {
+    allowance.addPath(path);
+    if (entry.type !== "folder" || entry.opaque) hidden.add(path);
+    const commit = !path.endsWith(".lock") && ID.exec((await upper.text(path, entry, MAX_REF_BYTES)) ?? "")?.[1];
+    if (commit) tips.set(path.slice(HEADS.length + 1), commit);
+  }
+  for (const [, commit = "", branch = ""] of (await written(".git/packed-refs", MAX_PACKED_BYTES))?.matchAll(
+    PACKED_HEAD,
+  ) ?? []) {
+    const path = `${HEADS}/${branch}`;
+    allowance.addPath(path);
+    if (tips.has(branch) || /(^|\/)\.{0,2}(\/|$)|\0|[^/]{256}/.test(branch)) continue;
+    // A file of the branch's own outranks this line.
+    const isHidden = [path, ...foldersOver([path])].some((each) => hidden.has(each));
+    if (isHidden || folder.stat(path)?.type !== "file") tips.set(branch, commit);
+  }
+
+  const ownHead = await written(".git/HEAD", MAX_REF_BYTES);
+  const detached = ID.exec(ownHead ?? "")?.[1];
+  const current = /^ref: refs\/heads\/(.+)/.exec(ownHead ?? folder.text(".git/HEAD", MAX_REF_BYTES) ?? "")?.[1];
+  const all = [...tips].map(([branch, commit]): Tip => ({ branch, commit }));
+  all.sort((a, b) => Number(b.branch === current) - Number(a.branch === current));
+  return detached ? [{ branch: "HEAD", commit: detached }, ...all] : all;
+}
