@@ -26,12 +26,14 @@ type Destination = Omit<Drafting, "maxNewEntries">;
 /** Reads a blob once and hashes it, however far a decompressor has cared to go. */
 class BlobReader {
   readonly #file: FileHandle;
+  readonly #onBytes: LayerBlob["onBytes"];
   readonly #hash = createHash("sha256");
   #lastRead: Promise<unknown> = Promise.resolve();
   #bytes = 0;
 
-  constructor(file: FileHandle) {
+  constructor(file: FileHandle, onBytes: LayerBlob["onBytes"]) {
     this.#file = file;
+    this.#onBytes = onBytes;
   }
 
   /** A decompressor that has stopped may have left a read under way, so each waits for the last. */
@@ -40,17 +42,15 @@ class BlobReader {
       const { buffer, bytesRead } = await this.#file.read(Buffer.allocUnsafeSlow(READ_BYTES), 0, READ_BYTES, null);
       this.#bytes += bytesRead;
       this.#hash.update(buffer.subarray(0, bytesRead));
+      this.#onBytes?.(this.#bytes);
       return buffer.subarray(0, bytesRead);
     });
     this.#lastRead = read;
     return read;
   }
 
-  async *chunks(onBytes: LayerBlob["onBytes"]): AsyncGenerator<Buffer, void> {
-    for (let chunk = await this.#read(); chunk.length > 0; chunk = await this.#read()) {
-      onBytes?.(this.#bytes);
-      yield chunk;
-    }
+  async *chunks(): AsyncGenerator<Buffer, void> {
+    for (let chunk = await this.#read(); chunk.length > 0; chunk = await this.#read()) yield chunk;
   }
 
   async hash(): Promise<Hash> {
@@ -69,11 +69,11 @@ async function applyFile(
   { layer, onBytes }: LayerBlob,
   limits: UnpackLimits,
 ): Promise<void> {
-  const [reader, tarHash] = [new BlobReader(file), createHash("sha256")];
+  const [reader, tarHash] = [new BlobReader(file, onBytes), createHash("sha256")];
   const verifyBlob = async () =>
     verify(await reader.hash(), layer.digest, "Its stored copy does not match its digest. Pull the image again.");
   try {
-    await extract(tree, reader.chunks(onBytes), { isLayer: true, limits, onChunk: (chunk) => tarHash.update(chunk) });
+    await extract(tree, reader.chunks(), { isLayer: true, limits, onChunk: (chunk) => tarHash.update(chunk) });
   } catch (error) {
     // Damage can show as almost any failure.
     if (error instanceof HoldfastError && !["limit_exceeded", "closed"].includes(error.code)) await verifyBlob();
