@@ -35,14 +35,27 @@ static void release(void) {
   made.fd = -1;
 }
 
+static bool is_in_store(const char *folder, const char *name) {
+  if (top.store == top.fd) return true;
+  SCOPED_FD fd = open_in(top.store, *folder ? folder : ".", O_RDONLY | O_DIRECTORY);
+  return fd >= 0 && fstatat(fd, name, &(struct stat){0}, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
 static bool link_to(const char *target, bool unpacking) {
   char path[PATH_MAX];
   const char *name = find_parent(target, unpacking, path);
   SCOPED_FD folder = name ? open_folder(path) : -1;
-  if (folder < 0) return false;
+  struct stat status;
+  if (folder < 0 || fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0) return false;
   // Some archives list a file twice, the second time as a link to itself.
-  if (strcmp(path, parent.path) == 0 && strcmp(name, made.name) == 0)
-    return fstatat(folder, name, &(struct stat){0}, AT_SYMLINK_NOFOLLOW) == 0;
+  if (strcmp(path, parent.path) == 0 && strcmp(name, made.name) == 0) return true;
+  // It would fail in any case, but only after it had been counted.
+  if (fstatat(parent.fd, made.name, &(struct stat){0}, AT_SYMLINK_NOFOLLOW) == 0) {
+    errno = EEXIST;
+    return false;
+  }
+  // An overlay copies a lower file to link to it, once for each of its names: a few headers could fill the disk.
+  if (!is_in_store(path, name)) spend_copied_bytes((uint64_t)status.st_size);
   return linkat(folder, name, parent.fd, made.name, 0) == 0;
 }
 
@@ -89,10 +102,12 @@ void change_make(struct frame *request) {
   const char *name = parent_enter(path, unpacking, true, made.path);
   if (!name) die("write /%s", path);
   made.name = made.path + strlen(made.path) - strlen(name);
-  spend_allowance();
+  spend_entry();
   if (!create(target, unpacking) &&
-      (errno != EEXIST || !sweep(parent.fd, name, made.path, false) || !create(target, unpacking)))
-    die(made.type == ENTRY_HARDLINK ? "link /%s to /%s" : "write /%s%.0s", path, target);
+      (errno != EEXIST || !sweep(parent.fd, name, made.path, false) || !create(target, unpacking))) {
+    if (made.type == ENTRY_HARDLINK) die("link /%s to /%s", path, target);
+    die("write /%s", path);
+  }
   if (unpacking) mark_unpacked(made.path);
 }
 
@@ -199,6 +214,6 @@ void change_finish(bool sync) {
   parent_leave();
   set_late_modes();
   marks_clear();
-  top.spent = 0;
+  top.entries.spent = top.copied_bytes.spent = 0;
   if (sync) MUST(syncfs(top.store), "write the files to the disk");
 }

@@ -15,11 +15,6 @@ struct parent parent = {.fd = -1};
 static struct stat as_found;
 static bool keeps_times;
 
-void spend_allowance(void) {
-  errno = EDQUOT;
-  if (++top.spent > top.allowance) die("make more entries");
-}
-
 void parent_leave(void) {
   SCOPED_FD fd = parent.fd;
   parent.fd = -1;
@@ -44,7 +39,7 @@ static bool make_and_enter(char *path, bool unpacking) {
   for (const char *name; (name = strsep(&path, "/"));) {
     int fd = open_in(parent.fd, name, O_RDONLY | O_DIRECTORY);
     if (fd < 0 && errno == ENOENT) {
-      spend_allowance();
+      spend_entry();
       if (mkdirat(parent.fd, name, 0755) == 0 || errno == EEXIST) fd = open_in(parent.fd, name, O_RDONLY | O_DIRECTORY);
     }
     if (!extend_path(so_far, strlen(so_far), name) || !move_to(fd, so_far, unpacking)) return false;

@@ -16,6 +16,3 @@ extern struct parent parent;
 // with no links among its folders. `make` makes missing ones.
 const char *parent_enter(const char *path, bool unpacking, bool make, char real[static PATH_MAX]);
 void parent_leave(void);
-
-// Counts an entry that is about to be made, and dies if it is one too many.
-void spend_allowance(void);

@@ -19,9 +19,11 @@
 #define MAX_LOWERS 500
 #define FD_PATH_BYTES 32
 
-// The client tells these two from other failures.
+// The client tells these from other failures.
 #define FIND_STEP "find the folder %s"
 #define MOUNT_STEP "mount the layers"
+#define ENTRIES_STEP "make more entries"
+#define COPY_STEP "copy more from the layers"
 
 struct top top;
 
@@ -42,6 +44,15 @@ void check_request(const struct frame *frame) {
   if (frame->bad) die("receive a request");
 }
 
+static void spend(struct allowance *allowance, uint64_t count, const char *step) {
+  errno = EDQUOT;
+  if (count > allowance->most - allowance->spent) die("%s", step);
+  allowance->spent += count;
+}
+
+void spend_entry(void) { spend(&top.entries, 1, ENTRIES_STEP); }
+void spend_copied_bytes(uint64_t count) { spend(&top.copied_bytes, count, COPY_STEP); }
+
 static struct site take_site(struct frame *frame) {
   struct place place = place_take(frame);
   return (struct site){.place = place, .disk = *place.disk ? disk_open(place.disk) : AT_FDCWD};
@@ -49,7 +60,8 @@ static struct site take_site(struct frame *frame) {
 
 static void take_source(struct frame *frame, struct source *source) {
   source->ids = ids_take(frame);
-  top.allowance = take_u64(frame);
+  top.entries.most = take_u64(frame);
+  top.copied_bytes.most = take_u64(frame);
   source->work = source->upper = take_site(frame);
   source->has_upper = *source->upper.place.folder;
   source->create = take_u8(frame);

@@ -3,19 +3,27 @@
 
 #include "../base/wire.h"
 
+// What only this side can count of an archive's cost. It starts again at each finish.
+struct allowance {
+  uint64_t most, spent;
+};
+
 struct top {
   int fd;
-  int store;           // the folder that takes what is written, under any overlay
-  bool privileged;     // whether modes cannot stop this process
-  uint64_t allowance;  // how many entries may be made before each finish
-  uint64_t spent;
+  int store;        // the folder that takes what is written, under any overlay
+  bool privileged;  // whether modes cannot stop this process
+  struct allowance entries, copied_bytes;
 };
 
 extern struct top top;
 
-// The frame holds: ids, u64 allowance, a place (with no folder for none), u8 create, a work folder, and a u32 count of
-// places that are lower layers.
+// The frame holds: ids, a u64 for each allowance, a place (with no folder for none), u8 create, a work folder, and a
+// u32 count of places that are lower layers.
 void top_open(struct frame *frame);
+
+// These come before the deed, and die if it would be too much.
+void spend_entry(void);
+void spend_copied_bytes(uint64_t count);
 
 // Dies if the frame was too short for what was taken from it.
 void check_request(const struct frame *frame);

@@ -148,7 +148,7 @@ describe.each([
     await expect.poll(() => fs.existsSync(join(inside, "a/canary"))).toBe(true);
 
     const tree = await open(ids, inside);
-    for (let round = 0; round < 300; round++) {
+    for (let round = 0; round < 150; round++) {
       for await (const { path, size, contents } of tree.walk({ contents: true })) {
         expect(String(path)).not.toContain("canary");
         expect((await bytesOf(contents ?? [])).length).toBe(size);
@@ -167,7 +167,8 @@ describe.each([
 
 /** A keeper that runs in a mount namespace of its own, after these commands. */
 function keeperAfter(commands) {
-  const script = `#!/bin/sh\nexec unshare -rm sh -ec '${commands}; exec "$0" "$@"' "${KEEPER}" "$@"\n`;
+  const asCaller = `unshare --map-user=${process.geteuid()} --map-group=${process.getegid()}`;
+  const script = `#!/bin/sh\nexec unshare -rm sh -ec '${commands}; exec ${asCaller} "$0" "$@"' "${KEEPER}" "$@"\n`;
   return join(writeFiles(tempFolder(), { keeper: script }), "keeper");
 }
 

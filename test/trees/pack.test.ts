@@ -1,11 +1,12 @@
 import { execFileSync } from "node:child_process";
+import { truncateSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { Readable } from "node:stream";
 import { expect, onTestFinished, test } from "vitest";
 import { unpackArchive } from "../../src/image/layers/extract.ts";
 import { MAX_EDITED_BYTES, packTree } from "../../src/image/layers/pack.ts";
-import { KEEPER, tempFolder, testWith } from "../support/machine.ts";
+import { KEEPER, tempFolder, testWith, writeFiles } from "../support/machine.ts";
 import { tarOf } from "../support/tar.ts";
 import { comparable, describeByUmoci, describeSource, describeStack, unpackStack } from "./images.ts";
 import {
@@ -88,6 +89,12 @@ test("what a layer cannot hold is left out, and reported", async () => {
   );
   expect(leftOut).toEqual([".wh..opq: name", ".wh.dir: name", ".wh.etc: name", "socket: type"]);
   expect(Object.keys(await unpacked(layer))).toEqual(["/", "/same"]);
+});
+
+test("a layer that could not be unpacked again is not made", async () => {
+  const top = writeFiles(tempFolder(), { sparse: "" });
+  truncateSync(join(top, "sparse"), 2 ** 40);
+  await expect(bytesOf(packTree(await open(HOST, top), { asLayer: true }))).rejects.toThrow(/"\/sparse".*64 GiB/);
 });
 
 test("an edit drops entries, and changes attributes and contents", async () => {

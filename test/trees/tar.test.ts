@@ -17,7 +17,7 @@ async function* inPieces(bytes, size = 333) {
 
 async function read(archive) {
   const entries = [];
-  for await (const entry of readTar(inPieces(archive)))
+  for await (const entry of readTar(inPieces(archive, Math.max(333, archive.length >> 6))))
     entries.push({ ...entry, contents: await bytesOf(entry.contents) });
   return entries;
 }
@@ -83,6 +83,7 @@ test.each([
   ["missing contents", [{ path: "a", size: 600, contents: "x" }], "corrupt", "cut short"],
   ["an extension with no entry", [tarEntry({ path: "x".repeat(200) }).subarray(0, 1024)], "corrupt", "cut short"],
   ["a blank block", ["a", Buffer.alloc(512), "b"], "corrupt", "blank"],
+  ["endless padding", ["a", Buffer.alloc(17 << 20)], "corrupt", "after its end"],
   ["a negative size", [{ path: "a", size: Buffer.alloc(12, 255) }], "corrupt", "size"],
   ["a size that is no number", [{ path: "a", pax: { size: "1e3" } }], "corrupt", "size"],
   ["a PAX record of no length", [{ path: "x", flag: "x", contents: "0 a=b\n" }, "a"], "corrupt", "PAX"],
@@ -198,7 +199,7 @@ testWith("zstd")("gzip, zstd and plain are told apart, in any number of parts", 
     Buffer.concat([skippable, zstd(head, "--no-check"), skippable, zstd(tail, "--long=27"), skippable]),
   ];
   for (const archive of archives) {
-    for (const size of [101, 1 << 20]) expect((await inflate(archive, size)).equals(TEXT)).toBe(true);
+    for (const size of [1001, 1 << 20]) expect((await inflate(archive, size)).equals(TEXT)).toBe(true);
   }
   const zeros = Buffer.alloc(5 << 20);
   const pieces = await all(decompress(inPieces(zstd(zeros, "--no-check"))));

@@ -179,6 +179,7 @@ test("links are followed only on request, as if the tree were the root", async (
   const copy = await open(IDS, fresh());
   await copyTree(tree, "/etc/", copy);
   expect(await pathsIn(copy)).toEqual(["", "passwd"]);
+  await expect(copyTree(tree, "data", copy)).rejects.toThrow("not a folder");
   await expect(writeAll(tree, [file("etc/new")])).rejects.toThrow(/write \/etc\/new.*ELOOP/);
 });
 

@@ -87,6 +87,17 @@ test("a bomb is refused, by a limit that the error names", async () => {
   await expect(unpackStack(IDS, [[]])).rejects.toThrow(`${size} is "lots"`);
 });
 
+test("hard links cannot multiply a lower file past the limit", async () => {
+  const linksTo = (targets) =>
+    targets.map((target, index) => ({ path: `${target}${index}`, type: "hardlink", target }));
+  const lower = [{ path: "a", contents: Buffer.alloc(400_000, 1) }, ...linksTo(["a", "a", "a"])];
+  const [many, one] = [linksTo(["a0", "a1", "a2"]), linksTo(["a", "a", "a"])];
+  await unpackStack(IDS, [lower, many]);
+  vi.stubEnv("HOLDFAST_MAX_UNPACK_SIZE", "1m");
+  await unpackStack(IDS, [lower, one]);
+  await expect(unpackStack(IDS, [lower, many])).rejects.toThrow("over 1 MiB");
+});
+
 test("an abort leaves nothing, and of two that unpack at once both succeed", async () => {
   const [{ store, unpack }, source, control] = [await prepare(), blobOf(LAYER), new AbortController()];
   const onBytes = (bytes) => bytes > 1 << 20 && control.abort(new Error("enough"));

@@ -11,7 +11,7 @@ import { randomId } from "../../support/text.ts";
 /** A kill leaves folders whose names begin so. They can be deleted once nothing is being unpacked beside them. */
 export const DRAFT_PREFIX = ".new-";
 
-export interface Drafting extends Pick<TreeOptions, "keeper" | "ids" | "lowers" | "maxNewEntries" | "signal"> {
+export interface Drafting extends Pick<TreeOptions, "keeper" | "ids" | "lowers" | "allowance" | "signal"> {
   /** Absolute. If another process makes it first, that one's stays. */
   destination: string;
 }
@@ -31,14 +31,14 @@ async function publish(draft: string, destination: string): Promise<boolean> {
 
 /** `fill` writes to an empty tree, or to an overlay of `lowers` whose upper becomes the folder. */
 export async function makeWhole(options: Drafting, fill: (tree: Tree) => Promise<void>): Promise<void> {
-  const { keeper, ids, lowers = [], maxNewEntries, signal, destination } = options;
+  const { keeper, ids, lowers = [], allowance, signal, destination } = options;
   // Beside it, because a folder of another owner's can be renamed only within its parent.
   const draft = join(dirname(destination), DRAFT_PREFIX + randomId());
   const work = `${draft}-work`;
   const leftovers = new Set(lowers.length > 0 ? [draft, work] : [draft]);
   try {
     await withTree(
-      { keeper, ids, place: { folder: draft }, create: true, lowers, work, maxNewEntries, signal },
+      { keeper, ids, place: { folder: draft }, create: true, lowers, work, allowance, signal },
       async (tree) => {
         await fill(tree);
         await tree.finish({ sync: true });

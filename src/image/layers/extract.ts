@@ -1,6 +1,6 @@
 // Writes a tar archive into a tree, entry by entry and with the result that umoci has.
 import { HoldfastError } from "../../api/errors.ts";
-import { isTooManyEntries } from "../../keeper/trees/failures.ts";
+import { spentAllowance } from "../../keeper/trees/failures.ts";
 import type { Tree, TreeOptions } from "../../keeper/trees/model.ts";
 import { plainPath, shownPath } from "../../keeper/trees/paths.ts";
 import { withTree } from "../../keeper/trees/tree.ts";
@@ -19,7 +19,7 @@ const MAX_DEVICES_KNOWN = 10_000;
 export interface Extraction {
   /** Whether whiteouts count. */
   isLayer: boolean;
-  /** The tree's own `maxNewEntries` should match, since only the keeper can count missing parents. */
+  /** They should be the tree's `allowance` too, for what only the keeper can count. */
   limits: UnpackLimits;
   /** For the files' contents together. */
   maxBytes?: number | undefined;
@@ -78,7 +78,8 @@ export async function extract(tree: Tree, archive: AsyncIterable<Buffer>, how: E
     }
     await tree.finish();
   } catch (error) {
-    if (isTooManyEntries(error)) throw tooManyEntries(limits);
+    const spent = spentAllowance(error);
+    if (spent) throw spent === "bytes" ? tooLarge(limits) : tooManyEntries(limits);
     // It is a link's target that is missing, and not what the caller named.
     if (errorCode(error) === "not_found")
       throw invalid(`${errorMessage(error)} The archive links to what it does not hold.`);
@@ -86,7 +87,7 @@ export async function extract(tree: Tree, archive: AsyncIterable<Buffer>, how: E
   }
 }
 
-export interface ArchiveUnpacking extends Omit<TreeOptions, "maxNewEntries"> {
+export interface ArchiveUnpacking extends Omit<TreeOptions, "allowance"> {
   /** Tar, which may be compressed with gzip or zstd. */
   archive: AsyncIterable<Buffer>;
   /** For its files' contents together. */
@@ -96,7 +97,7 @@ export interface ArchiveUnpacking extends Omit<TreeOptions, "maxNewEntries"> {
 /** Unpacks an archive that is no layer into a tree, and syncs that. After a failure, some of it may be there. */
 export async function unpackArchive({ archive, maxBytes, ...options }: ArchiveUnpacking): Promise<void> {
   const limits = unpackLimits();
-  await withTree({ ...options, maxNewEntries: limits.entries }, async (tree) => {
+  await withTree({ ...options, allowance: limits }, async (tree) => {
     // The archive may be a pipe that has gone quiet.
     await abortable(extract(tree, archive, { isLayer: false, limits, maxBytes }), options.signal);
     await tree.finish({ sync: true });

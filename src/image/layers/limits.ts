@@ -1,5 +1,6 @@
 // How far one layer or archive may inflate.
 import { HoldfastError } from "../../api/errors.ts";
+import { shownPath } from "../../keeper/trees/paths.ts";
 import { invalid } from "../../support/failures.ts";
 import { formatSize, parseSize } from "../../support/sizes.ts";
 import { quoted } from "../../support/text.ts";
@@ -44,4 +45,9 @@ export function tooLarge({ bytes }: UnpackLimits): HoldfastError {
 
 export function tooManyEntries({ entries }: UnpackLimits): HoldfastError {
   return over(`${entries} files and folders`, ENTRIES_VARIABLE);
+}
+
+export function tooLargeToPack({ bytes }: UnpackLimits, path: Buffer): HoldfastError {
+  const problem = `With ${shownPath(path)}, the files come to over the ${formatSize(bytes)} that a layer may hold.`;
+  return new HoldfastError("limit_exceeded", `${problem} Delete some, or raise ${SIZE_VARIABLE}.`);
 }

@@ -5,6 +5,7 @@ import type { Tree, TreeEntry } from "../../keeper/trees/model.ts";
 import { shownPath } from "../../keeper/trees/paths.ts";
 import { formatSize } from "../../support/sizes.ts";
 import { type NewTarEntry, writeTar } from "../tar/write.ts";
+import { tooLargeToPack, unpackLimits } from "./limits.ts";
 import { folderAndName, OPAQUE_MARKER, WHITEOUT_PREFIX } from "./whiteouts.ts";
 
 /** The largest file that an `edit` may read. */
@@ -74,13 +75,26 @@ async function* entriesOf(tree: Tree, { asLayer, edit, onLeftOut }: PackOptions)
       yield { ...entry, type, size: edits.contents.length };
     } else {
       const target = hardLinks.earlierName(found, path);
-      if (target) yield { ...entry, type: "hardlink", target, size: 0, xattrs: [], contents: undefined };
+      // A link repeats its file's attributes, because Docker sets them again.
+      if (target) yield { ...entry, type: "hardlink", target, size: 0, contents: undefined };
       else yield { ...entry, type, contents: (await whole) ?? found.contents };
     }
   }
 }
 
+/** A box can make a sparse file of any size for nothing, and a layer would hold all its zeros. */
+async function* withinLimits(entries: AsyncIterable<NewTarEntry>): AsyncGenerator<NewTarEntry, void> {
+  const limits = unpackLimits();
+  let bytes = 0;
+  for await (const entry of entries) {
+    bytes += entry.size;
+    if (bytes > limits.bytes) throw tooLargeToPack(limits, entry.path);
+    yield entry;
+  }
+}
+
 /** Uncompressed. The tree must stay open until the last piece has been taken. */
 export function packTree(tree: Tree, options: PackOptions = {}): AsyncGenerator<Buffer, void> {
-  return writeTar(entriesOf(tree, options));
+  const entries = entriesOf(tree, options);
+  return writeTar(options.asLayer ? withinLimits(entries) : entries);
 }

@@ -21,7 +21,7 @@ export interface LayerBlob {
   onBytes?: ((bytes: number) => void) | undefined;
 }
 
-type Destination = Omit<Drafting, "maxNewEntries">;
+type Destination = Omit<Drafting, "allowance">;
 
 /** Reads a blob once and hashes it, however far a decompressor has cared to go. */
 class BlobReader {
@@ -111,7 +111,7 @@ export function unpackLayer(options: Destination & LayerBlob): Promise<void> {
 /** Applies `layers` (bottom first) in turn. With no `lowers` that makes a plain folder, and needs no overlay. */
 export async function unpackLayers(options: Destination & { layers: readonly LayerBlob[] }): Promise<void> {
   const limits = unpackLimits();
-  await makeWhole({ ...options, maxNewEntries: limits.entries }, async (tree) => {
+  await makeWhole({ ...options, allowance: limits }, async (tree) => {
     for (const layer of options.layers) await apply(tree, layer, limits);
   });
 }

@@ -4,6 +4,9 @@ import { damaged, paddingAfter, type TarHeader } from "./format.ts";
 import { Intake } from "./intake.ts";
 import { nextHeader } from "./parse.ts";
 
+// Archives are padded to a tape's block, which is seldom over 10 KiB. Any amount of zeros would pass for padding.
+const MAX_TRAILING_BYTES = 16 * 1024 * 1024;
+
 export interface IndexedEntry extends TarHeader {
   /** Where its contents begin in the uncompressed archive. */
   offset: number;
@@ -34,7 +37,9 @@ export async function* readTar(source: AsyncIterable<Buffer>): AsyncGenerator<Ta
       if (intake.position < end) for await (const _ of bytesUntil(intake, end));
       await take(paddingAfter(header.size));
     }
-    for await (const _ of intake.rest());
+    const limit = intake.position + MAX_TRAILING_BYTES;
+    for await (const _ of intake.rest())
+      if (intake.position > limit) throw damaged("goes on for over 16 MiB after its end");
   } finally {
     await intake.close();
   }

@@ -1,15 +1,17 @@
+import { invalid } from "../../support/failures.ts";
 import type { Tree, TreeEntry, TreePath } from "./model.ts";
-import { plainPath } from "./paths.ts";
+import { plainPath, shownPath } from "./paths.ts";
 
 /** Finds the hard links in one walk. It remembers a file only until all its names have come. */
 export class HardLinks {
   readonly #seen = new Map<string, { path: Buffer; toCome: number }>();
 
   /** The path that the entry's file was first met under. If this is the first, it is remembered as `path`. */
-  earlierName({ type, links, device, inode }: TreeEntry, path: Buffer): Buffer | undefined {
+  earlierName({ type, links, device, inode, mtimeNs }: TreeEntry, path: Buffer): Buffer | undefined {
     // An overlay makes all its whiteouts links to one, which means nothing.
     if (links < 2 || type === "folder" || type === "whiteout") return undefined;
-    const key = `${device}:${inode}`;
+    // In a tree that is in use, a deleted file's inode may come again as another's.
+    const key = `${device}:${inode}:${mtimeNs}`;
     const first = this.#seen.get(key);
     if (!first) this.#seen.set(key, { path, toCome: links - 1 });
     else if (--first.toCome === 0) this.#seen.delete(key);
@@ -25,8 +27,10 @@ export async function copyTree(from: Tree, fromPath: TreePath, to: Tree, options
   const start = plainPath(fromPath);
   const hardLinks = new HardLinks();
   for await (const entry of from.walk({ path: start, follow: true, contents: true })) {
-    if (entry.type === "other") continue;
     const path = entry.path.subarray(start.length);
+    if (path.length === 0 && entry.type !== "folder")
+      throw invalid(`Cannot copy ${shownPath(start)}: it is not a folder.`);
+    if (entry.type === "other") continue;
     const target = hardLinks.earlierName(entry, path);
     await to.write(target ? { path, type: "hardlink", mode: 0, target } : { ...entry, type: entry.type, path });
   }

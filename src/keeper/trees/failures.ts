@@ -7,7 +7,7 @@ import { MAX_PATH_BYTES, type TreeSource } from "./model.ts";
 import { shownPath } from "./paths.ts";
 
 const MOUNT_STEP = "mount the layers";
-const ALLOWANCE_STEP = "make more entries";
+const ALLOWANCE_STEPS = { "make more entries": "entries", "copy more from the layers": "bytes" } as const;
 
 function stepOf(error: unknown): string | undefined {
   return error instanceof HoldfastError && error.cause instanceof StepFailed ? error.cause.step : undefined;
@@ -18,9 +18,9 @@ export function isOverlayRefusal(error: unknown): boolean {
   return stepOf(error) === MOUNT_STEP && (error as HoldfastError).code === "unsupported";
 }
 
-/** Whether a tree was to make more than its `maxNewEntries`. */
-export function isTooManyEntries(error: unknown): boolean {
-  return stepOf(error) === ALLOWANCE_STEP;
+/** Which part of its `allowance` a tree ran out of, if that is why it failed. */
+export function spentAllowance(error: unknown): "entries" | "bytes" | undefined {
+  return Object.entries(ALLOWANCE_STEPS).find(([step]) => step === stepOf(error))?.[1];
 }
 
 export function changeFailure(cause: StepFailed): HoldfastError {

@@ -24,8 +24,8 @@ export interface TreeOptions extends TreeSource {
   /** The path of the keeper's program. */
   keeper: string;
   ids: IdMap;
-  /** How many entries may be made before each `finish`, missing parents among them. */
-  maxNewEntries?: number | undefined;
+  /** Limits, up to each `finish`, on entries made (missing parents too) and on bytes that hard links copy from `lowers`. */
+  allowance?: { entries: number; bytes: number } | undefined;
   /** Closes the tree. What is under way fails with the signal's reason. */
   signal?: AbortSignal | undefined;
 }

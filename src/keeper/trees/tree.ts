@@ -16,15 +16,16 @@ import { sendEntry } from "./write.ts";
 
 /** The kernel's limit. */
 const MAX_LOWERS = 500;
+const UNLIMITED = { entries: Number.MAX_SAFE_INTEGER, bytes: Number.MAX_SAFE_INTEGER };
 
-function opening({ ids, place, create = false, lowers = [], work = "", maxNewEntries }: TreeOptions): Buffer {
+function opening({ ids, place, create = false, lowers = [], work = "", allowance = UNLIMITED }: TreeOptions): Buffer {
   if (!place && lowers.length === 0) throw invalid("A tree needs a place, or layers.");
   if (place && lowers.length > 0 && !work) throw invalid("A tree that is written over layers needs a work folder.");
   if (lowers.length > MAX_LOWERS) {
     const problem = `Cannot stack ${lowers.length} layers: an overlay takes ${MAX_LOWERS}.`;
     throw new HoldfastError("limit_exceeded", `${problem} Build the image with fewer.`);
   }
-  const writer = writeIdMap(new Writer(), ids).u64(maxNewEntries ?? Number.MAX_SAFE_INTEGER);
+  const writer = writeIdMap(new Writer(), ids).u64(allowance.entries).u64(allowance.bytes);
   writePlace(writer, place ? { ...place, folder: place.folder || "." } : { folder: "" });
   writer
     .u8(create && !!place)
