@@ -2,20 +2,22 @@
 import type { ImageInfo, Images } from "../api/images.ts";
 import type { ApplyResult, Diff } from "../api/review.ts";
 import type { Volumes } from "../api/volumes.ts";
-import { ignore } from "../support/async.ts";
+import { eachUntilFailure, ignore, mapLimited } from "../support/async.ts";
 import { randomId } from "../support/text.ts";
 import type { BoxRef, Contents } from "./backend.ts";
-import { loadReviewing, loadStoring } from "./bundles/load.ts";
-import { notYet } from "./check.ts";
+import { loadImaging, loadReviewing, loadStoring } from "./bundles/load.ts";
 import { checkFreeDisk } from "./disk-floor.ts";
+import { forkSpec } from "./forks.ts";
 import type { HomeAccess } from "./home-access.ts";
+import { subordinateIdsFor } from "./images/identity.ts";
+import { Shelf } from "./images/shelf.ts";
 import type { Networks } from "./network/networks.ts";
 import { provide } from "./provisions.ts";
-import { defaultName, type Registry } from "./registry.ts";
+import { BOXES_AT_ONCE, defaultName, type Registry } from "./registry.ts";
 import { resolveSpec } from "./resolve.ts";
 import type { ApplyRequest, DiffRequest } from "./review/options.ts";
 import type { Site } from "./site.ts";
-import type { BoxSpec, CreateRequest, ForkRequest, SnapshotRequest } from "./spec.ts";
+import { type BoxSpec, type CreateRequest, type ForkRequest, isUnderReview, type SnapshotRequest } from "./spec.ts";
 import type { Stillness } from "./stillness.ts";
 import type { BoxRecord } from "./store.ts";
 
@@ -30,24 +32,38 @@ export interface Life {
 
 export class LocalContents implements Contents {
   readonly #access: HomeAccess;
+  readonly #shelf: Shelf;
+  readonly #closing = new AbortController();
   readonly #registry: Registry;
   readonly #networks: Networks;
   readonly #life: Life;
 
   constructor({ home, keeper, driver }: Site, registry: Registry, networks: Networks, life: Life) {
     this.#access = { home, keeper, driver, boxes: () => registry.records(), warn: life.warn };
+    this.#shelf = new Shelf(this.#access);
     this.#registry = registry;
     this.#networks = networks;
     this.#life = life;
   }
 
+  /** Pulls, pushes and snapshots that are under way fail with `reason`. */
+  close(reason: Error): void {
+    this.#closing.abort(reason);
+  }
+
+  #untilClosed<T>(given: AbortSignal | undefined, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    given?.throwIfAborted();
+    return this.#life.track(work(given ? AbortSignal.any([given, this.#closing.signal]) : this.#closing.signal));
+  }
+
   create(request: CreateRequest): Promise<BoxRef> {
-    const creating = async () => {
-      checkFreeDisk(this.#access.home, "create a box");
-      const spec = await this.#networks.resolve(await resolveSpec(this.#access, request), request);
-      return this.#add(spec, request.name);
-    };
-    return this.#life.track(creating());
+    return this.#untilClosed(request.signal, async (signal) => {
+      const { home, driver } = this.#access;
+      checkFreeDisk(home, "create a box");
+      const spec = await this.#networks.resolve(await resolveSpec(this.#shelf, { ...request, signal }), request);
+      // A policy may have changed the user.
+      return this.#add(spec.system ? spec : { ...spec, ids: subordinateIdsFor(driver, spec.user) }, request.name);
+    });
   }
 
   async #add(spec: BoxSpec, name: string | undefined, origin?: BoxRef): Promise<BoxRef> {
@@ -63,10 +79,10 @@ export class LocalContents implements Contents {
     };
     await this.#registry.add(record);
     try {
+      if (spec.image) await this.#shelf.confirm(spec.image);
       await provide(this.#access, record, origin);
     } catch (error) {
-      const stored = await this.#registry.read(record).catch(ignore);
-      if (stored) await this.#registry.erase(stored).catch(ignore);
+      await this.#takeBack(record);
       throw error;
     }
     this.#life.onCreate(record);
@@ -74,20 +90,66 @@ export class LocalContents implements Contents {
     return record;
   }
 
+  async #takeBack(box: BoxRef): Promise<void> {
+    const stored = await this.#registry.read(box).catch(ignore);
+    if (stored) await this.#registry.erase(stored).catch(ignore);
+  }
+
   async images(): Promise<Images> {
-    return notYet(null, "images");
+    const images = await this.#shelf.images();
+    return {
+      pull: (name, options) =>
+        this.#untilClosed(options?.signal, (signal) => images.pull(name, { ...options, signal })),
+      push: (name, options) =>
+        this.#untilClosed(options?.signal, (signal) => images.push(name, { ...options, signal })),
+      list: () => images.list(),
+      get: (image) => images.get(image),
+      tag: (image, name) => images.tag(image, name),
+      remove: (image, options) => images.remove(image, options),
+      prune: (options) => images.prune(options),
+    };
   }
 
   async volumes(): Promise<Volumes> {
     return (await loadStoring()).openVolumes(this.#access);
   }
 
-  async snapshot(_box: BoxRef, _name: string | null, _request: SnapshotRequest): Promise<ImageInfo> {
-    return notYet(null, "snapshot");
+  snapshot(box: BoxRef, name: string | null, request: SnapshotRequest): Promise<ImageInfo> {
+    return this.#untilClosed(request.signal, async (signal) => {
+      const { record } = await this.#registry.load(box);
+      const { snapshot } = await loadImaging();
+      return snapshot(this.#access, record, name, { ...request, signal }, this.#life.stillnessOf(box));
+    });
   }
 
-  async fork(_box: BoxRef, _requests: ForkRequest[]): Promise<BoxRef[]> {
-    return notYet(null, "fork");
+  fork(box: BoxRef, requests: ForkRequest[], given: AbortSignal | undefined): Promise<BoxRef[]> {
+    return this.#untilClosed(given, async (signal) => {
+      const { record: origin } = await this.#registry.load(box);
+      const { withForkImage } = await loadImaging();
+      const forks: BoxRef[] = [];
+      let digest = "";
+      const add = async ([index, request]: [number, ForkRequest]) => {
+        signal.throwIfAborted();
+        forks[index] = await this.#add(forkSpec(origin.spec, digest, request), request.name, forks[0] ?? origin);
+      };
+      const addFirst = (still: Stillness) =>
+        withForkImage(this.#access, origin, { still, signal }, (made) => {
+          digest = made;
+          return add([0, requests[0] ?? {}]);
+        });
+      try {
+        const still = this.#life.stillnessOf(box);
+        // The changes for review have to be of the same moment as the rest.
+        await (isUnderReview(origin.spec)
+          ? still((standstill) => addFirst((work) => work(standstill)))
+          : addFirst(still));
+        await eachUntilFailure([...requests.entries()].slice(1), BOXES_AT_ONCE, add);
+      } catch (error) {
+        await mapLimited(Object.values(forks), BOXES_AT_ONCE, (fork) => this.#takeBack(fork));
+        throw error;
+      }
+      return forks;
+    });
   }
 
   async diff(box: BoxRef, request: DiffRequest): Promise<Diff> {

@@ -1,14 +1,17 @@
 // Fills a request's defaults from this machine and this process.
 import { realpathSync } from "node:fs";
+import { posix } from "node:path";
 import { HoldfastError } from "../api/errors.ts";
 import type { Mount } from "../api/types.ts";
 import { systemUser } from "../image/system/identity.ts";
 import { resolveSystemImage } from "../image/system/system.ts";
 import { errorCode, explained, invalid } from "../support/failures.ts";
 import { quoted } from "../support/text.ts";
-import type { HomeAccess } from "./home-access.ts";
+import { imageUser } from "./images/identity.ts";
+import { SYSTEM } from "./images/names.ts";
+import type { Shelf, Taken } from "./images/shelf.ts";
 import { NO_LIMITS } from "./limits/options.ts";
-import type { BoxSpec, CreateRequest } from "./spec.ts";
+import type { Base, BoxSpec, CreateRequest } from "./spec.ts";
 
 // Under what one frame carries, and over what Linux lets one program start with by default.
 const MAX_SPEC_BYTES = 3 * 1024 * 1024;
@@ -23,14 +26,42 @@ function withRealSource(mount: Required<Mount>): Required<Mount> {
   }
 }
 
-export async function resolveSpec(_access: HomeAccess, request: CreateRequest): Promise<BoxSpec> {
-  const { entrypoint = [], cmd = [] } = request;
-  if ([...entrypoint, ...cmd][0] === "") throw invalid("The command is empty. Give at least a program's name.");
-  const system = resolveSystemImage();
-  const user = systemUser(system.caller, request.user);
-  const spec: BoxSpec = {
+/** With no image of its own, or with one that lies on it, a box has the machine's own software. */
+function resolveRoot(request: CreateRequest, taken: Taken | null): Base & Pick<BoxSpec, "user" | "cwd"> {
+  if (!taken) {
+    const system = resolveSystemImage();
+    const user = systemUser(system.caller, request.user);
+    return { system, image: null, user, cwd: request.cwd ?? user.home };
+  }
+  const { manifest, defaults, overSystem } = taken.record.image;
+  const { entrypoint, cmd } = request.entrypoint ? { entrypoint: [], cmd: [] } : defaults;
+  const system = overSystem ? resolveSystemImage() : null;
+  return {
     system,
-    image: null,
+    image: { name: taken.name, digest: manifest.digest, entrypoint, cmd, env: defaults.env },
+    user: system
+      ? systemUser(system.caller, request.user ?? (defaults.user || undefined))
+      : imageUser(taken.record, request.user),
+    cwd: request.cwd ?? posix.resolve("/", defaults.workingDir),
+  };
+}
+
+export function checkSpec(spec: BoxSpec): BoxSpec {
+  if ([...spec.entrypoint, ...spec.cmd][0] === "")
+    throw invalid("The command is empty. Give at least a program's name.");
+  if (Buffer.byteLength(JSON.stringify(spec)) <= MAX_SPEC_BYTES) return spec;
+  throw new HoldfastError(
+    "limit_exceeded",
+    "The command and environment are over 3 MiB. Pass large data in a file or on stdin.",
+  );
+}
+
+export async function resolveSpec(shelf: Shelf, request: CreateRequest): Promise<BoxSpec> {
+  const { entrypoint = [], cmd = [], image = SYSTEM } = request;
+  // A slip in these is told before a long pull.
+  const mounts = (request.mounts ?? []).map(withRealSource);
+  return checkSpec({
+    ...resolveRoot(request, image.trim() === SYSTEM ? null : await shelf.take(image, request)),
     ids: null,
     driver: request.driver ?? "namespace",
     entrypoint,
@@ -38,9 +69,7 @@ export async function resolveSpec(_access: HomeAccess, request: CreateRequest): 
     tty: request.tty ?? null,
     stdin: request.stdin ?? null,
     env: request.env ?? {},
-    user,
-    cwd: request.cwd ?? user.home,
-    mounts: (request.mounts ?? []).map(withRealSource),
+    mounts,
     limits: request.limits ?? NO_LIMITS,
     labels: request.labels ?? {},
     timeoutMs: request.timeoutMs ?? null,
@@ -48,12 +77,5 @@ export async function resolveSpec(_access: HomeAccess, request: CreateRequest): 
     autoRemove: request.autoRemove ?? false,
     network: null,
     restrictions: null,
-  };
-  if (Buffer.byteLength(JSON.stringify(spec)) > MAX_SPEC_BYTES) {
-    throw new HoldfastError(
-      "limit_exceeded",
-      "The command and environment are over 3 MiB. Pass large data in a file or on stdin.",
-    );
-  }
-  return spec;
+  });
 }

@@ -38,7 +38,7 @@ export const BOX_FLAGS = {
   ...NETWORK_FLAGS,
 } as const;
 
-function environment(flags: Values<typeof COMMAND_FLAGS>): Record<string, string> {
+export function environment(flags: { env: string[]; "env-file": string[] }): Record<string, string> {
   const assignments = [...flags["env-file"].flatMap(readEnvFile), ...flags.env.map(splitPair)];
   return Object.fromEntries(
     assignments.flatMap(([name, given]) => {
@@ -46,6 +46,10 @@ function environment(flags: Values<typeof COMMAND_FLAGS>): Record<string, string
       return value === undefined ? [] : [[name, value]];
     }),
   );
+}
+
+export function labelsIn(pairs: string[]): Record<string, string> {
+  return Object.fromEntries(pairs.map(splitPair).map(([key, value]) => [key, value ?? ""]));
 }
 
 export function commandOptions(flags: Values<typeof COMMAND_FLAGS>): Omit<ExecOptions, "signal"> {
@@ -87,7 +91,7 @@ export function boxOptions(flags: Values<typeof BOX_FLAGS>, cmd: string[]): Crea
     limits: limitOptions(flags),
     cwd: here ? posix.resolve(here, flags.workdir ?? ".") : flags.workdir,
     mounts: [...(here ? [{ source: here, target: here, mode } as const] : []), ...flags.volume.map(parseMount)],
-    labels: Object.fromEntries(flags.label.map(splitPair).map(([key, value]) => [key, value ?? ""])),
+    labels: labelsIn(flags.label),
     autoRemove: flags.rm,
   };
 }

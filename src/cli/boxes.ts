@@ -1,10 +1,11 @@
 // Finding the boxes that a command is about.
 import { HoldfastError } from "../api/errors.ts";
-import type { BoxInfo } from "../api/types.ts";
+import type { BoxInfo, CreateOptions } from "../api/types.ts";
 import type { Box } from "../box/box.ts";
 import { Runtime } from "../box/runtime.ts";
 import { mapLimited } from "../support/async.ts";
 import { quoted } from "../support/text.ts";
+import { withProgress } from "./progress.ts";
 import { OWN_FAILURE, printLine, reportFailure, warn } from "./report.ts";
 import { splitPair } from "./values.ts";
 
@@ -21,6 +22,11 @@ export async function withRuntime<T>(work: (runtime: Runtime) => Promise<T>): Pr
   } finally {
     await runtime.close();
   }
+}
+
+/** Shows how the pull is doing, if there is one. */
+export function createBox(runtime: Runtime, options: CreateOptions): Promise<Box> {
+  return withProgress((onProgress) => runtime.create({ ...options, onProgress }));
 }
 
 /** Whatever such a handle boots outlives this process, which is about to end. */

@@ -57,6 +57,19 @@ export async function mapLimited<T, R>(items: readonly T[], width: number, map: 
   return results;
 }
 
+/** After a failure it begins no more, and throws once those under way are over, so that they can be undone. */
+export async function eachUntilFailure<T>(
+  items: readonly T[],
+  width: number,
+  act: (item: T) => Promise<void>,
+): Promise<void> {
+  const failures: unknown[] = [];
+  await mapLimited(items, width, async (item) => {
+    if (failures.length === 0) await act(item).catch((error) => failures.push(error));
+  });
+  if (failures.length > 0) throw failures[0];
+}
+
 /** Calls that overlap, and have the same key, share the first one's work. */
 export class SharedCalls<T> {
   readonly #underWay = new Map<string, Promise<T>>();

@@ -1,4 +1,9 @@
 import { closeSync, openSync, readSync } from "node:fs";
+import { mkdir, open, rename, rm, writeFile } from "node:fs/promises";
+import { dirname } from "node:path";
+import { ignore } from "./async.ts";
+import { explained } from "./failures.ts";
+import { quoted, randomId } from "./text.ts";
 
 /** All of a file, or else one byte more than `maxBytes`. It may be a pipe or a device, so only reading tells. */
 export function readBounded(path: string, maxBytes: number): Buffer {
@@ -13,5 +18,26 @@ export function readBounded(path: string, maxBytes: number): Buffer {
     return bytes;
   } finally {
     closeSync(fd);
+  }
+}
+
+/** Waits until a file, or the names in a folder, are on the disk. */
+export async function syncPath(path: string): Promise<void> {
+  const file = await open(path);
+  await file.sync().finally(() => file.close());
+}
+
+/** Readers, and the disk after a crash, have the old text or the new. Missing folders are made. */
+export async function replaceFile(path: string, text: string): Promise<void> {
+  const draft = `${dirname(path)}/.new-${randomId()}`;
+  try {
+    await mkdir(dirname(path), { recursive: true, mode: 0o700 });
+    await writeFile(draft, text, { flag: "wx", mode: 0o600 });
+    await syncPath(draft);
+    await rename(draft, path);
+    await syncPath(dirname(path));
+  } catch (error) {
+    await rm(draft, { force: true }).catch(ignore);
+    throw explained(`write ${quoted(path)}`, error);
   }
 }

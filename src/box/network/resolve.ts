@@ -127,7 +127,12 @@ export async function withNetwork(home: string, plain: BoxSpec, request: CreateR
     throw invalid("The policy's `process` section names the box's user. Leave the user out, or change the policy.");
   }
   const user = account ?? plain.user;
-  const spec = { ...plain, env: Object.fromEntries(env), user, cwd: request.cwd ?? user.home };
+  const spec = {
+    ...plain,
+    env: Object.fromEntries(env),
+    user,
+    cwd: request.cwd ?? (plain.image ? plain.cwd : user.home),
+  };
   return compose(home, spec, { network, sources, confidences });
 }
 

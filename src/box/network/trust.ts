@@ -5,9 +5,10 @@ import { certificatesIn, SYSTEM_BUNDLES } from "../../egress/tls/bundles.ts";
 import { readSetting } from "../../support/machine.ts";
 import type { NetworkSpec } from "./spec.ts";
 
-const ADDED = "/etc/holdfast/ca.pem";
+export const TRUST_FOLDER = "/etc/holdfast";
+const ADDED = `${TRUST_FOLDER}/ca.pem`;
 /** A link to the image's own bundle, wherever that is. */
-const WHOLE = "/etc/holdfast/ca-bundle.pem";
+const WHOLE = `${TRUST_FOLDER}/ca-bundle.pem`;
 const BUNDLE_VARIABLES = [
   "SSL_CERT_FILE",
   "CURL_CA_BUNDLE",
@@ -37,8 +38,12 @@ export function trustVariables(network: NetworkSpec): Record<string, string> {
   return { ...Object.fromEntries(BUNDLE_VARIABLES.map((name) => [name, WHOLE])), NODE_EXTRA_CA_CERTS: forNode };
 }
 
+/** Each as it is added to the box's bundle. */
+export function addedAuthorities(network: NetworkSpec): string[] {
+  return [network.certificate ?? [], extraCas(network)].flat().map((pem) => `\n${pem}\n`);
+}
+
 /** For the keeper's worker that installs them. */
 export function trustWords(network: NetworkSpec): string[] {
-  const added = [network.certificate ?? [], extraCas(network)].flat().map((pem) => `\n${pem}\n`);
-  return [added.join(""), ADDED, WHOLE, ...SYSTEM_BUNDLES];
+  return [addedAuthorities(network).join(""), ADDED, WHOLE, ...SYSTEM_BUNDLES];
 }

@@ -1,5 +1,5 @@
 import { BOX_FLAGS, boxOptions } from "../box-flags.ts";
-import { withRuntime } from "../boxes.ts";
+import { createBox, withRuntime } from "../boxes.ts";
 import { defineCommand } from "../command.ts";
 import { printLine } from "../report.ts";
 
@@ -11,7 +11,7 @@ export default defineCommand({
   takesWords: true,
   async run({ flags, words }) {
     const options = { ...boxOptions(flags, words), detach: true };
-    printLine(await withRuntime(async (runtime) => (await runtime.create(options)).id));
+    printLine(await withRuntime(async (runtime) => (await createBox(runtime, options)).id));
     return 0;
   },
 });

@@ -1,14 +1,23 @@
+import type { CreateOptions } from "../../api/types.ts";
 import type { Box } from "../../box/box.ts";
+import { SYSTEM } from "../../box/images/names.ts";
 import { ignore } from "../../support/async.ts";
 import { invalid } from "../../support/failures.ts";
 import { BOX_FLAGS, boxOptions } from "../box-flags.ts";
-import { withRuntime } from "../boxes.ts";
+import { createBox, withRuntime } from "../boxes.ts";
 import { defineCommand } from "../command.ts";
 import { reportDenials } from "../denials.ts";
 import { DETACH_FLAG, parseDetachKeys } from "../foreground/detach-keys.ts";
 import { Foreground } from "../foreground/foreground.ts";
 import { requireTerminal } from "../foreground/terminal.ts";
-import { printLine } from "../report.ts";
+import { reportOom } from "../out-of-memory.ts";
+import { notice, printLine } from "../report.ts";
+
+const NO_COMMAND = "Give a command after --. For a shell use `run -it`, and for an idle box `run -d`.";
+
+function isForReview({ mounts = [] }: CreateOptions): boolean {
+  return mounts.some(({ mode }) => mode === "review");
+}
 
 /** A box that never started holds nothing, and would only keep its name from the next try. */
 async function orRemove<T>(box: Box, starting: () => Promise<T>): Promise<T> {
@@ -31,28 +40,47 @@ export default defineCommand({
     const keys = parseDetachKeys(flags["detach-keys"]);
     if (flags.detach) {
       return withRuntime(async (runtime) => {
-        const box = await runtime.create({ ...options, detach: true });
+        const box = await createBox(runtime, { ...options, detach: true });
         await orRemove(box, () => box.start());
         printLine(box.id);
         return 0;
       });
     }
-    if (words.length === 0 && !flags.tty) {
-      throw invalid("Give a command after --. For a shell use `run -it`, and for an idle box `run -d`.");
-    }
+    const hasImage = (flags.image ?? SYSTEM) !== SYSTEM;
+    const needsDefault = words.length === 0 && !flags.entrypoint && !flags.tty;
+    if (needsDefault && !hasImage) throw invalid(NO_COMMAND);
     const tty = flags.tty && requireTerminal(flags.interactive);
     const foreground = new Foreground();
     return withRuntime(async (runtime) => {
+      const signal = hasImage ? foreground.interruption : undefined;
+      const autoRemove = flags.rm || !(flags.name || isForReview(options));
       // A box with a terminal has to outlive this one's being closed.
-      const box = await runtime.create({ ...options, tty, detach: flags.tty, autoRemove: flags.rm || !flags.name });
+      const box = await createBox(runtime, {
+        ...options,
+        tty,
+        stdin: flags.interactive,
+        detach: flags.tty,
+        autoRemove,
+        signal,
+      }).catch((error) => (signal?.aborted ? undefined : Promise.reject(error)));
+      if (!box) return Number(signal?.reason);
       const main = await orRemove(box, async () => {
+        if (needsDefault && (await box.info()).cmd.length === 0)
+          throw invalid(`The image has no command. ${NO_COMMAND}`);
         const attached = await box.attach();
         await box.start();
         return attached;
       });
       const wayBack = `holdfast attach ${box.name}`;
       const { status, detached } = await foreground.attend(main, { interactive: flags.interactive, keys, wayBack });
-      if (!detached) await untilEnded(box).then(() => reportDenials(box));
+      if (detached) return status;
+      reportOom(main);
+      await untilEnded(box);
+      await reportDenials(box);
+      if (isForReview(options))
+        notice(
+          `The changes are kept in the box. See them with \`holdfast diff ${box.name}\`, and take them with \`holdfast apply ${box.name}\`.`,
+        );
       return status;
     });
   },

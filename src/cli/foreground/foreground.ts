@@ -34,14 +34,23 @@ export interface Outcome {
 export class Foreground {
   readonly #target = deferred<Process>();
   readonly #left = deferred<number>();
+  readonly #interruption = new AbortController();
   #outlivesHangUp = false;
   #isUnstarted: ForegroundOptions["isUnstarted"];
 
   /** Signals are caught from here on, and reach the process once there is one. */
   constructor() {
     for (const name of FORWARDED) {
-      process.on(name, () => void this.#target.promise.then((target) => this.#onSignal(name, target)));
+      process.on(name, () => {
+        this.#interruption.abort(128 + signalNumber(name));
+        void this.#target.promise.then((target) => this.#onSignal(name, target));
+      });
     }
+  }
+
+  /** For long work before there is a process. It aborts at the first signal, with the status to exit with. */
+  get interruption(): AbortSignal {
+    return this.#interruption.signal;
   }
 
   async #onSignal(name: (typeof FORWARDED)[number], target: Process): Promise<void> {

@@ -9,12 +9,17 @@ import type { Tools } from "./tools.ts";
 const SYSTEM_PATHS = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"];
 const EMPTY_FOLDERS = ["/dev", "/proc", "/sys", "/run", "/home", "/mnt", "/opt", "/srv", "/var/cache", "/var/log"];
 
-const FILES = {
+/** Every box has these, whatever its image. */
+export const NETWORK_FILES = {
   "/etc/hostname": `${HOSTNAME}\n`,
   // One address, so that a server and a client that both say "localhost" meet, whichever family each prefers.
   "/etc/hosts": `127.0.0.1\tlocalhost ${HOSTNAME}\n::1\tip6-localhost ip6-loopback\n`,
-  "/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
   "/etc/resolv.conf": "nameserver 127.0.0.53\n",
+};
+
+const FILES = {
+  ...NETWORK_FILES,
+  "/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
   // The usual one resets PATH, which would lose the caller's tools in a login shell.
   "/etc/profile": 'for file in /etc/profile.d/*.sh; do [ -r "$file" ] && . "$file"; done\nunset file\n',
   "/etc/bash.bashrc": "PS1='\\u@\\h:\\w\\$ '\n",
