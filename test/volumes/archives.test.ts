@@ -3,7 +3,7 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { PassThrough, Readable } from "node:stream";
 import { gzipSync } from "node:zlib";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { isRoot, tempFolder, testWith, writeFiles } from "../support/machine.ts";
 import { openCli } from "../support/programs.ts";
 import { failureOf } from "../support/streams.ts";
@@ -65,6 +65,22 @@ if (isRoot) {
     const { volumes, inVolume } = await openVolumes();
     await volumes.import("data", archiveOf(["./", { path: "own", uid: 500 }, { path: "other", uid: 7, gid: 8 }]));
     expect(await inVolume("data", "stat -c %u:%g . own other", { user: "500" })).toBe("0:0\n500:0\n7:8\n");
+  });
+} else {
+  test("with one id, all of an archive is the user's", async () => {
+    vi.stubEnv("HOLDFAST_IDS", "single");
+    onTestFinished(() => void vi.unstubAllEnvs());
+    const { volumes, inVolume, exported } = await openVolumes();
+    await volumes.import(
+      "data",
+      archiveOf([
+        { path: "./", uid: 7, gid: 8 },
+        { path: "shut", uid: 9, mode: 0 },
+      ]),
+    );
+    expect(listing(await exported("data"))).toEqual(["7/8 ./", "7/8 shut"]);
+    expect(await inVolume("data", "stat -c %u:%g shut", { user: "500:600" })).toBe("500:600\n");
+    expect(listing(await exported("data"))).toEqual(["500/600 ./", "500/600 shut"]);
   });
 }
 

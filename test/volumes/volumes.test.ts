@@ -98,6 +98,7 @@ test("nothing deletes a mounted host folder, nor what a volume's links lead to",
     ["exec running", plant],
     ["rm ended"],
     ["rm -f running"],
+    ["prune --all"],
     ["volume rm data"],
   ]) {
     expect(await cli(...words)).toMatchObject({ status: 0 });

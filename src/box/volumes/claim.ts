@@ -1,14 +1,14 @@
 // Makes a new box's volumes ready for it.
-import type { IdMap } from "../../keeper/id-map.ts";
 import { copyTree } from "../../keeper/trees/copy.ts";
 import type { Tree } from "../../keeper/trees/model.ts";
 import { withTree } from "../../keeper/trees/tree.ts";
 import { quoted } from "../../support/text.ts";
 import type { BoxRef } from "../backend.ts";
 import type { HomeAccess } from "../home-access.ts";
+import { idMapFor } from "../images/identity.ts";
 import { holdsFiles, isEmpty, makeEmpty, openFiles, type Replacement, replaceFiles } from "./files.ts";
 import { changing, writeRecord } from "./folders.ts";
-import { fullIds, hostKey, withOwners } from "./owners.ts";
+import { hostKey, withOwners } from "./owners.ts";
 import { type Owner, readRecord, type VolumeRecord } from "./record.ts";
 import { usersOf, volumeMounts } from "./users.ts";
 
@@ -28,17 +28,21 @@ function replacementFor({ access, box, record }: Claim): Replacement {
   return { createdAt: record?.createdAt, size: record?.size ?? null, user, claimed: true, ids };
 }
 
+/** In this order, since a box that is gone by the time of asking may have written just before. */
+async function isVacant({ access, volume, folder }: Claim, record: VolumeRecord): Promise<boolean> {
+  return (await usersOf(access, volume)).length <= 1 && isEmpty(access, folder, record);
+}
+
 /** False if the image has nothing to give. */
 async function fillFromImage(claim: Claim): Promise<boolean> {
-  const { access, box, volume, target, folder, record } = claim;
+  const { access, box, target, folder, record } = claim;
   if (!box.spec.image || box.spec.system) return false;
   const replacement = replacementFor(claim);
   const [keeper, lowers] = [await access.keeper(), await access.driver.layersOf(box.spec)];
   return withTree({ keeper, ids: replacement.ids, lowers }, async (image) => {
     if ((await image.stat(target, { follow: true }))?.type !== "folder") return false;
     const sync = await holdsFiles(image, target);
-    // Another box may have the present files mounted, and would not see the new ones.
-    if (record?.claimed && (!sync || (await usersOf(access, volume)).length > 1)) return false;
+    if (record?.claimed && !(sync && (await isVacant(claim, record)))) return false;
     await replaceFiles(access, folder, replacement, (tree) => copyTree(image, target, tree, { sync }));
     return true;
   });
@@ -55,7 +59,7 @@ async function adoptImport(claim: Claim, record: VolumeRecord): Promise<void> {
   const { access, folder } = claim;
   const replacement = replacementFor(claim);
   const { user, ids } = replacement;
-  const imported: IdMap = fullIds(access, record.user);
+  const imported = idMapFor(access.driver, record.user);
   const files = await openFiles(access, folder, record);
   try {
     const owners = await ownersIn(files);

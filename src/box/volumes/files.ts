@@ -9,9 +9,10 @@ import { describeErrno, unless } from "../../support/failures.ts";
 import { formatSize } from "../../support/sizes.ts";
 import { randomId } from "../../support/text.ts";
 import type { HomeAccess } from "../home-access.ts";
+import { idMapFor } from "../images/identity.ts";
 import { makeDisk } from "./disks.ts";
 import { writeRecord } from "./folders.ts";
-import { CALLER, fullIds, withOwners } from "./owners.ts";
+import { CALLER, withOwners } from "./owners.ts";
 import { placeOf } from "./place.ts";
 import type { Owner, VolumeRecord } from "./record.ts";
 
@@ -24,7 +25,7 @@ export interface Replacement extends Omit<VolumeRecord, "files" | "createdAt"> {
 
 /** For reading, with owners as a box or an archive has them. The caller closes it. */
 export async function openFiles(access: HomeAccess, folder: string, record: VolumeRecord, signal?: AbortSignal) {
-  const [keeper, ids, { user }] = [await access.keeper(), fullIds(access, CALLER), record];
+  const [keeper, ids, { user }] = [await access.keeper(), idMapFor(access.driver, CALLER), record];
   return withOwners(await openTree({ keeper, ids, place: placeOf(folder, record), signal }), ({ uid, gid }) => ({
     uid: uid === CALLER.uid ? user.uid : uid,
     gid: gid === CALLER.gid ? user.gid : gid,

@@ -11,9 +11,10 @@ import { invalid } from "../../support/failures.ts";
 import { quoted } from "../../support/text.ts";
 import { checkFreeDisk } from "../disk-floor.ts";
 import type { HomeAccess } from "../home-access.ts";
+import { idMapFor } from "../images/identity.ts";
 import { isEmpty, replaceFiles, writeTop } from "./files.ts";
 import { changing } from "./folders.ts";
-import { fullIds, ROOT, withinRange } from "./owners.ts";
+import { ROOT, withinRange } from "./owners.ts";
 import { type Owner, readRecord, type VolumeRecord } from "./record.ts";
 import { checkUnused } from "./users.ts";
 
@@ -87,7 +88,11 @@ function writerFor(tree: Tree): (entry: TarEntry) => Promise<void> {
 }
 
 async function checkVacant(access: HomeAccess, name: string, folder: string, record: VolumeRecord, action: string) {
-  if (await isEmpty(access, folder, record)) return checkUnused(access, name, action);
+  if (await isEmpty(access, folder, record)) {
+    await checkUnused(access, name, action);
+    // A box that has just gone may have written in between.
+    if (await isEmpty(access, folder, record)) return;
+  }
   throw new HoldfastError(
     "already_exists",
     `Cannot ${action}: it holds files already. Choose another name, or delete them with \`holdfast volume rm ${name}\`.`,
@@ -108,7 +113,7 @@ export function importVolume(access: HomeAccess, request: ImportRequest): Promis
       // It is usually the top, and most often the owner of all the rest.
       const user = withinRange(next.value ?? ROOT);
       const size = request.size ?? before?.size ?? null;
-      const replacement = { ...before, size, user, claimed: false, ids: fullIds(access, user), signal };
+      const replacement = { ...before, size, user, claimed: false, ids: idMapFor(access.driver, user), signal };
       return await replaceFiles(access, folder, replacement, async (tree) => {
         await writeTop(tree, user);
         for (const write = writerFor(tree); !next.done; next = await entries.next()) await write(next.value);

@@ -1,27 +1,13 @@
 // Who owns a volume's files. Root's boxes all have the same ids, so its volumes hold those. For an ordinary user,
 // each box's main user is the caller on the host, and so a volume's record says which id the caller's files stand for.
 import { BOX_IDS, type IdMap } from "../../keeper/id-map.ts";
-import { subordinateRanges } from "../../keeper/subordinate.ts";
 import type { Tree } from "../../keeper/trees/model.ts";
-import type { HomeAccess } from "../home-access.ts";
 import type { Owner } from "./record.ts";
 
 const NOBODY = 65534;
 /** With the caller beyond a box's ids, the whole of the subordinate range is mapped. */
 export const CALLER: Owner = { uid: BOX_IDS, gid: BOX_IDS };
 export const ROOT: Owner = { uid: 0, gid: 0 };
-
-/** The map that gives the caller the files of `user`, and no other ids. Nothing about it can be amiss. */
-export function plainIds({ driver }: HomeAccess, user: Owner): IdMap {
-  return driver.capabilities().manyUsers ? { scheme: "shifted" } : { scheme: "single", ...user };
-}
-
-/** The same, with the other ids too if they can be had. */
-export function fullIds(access: HomeAccess, user: Owner): IdMap {
-  const plain = plainIds(access, user);
-  const ranges = plain.scheme === "single" && process.env.HOLDFAST_IDS?.trim() !== "single" && subordinateRanges();
-  return ranges ? { scheme: "subordinate", ...user, ...ranges } : plain;
-}
 
 /** As a tree stores an owner. */
 export function withinRange({ uid, gid }: Owner): Owner {

@@ -8,11 +8,12 @@ import { formatSize } from "../../support/sizes.ts";
 import { quoted } from "../../support/text.ts";
 import { checkFreeDisk } from "../disk-floor.ts";
 import type { HomeAccess } from "../home-access.ts";
+import { idMapFor } from "../images/identity.ts";
 import { exportVolume } from "./export.ts";
 import { makeEmpty } from "./files.ts";
 import { changing, deleteRecord, folderNames, sweepVolumes } from "./folders.ts";
 import { importVolume } from "./import.ts";
-import { plainIds, ROOT } from "./owners.ts";
+import { ROOT } from "./owners.ts";
 import { missingError, readRecord, type VolumeRecord, volumeFolder } from "./record.ts";
 import { checkUnused, usersByVolume } from "./users.ts";
 
@@ -23,7 +24,7 @@ function describe(name: string, { size, createdAt }: VolumeRecord, usedBy: strin
 async function create(access: HomeAccess, name: string, size: number | undefined): Promise<VolumeRecord> {
   const action = `create the volume ${quoted(name)}`;
   checkFreeDisk(access.home, action);
-  const fresh = { size: size ?? null, user: ROOT, claimed: false, ids: plainIds(access, ROOT) };
+  const fresh = { size: size ?? null, user: ROOT, claimed: false, ids: idMapFor(access.driver, ROOT) };
   const record = await changing(
     access,
     { name, action },
