@@ -28,6 +28,7 @@ const PACKAGES = {
   "musl-gcc": ["musl-tools"],
   "aarch64-linux-gnu-gcc": ["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"],
   "qemu-aarch64": ["qemu-user"],
+  "qemu-system-x86_64": ["qemu-system-x86"],
   "docker-registry": ["docker-registry"],
   umoci: ["umoci"],
   skopeo: ["skopeo"],

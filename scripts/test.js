@@ -4,10 +4,11 @@
 import { spawnSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
+import { provideDebian, provideKernel } from "./debian.js";
 import { build, installDependencies, isInstalled, ROOT, run } from "./project.js";
 import { inOwnNetwork, isRoot, ordinaryUser, providePackages, scratchFolder, withSubordinateIds } from "./system.js";
 
-const CROSS = process.arch === "x64" ? ["aarch64-linux-gnu-gcc", "qemu-aarch64"] : [];
+const CROSS = process.arch === "x64" ? ["aarch64-linux-gnu-gcc", "qemu-aarch64", "qemu-system-x86_64"] : [];
 const FOR_IMAGES = [
   "docker-registry",
   "umoci",
@@ -36,12 +37,28 @@ const NEEDED = [
   ...CROSS,
   ...FOR_IMAGES,
 ];
-const SANITIZED_SUITES = ["test/contract", "test/keeper/protocol", "test/cli/cp", "test/cli/terminal"];
+const SANITIZED_SUITES = [
+  "test/contract",
+  "test/keeper/protocol",
+  "test/cli/cp",
+  "test/cli/terminal",
+  "test/trees",
+  "test/limits/pause",
+  "test/limits/freeze",
+  "test/limits/limits",
+  "test/isolation/powers",
+];
 const SANITIZED_NETWORK_SUITES = ["ways-round", "changes", "supervisor", "keeper", "paths"].map(
   (name) => `test/network/${name}`,
 );
 // Nothing in these depends on who runs them.
-const ONCE_ONLY = ["test/install.test.ts", "test/keeper/arm64.test.ts", "test/egress/**", "test/policy/**"];
+const ONCE_ONLY = [
+  "test/install.test.ts",
+  "test/keeper/arm64.test.ts",
+  "test/egress/**",
+  "test/policy/**",
+  "test/registry/!(commands).test.ts",
+];
 
 const totals = { passed: 0, failed: 0, skipped: 0 };
 const omissions = [];
@@ -80,6 +97,8 @@ installDependencies();
 const missing = providePackages(NEEDED);
 if (missing.length > 0)
   omissions.push(`The suites that need these packages: sudo apt-get install ${missing.join(" ")}`);
+if (!provideDebian()) omissions.push("The suites that need Debian's files: mmdebstrap needs root or subordinate ids.");
+if (isRoot && process.arch === "x64" && !provideKernel()) omissions.push("The suite that needs Debian's kernel.");
 build();
 
 const args = process.argv.slice(2);

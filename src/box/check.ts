@@ -27,16 +27,11 @@ export function checkOptions<S extends Record<string, Check<unknown>>>(options: 
     if (value === undefined) continue;
     const check = Object.hasOwn(shape, name) ? shape[name] : undefined;
     if (!check) {
-      const known = Object.keys(shape).filter((key) => shape[key] !== notYet);
-      throw invalid(`There is no option ${quoted(name)}. The options are ${known.join(", ")}.`);
+      throw invalid(`There is no option ${quoted(name)}. The options are ${Object.keys(shape).join(", ")}.`);
     }
     checked[name] = check(value, name);
   }
   return checked as Checked<S>;
-}
-
-export function notYet(_value: unknown, name: string): never {
-  throw new HoldfastError("unsupported", `This release of Holdfast does not have ${quoted(name)}. Leave it out.`);
 }
 
 export function flag(value: unknown, name: string): boolean {

@@ -1,4 +1,5 @@
 // Makes boxes from images, volumes and other boxes, and makes images and patches of them. Most of that is loaded on demand.
+import { setMaxListeners } from "node:events";
 import type { ImageInfo, Images } from "../api/images.ts";
 import type { ApplyResult, Diff } from "../api/review.ts";
 import type { Volumes } from "../api/volumes.ts";
@@ -44,6 +45,7 @@ export class LocalContents implements Contents {
     this.#registry = registry;
     this.#networks = networks;
     this.#life = life;
+    setMaxListeners(0, this.#closing.signal); // every create that is under way listens
   }
 
   /** Pulls, pushes and snapshots that are under way fail with `reason`. */

@@ -305,6 +305,7 @@ export class Lifecycle implements Backend {
 
   async close(): Promise<void> {
     const reason = closedError();
+    this.contents.close(reason);
     await this.#booter.closeHelpers(reason); // first, since a boot may be waiting for one to go
     await Promise.allSettled(this.#underWay);
     const failures: unknown[] = [];

@@ -201,9 +201,12 @@ testWith(
   delete spec.linux.resources;
   spec.mounts = spec.mounts.filter(({ destination }) => /^\/(proc|dev)$/.test(destination));
   fs.writeFileSync(join(folder, "bundle/config.json"), JSON.stringify(spec));
-  // With no cgroup in sight, runc makes none.
-  const script = 'mount -t tmpfs none /sys/fs/cgroup; exec runc --root state --rootless true run -b bundle "$0"';
-  const own = ["unshare", "--mount", ...(isRoot ? [] : ["--map-root-user"]), "sh", "-ec", script, box.id];
+  // Where it may not make cgroups, a rootless runc does without.
+  const lockCgroups = "for point in $(findmnt -nlo TARGET -t cgroup,cgroup2); do mount -o remount,bind,ro $point; done";
+  const runc = ["runc", "--root", "state", "--rootless", "true", "run", "-b", "bundle", box.id];
+  const own = isRoot
+    ? ["unshare", "--pid", "--fork", "--mount-proc", "sh", "-ec", `${lockCgroups}; exec "$@"`, "sh", ...runc]
+    : runc;
   expect(await start(own, { cwd: folder, env: { PATH: `${process.env.PATH}:/usr/sbin` } }).done).toEqual({
     status: 0,
     stderr: "",

@@ -7,9 +7,10 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { KeeperConnection } from "../../src/keeper/connection.ts";
+import { readState } from "../../src/keeper/messages.ts";
 import { KeeperProcess } from "../../src/keeper/process.ts";
 import * as protocol from "../../src/keeper/protocol.ts";
-import { Writer } from "../../src/keeper/wire.ts";
+import { Reader, Writer } from "../../src/keeper/wire.ts";
 import { bareKeeper, command } from "../support/bare-keeper.ts";
 import { ROOT, tempFolder } from "../support/machine.ts";
 import { bytesOf, failureOf, sh, textOf } from "../support/streams.ts";
@@ -54,6 +55,15 @@ test("it answers an unknown frame with unsupported, and goes on", async () => {
   const connection = (await bareKeeper()).open();
   expect((await failureOf(connection.request(200, new Writer().blob("from the future")))).code).toBe("unsupported");
   expect(await connection.status()).toMatchObject({ phase: protocol.Phase.running });
+});
+
+test("a keeper that cannot pause or measure says so, and an older one's state is read", async () => {
+  const connection = (await bareKeeper()).open();
+  for (const verb of ["pause", "freeze", "stats"]) {
+    expect((await failureOf(connection[verb]())).message).toMatch(/older Holdfast.*Restart it/);
+  }
+  const older = new Writer().u64(1).u8(protocol.Phase.running).u32(0).u64(1).u64(0).frame(0, 0).subarray(9);
+  expect(readState(new Reader([older]))).toMatchObject({ generation: 1, paused: false });
 });
 
 test("it hangs up on a client that does not greet first, or sends too much", async () => {

@@ -28,7 +28,7 @@ static void *beat_once(void *unused) {
 
 static void *exec_again(void *unused) {
   beat();
-  execv(words[0], words);
+  execvp(words[0], words);
   abort();
 }
 

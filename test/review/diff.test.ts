@@ -171,6 +171,9 @@ test("a baseline from a later release, or none, stops an apply", async () => {
   fs.writeFileSync(top, '{"version":2}');
   expect(await review.refusal()).toMatchObject({ code: "unsupported" });
   fs.rmSync(top);
-  expect(await openCli(review.home)("apply r")).toMatchObject({ status: 125, stderr: /is missing or damaged/ });
+  expect(await openCli(review.home)("apply r")).toMatchObject({
+    status: 125,
+    stderr: expect.stringMatching(/is missing or damaged/),
+  });
   expect(await review.refusal()).toMatchObject({ code: "corrupt" });
 });

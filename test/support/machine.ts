@@ -1,12 +1,13 @@
 import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { onTestFinished, test } from "vitest";
 import { Runtime } from "../../src/index.ts";
 import { removeTree } from "../../src/keeper/remove.ts";
 
 export const ROOT = join(import.meta.dirname, "../..");
+export const DEBIAN = join(ROOT, ".cache/debian.tar");
 export const isRoot = process.geteuid() === 0;
 
 const revision = fs.readFileSync(join(ROOT, "dist/keeper/revision"), "utf8").trim();
@@ -14,8 +15,9 @@ export const KEEPER = process.env.HOLDFAST_KEEPER ?? join(ROOT, `dist/keeper/kee
 
 export const findKeeper = async () => KEEPER;
 
+/** Takes the name of a program, or the absolute path of any file. */
 export function isInstalled(program) {
-  return [...process.env.PATH.split(":"), "/usr/sbin"].some((folder) => fs.existsSync(join(folder, program)));
+  return [...process.env.PATH.split(":"), "/usr/sbin"].some((folder) => fs.existsSync(resolve(folder, program)));
 }
 
 /** `npm test` names what is missing, and fails for it in CI. */

@@ -3,6 +3,7 @@ import { defineCommand } from "../command.ts";
 import { DETACH_FLAG, parseDetachKeys } from "../foreground/detach-keys.ts";
 import { Foreground } from "../foreground/foreground.ts";
 import { reportOom } from "../out-of-memory.ts";
+import { notice } from "../report.ts";
 
 export default defineCommand({
   summary: "Join a box's main command, or an exec by its id",
@@ -13,6 +14,7 @@ export default defineCommand({
     const options = { interactive: !flags["no-stdin"], keys: parseDetachKeys(flags["detach-keys"]) };
     return withBox(name, async (box) => {
       const process = await box.attach(processId);
+      if ((await box.info()).status === "paused") notice(`paused; let it go on with: holdfast resume ${box.name}`);
       const wayBack = ["holdfast attach", box.name, processId ?? []].flat().join(" ");
       const isUnstarted = async () => (await box.info()).status === "created";
       const manner = { ...options, joinsLate: true, outlivesHangUp: true, isUnstarted, wayBack };

@@ -1,0 +1,100 @@
+// A real distribution, from a real registry. `npm test` builds its files with mmdebstrap.
+import { execFileSync } from "node:child_process";
+import * as fs from "node:fs";
+import { createServer } from "node:http";
+import { join } from "node:path";
+import { expect } from "vitest";
+import { DEBIAN, isRoot, openRuntime, tempFolder, tempHome, testWith, writeFiles } from "../support/machine.ts";
+import { buildImage, startRegistry } from "../support/registry.ts";
+import { serve } from "../support/servers.ts";
+import { digestOf } from "../support/tar.ts";
+import { comparable, describeByUmoci, describeSource } from "../trees/images.ts";
+import { IDS } from "../trees/support.ts";
+import { hasManyIds, setVariable, shell } from "./support.ts";
+
+const test = testWith("docker-registry", "umoci", "dpkg-deb", DEBIAN);
+
+let built;
+
+async function pushedDebian() {
+  built ??= buildImage({ layers: [fs.readFileSync(DEBIAN), ["usr/share/.wh.doc"]], config: { Cmd: ["bash"] } });
+  return (await startRegistry()).put("debian:12", built);
+}
+
+/** A repository with the package "tool", whose script runs at its installation. Resolves to its port. */
+async function aptRepository(script) {
+  const about =
+    "Package: tool\nVersion: 1\nArchitecture: all\nMaintainer: Tests <tests@example.test>\nDescription: tool\n";
+  const folder = writeFiles(tempFolder(), {
+    "tool/DEBIAN/control": about,
+    "tool/DEBIAN/postinst": `#!/bin/sh -e\n${script}\n`,
+    "tool/usr/bin/tool": "#!/bin/sh\necho installed\n",
+  });
+  execFileSync("dpkg-deb", ["--root-owner-group", "--build", "tool"], { cwd: folder });
+  const deb = fs.readFileSync(join(folder, "tool.deb"));
+  const index = `${about}Filename: tool.deb\nSize: ${deb.length}\nSHA256: ${digestOf(deb).slice("sha256:".length)}\n`;
+  const answer = ({ url }, response) =>
+    url.endsWith("/Packages")
+      ? response.end(index)
+      : url.endsWith(".deb")
+        ? response.end(deb)
+        : response.writeHead(404).end();
+  return (await serve(createServer(answer))).port;
+}
+
+function install(port) {
+  const source = `deb [trusted=yes] http://localhost:${port}/ ./`;
+  return `echo '${source}' > /etc/apt/sources.list; apt-get update >/dev/null; apt-get install -y tool >/dev/null; tool`;
+}
+
+test("Debian is unpacked as umoci unpacks it", async () => {
+  const home = tempHome();
+  const { digest } = await (await openRuntime(home)).images.pull(await pushedDebian());
+  const { layers } = JSON.parse(fs.readFileSync(join(home, `images/records/${digest.slice(7)}.json`), "utf8")).image;
+  const [ids] = fs.readdirSync(join(home, "images/layers"));
+  const lowers = layers.map(({ chainId }) => join(home, "images/layers", ids, chainId.slice(7))).reverse();
+  // Devices are not unpacked: a box has its own.
+  const lessDevices = (tree) => Object.fromEntries(Object.entries(tree).filter(([path]) => !path.startsWith("/dev/")));
+  const [ours, theirs] = [await describeSource(IDS, { lowers }), await describeByUmoci(built.tars)].map(lessDevices);
+  expect(Object.keys(theirs).length).toBeGreaterThan(5000);
+  expect(comparable(IDS, ours, theirs)).toEqual(comparable(IDS, theirs, theirs));
+});
+
+if (hasManyIds) {
+  test("apt-get installs a package with its own user, beside a writable mount, and sudo is for those allowed", async () => {
+    const port = await aptRepository(`
+      useradd --system daemonic; chown daemonic:adm /usr/bin/tool; chmod 2755 /usr/bin/tool
+      useradd -m -G sudo dev; useradd guest; echo '%sudo ALL=(ALL) NOPASSWD: ALL' > /etc/sudoers.d/all`);
+    const runtime = await openRuntime();
+    const mounts = [{ source: tempFolder("work"), target: "/work" }];
+    const box = await runtime.create({ image: await pushedDebian(), hostPorts: [port], mounts });
+    expect(await shell(box, `${install(port)}; stat -c '%U %G %a' /usr/bin/tool`)).toBe(
+      "installed\ndaemonic adm 2755\n",
+    );
+    expect(await box.run(["sudo", "-n", "id", "-un"], { user: "dev" })).toMatchObject({ stdout: "root\n", stderr: "" });
+    expect(await box.run(["sudo", "-n", "true"], { user: "guest" })).toMatchObject({
+      exitCode: 1,
+      stderr: expect.stringMatching(/password/),
+    });
+
+    await box.snapshot("with-dev");
+    const asDev = await runtime.run(["sh", "-c", "touch /work/own; sudo id -un"], {
+      image: "with-dev",
+      user: "dev",
+      mounts,
+    });
+    expect(asDev).toMatchObject({ stdout: "root\n", stderr: "" });
+    expect(fs.statSync(join(mounts[0].source, "own")).uid).toBe(process.geteuid());
+  });
+}
+
+if (!isRoot) {
+  test("with one id, apt-get installs what needs no other, and it and sudo name the fix", async () => {
+    setVariable("HOLDFAST_IDS", "single");
+    const port = await aptRepository("true");
+    const box = await (await openRuntime()).create({ image: await pushedDebian(), hostPorts: [port] });
+    const namesFix = expect.stringMatching(/only one user id.*--add-subuids/);
+    expect(await box.run(["sh", "-ec", install(port)])).toMatchObject({ stdout: "installed\n", stderr: namesFix });
+    expect(await box.run(["sudo", "true"])).toMatchObject({ exitCode: 1, stderr: namesFix });
+  });
+}
