@@ -1,5 +1,4 @@
 // Checks on what callers pass. Each returns its value, or throws an error that names the option.
-import { HoldfastError } from "../api/errors.ts";
 import type { ImageProgress } from "../api/images.ts";
 import type { TerminalSize } from "../api/types.ts";
 import { checkTerminalSize } from "../keeper/process.ts";

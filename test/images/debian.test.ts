@@ -14,7 +14,7 @@ import { hasManyIds, setVariable, shell } from "./support.ts";
 
 const test = testWith("docker-registry", "umoci", "dpkg-deb", DEBIAN);
 
-let built;
+let built = null;
 
 async function pushedDebian() {
   built ??= buildImage({ layers: [fs.readFileSync(DEBIAN), ["usr/share/.wh.doc"]], config: { Cmd: ["bash"] } });
