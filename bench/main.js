@@ -1,11 +1,13 @@
 // Measures as the user who runs it. Arguments choose cases by key.
 import { measureIdle } from "./idle.js";
+import { imageCases } from "./images.js";
 import { isChosen, median, milliseconds, percentile, printHeading, printRow, withRuntime } from "./measure.js";
+import { reviewCases } from "./review.js";
 import { SPEED_CASES } from "./speed.js";
 
-const cases = SPEED_CASES.filter(({ key }) => isChosen(key));
-
-await withRuntime(async (runtime) => {
+await withRuntime(async (runtime, folder) => {
+  const cases = [...SPEED_CASES, ...imageCases(folder), ...reviewCases(folder)].filter(({ key }) => isChosen(key));
+  const notes = [];
   if (cases.length > 0) printHeading("Work", "Holdfast", "Peer", "Time ratio", "At the 90th percentile", "Target");
   for (const { work, peer, atMost, measure } of cases) {
     const times = await measure(runtime);
@@ -18,6 +20,8 @@ await withRuntime(async (runtime) => {
       tailRatio.toFixed(2),
       `${atMost.toFixed(1)}, ${ratio <= atMost ? "met" : "missed"}`,
     );
+    if (times.note) notes.push(times.note);
   }
-  if (isChosen("idle")) console.log(`\n${(await measureIdle(runtime)).join("\n")}`);
+  if (isChosen("idle")) notes.push(...(await measureIdle(runtime)));
+  if (notes.length > 0) console.log(`\n${notes.join("\n")}`);
 });

@@ -4,6 +4,14 @@ import { cpus, release, tmpdir } from "node:os";
 import { join } from "node:path";
 import { Runtime } from "holdfast";
 
+export const CLI = join(import.meta.dirname, "../entry/holdfast.cjs");
+
+/** That variable triples Node's own start, which would flatter a ratio to it. */
+export function withoutExtraRoots() {
+  const { NODE_EXTRA_CA_CERTS: _, ...env } = process.env;
+  return env;
+}
+
 export function percentile(values, rank) {
   return values.toSorted((a, b) => a - b)[Math.floor((values.length * rank) / 100)];
 }
@@ -18,13 +26,19 @@ export async function timed(work) {
   return performance.now() - start;
 }
 
-/** Times in ms. The two take turns, and turns at going first, so that the machine's mood hits both alike. */
-export async function compare({ ours, peer, rounds }) {
+/**
+ * Times in ms. The two take turns, and turns at going first, so that the machine's mood hits both alike. `before` runs
+ * ahead of each turn, and is not timed.
+ */
+export async function compare({ ours, peer, rounds, before }) {
   const times = { ours: [], peer: [] };
   const warmUp = Math.ceil(rounds / 10);
   for (let round = 0; round < warmUp + rounds; round++) {
     const turns = Object.entries({ ours, peer });
-    for (const [side, work] of round % 2 ? turns.reverse() : turns) times[side].push(await timed(work));
+    for (const [side, work] of round % 2 ? turns.reverse() : turns) {
+      await before?.();
+      times[side].push(await timed(work));
+    }
   }
   return { ours: times.ours.slice(warmUp), peer: times.peer.slice(warmUp) };
 }

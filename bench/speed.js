@@ -1,11 +1,10 @@
 // Each case sets Holdfast against a peer that does the same work in the same run.
 import assert from "node:assert";
 import * as fs from "node:fs";
-import { dirname, join } from "node:path";
-import { compare, runProgram } from "./measure.js";
+import { dirname } from "node:path";
+import { CLI, compare, runProgram, withoutExtraRoots } from "./measure.js";
 
 const GIB = 1024 ** 3;
-const CLI = join(import.meta.dirname, "../entry/holdfast.cjs");
 
 function bubblewrap(...command) {
   const shown = ["/usr", "/bin", "/lib", "/lib64", dirname(process.execPath)].filter((path) => fs.existsSync(path));
@@ -70,8 +69,7 @@ export const SPEED_CASES = [
     peer: "node -e 0",
     atMost: 2,
     measure() {
-      // That variable triples Node's own start, which would flatter the ratio.
-      const { NODE_EXTRA_CA_CERTS: _, ...env } = process.env;
+      const env = withoutExtraRoots();
       return compare({
         rounds: 60,
         ours: () => runProgram([CLI, "run", "--", "true"], env),

@@ -1,8 +1,26 @@
 // npm run bench [-- CASE…]: measures as this user, and as an ordinary user too if this is root.
+import { provideDebian } from "./debian.js";
 import { build, installDependencies, run } from "./project.js";
 import { inOwnNetwork, isRoot, ordinaryUser, providePackages } from "./system.js";
 
-const NEEDED = ["cc", "musl-gcc", "bwrap", "python3", "unshare", "ip", "curl", "openssl", "socat", "rg"];
+const NEEDED = [
+  "cc",
+  "musl-gcc",
+  "bwrap",
+  "python3",
+  "unshare",
+  "ip",
+  "curl",
+  "openssl",
+  "socat",
+  "rg",
+  "git",
+  "docker-registry",
+  "skopeo",
+  "umoci",
+  "mmdebstrap",
+  "time",
+];
 
 installDependencies();
 installDependencies("bench/peer");
@@ -11,6 +29,8 @@ if (missing.length > 0) {
   console.error(`The benchmarks need: sudo apt-get install ${missing.join(" ")}`);
   process.exit(1);
 }
+if (!provideDebian())
+  console.error("The cases image, pull and fork will fail: mmdebstrap needs root or subordinate ids.");
 build();
 
 function measure(asRoot, { node = process.execPath, options = {} } = {}) {

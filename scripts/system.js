@@ -23,6 +23,7 @@ const PACKAGES = {
   openssl: ["openssl"],
   go: ["golang-go"],
   socat: ["socat"],
+  time: ["time"],
   rg: ["ripgrep"],
   bwrap: ["bubblewrap"],
   "musl-gcc": ["musl-tools"],

@@ -15,6 +15,7 @@
 #include "../base/layers.h"
 #include "../limits/cgroups.h"
 #include "../network/names.h"
+#include "../setuid/change.h"
 #include "confine.h"
 #include "root.h"
 #include "sources.h"
@@ -65,6 +66,7 @@ void run_inner(struct plan *plan, struct service *service, int state, int disk) 
   // The outer half has no rights over subordinate ids.
   if (plan->ids.scheme == IDS_SUBORDINATE) root_prepare(plan, AT_FDCWD);
   root_enter(plan, layers);
+  setuid_find_places(plan);
   // The host's descriptors go, but for these. Closing `state` would drop the lock.
   int kept[3 + CGROUP_FILE_COUNT] = {service->listener, service->lifeline, state};
   memcpy(kept + 3, &cgroups, sizeof cgroups);

@@ -44,7 +44,7 @@ async function aptRepository(script) {
 
 function install(port) {
   const source = `deb [trusted=yes] http://localhost:${port}/ ./`;
-  return `echo '${source}' > /etc/apt/sources.list; apt-get update >/dev/null; apt-get install -y tool >/dev/null; tool`;
+  return `echo '${source}' > /etc/apt/sources.list; apt-get update >/dev/null; apt-get install -y tool >&2; tool`;
 }
 
 test("Debian is unpacked as umoci unpacks it", async () => {

@@ -94,7 +94,7 @@ test("accounts are found through links, and never on the host", async () => {
   expect(await shell(await runtime.create({ image: imageWith({ User: "dev" }, linked) }), "id -u")).toBe("1000\n");
   const looped = imageWith({}, [{ path: "etc/passwd", target: "/etc/passwd" }]);
   expect(await failureOf(runtime.create({ image: looped, user: "nobody" }))).toMatchObject({
-    message: expect.stringMatching(/no user/),
+    message: expect.stringMatching(/The image's accounts cannot be read.*too many symbolic links/),
   });
 });
 

@@ -12,7 +12,10 @@ export const APT_SETTINGS = "etc/apt/apt.conf.d";
 export const EMPTY_SURVEY: Survey = { passwd: "", group: "", hasSudo: false, hasApt: false };
 
 async function accountFile(tree: Tree, path: string): Promise<string> {
-  const entry = await tree.stat(path, { follow: true });
+  const entry = await tree.stat(path, { follow: true }).catch((cause) => {
+    if (!(cause instanceof HoldfastError)) throw cause;
+    throw new HoldfastError(cause.code, `The image's accounts cannot be read. ${cause.message}`, { cause });
+  });
   if (entry?.type !== "file") return "";
   if (entry.size > MAX_ACCOUNT_FILE_BYTES) {
     throw new HoldfastError("limit_exceeded", `The image's /${path} is over 1 MiB. Build it with fewer accounts.`);
