@@ -2,6 +2,7 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { imageWith } from "./images/support.ts";
 import { isAlive, isRoot, openRuntime, tempFolder, tempHome, testWith } from "./support/machine.ts";
 import { CLI, openCli, start } from "./support/programs.ts";
 import { failureOf, sh } from "./support/streams.ts";
@@ -40,16 +41,28 @@ testWith("unshare")("with a noexec home, doctor and a failed start give the same
   await expectSameAdvice('mount -t tmpfs -o noexec none "$HOLDFAST_HOME"', /noexec.*HOLDFAST_HOME/s);
 });
 
+const HOME_IN_AN_OVERLAY = `
+  cd "$HOLDFAST_HOME"; mount -t tmpfs none .; cd "$PWD"; mkdir lower upper work merged
+  mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work,userxattr none merged
+  HOLDFAST_HOME=$PWD/merged`;
+
 testWith("unshare")("a home on a filesystem that overlayfs refuses is worked around", async () => {
-  const { stdout, stderr } = await inNamespace(`
-    cd "$HOLDFAST_HOME"; mount -t tmpfs none .; cd "$PWD"; mkdir lower upper work merged
-    mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work,userxattr none merged
-    HOLDFAST_HOME=$PWD/merged
+  const { stdout, stderr } = await inNamespace(`${HOME_IN_AN_OVERLAY}
     holdfast run --name job -- sh -c 'echo run >> /tmp/log; cat /tmp/log; grep -c "^holdfast / overlay" /proc/mounts'
     holdfast start -a job; holdfast rm job; holdfast doctor | grep overlay; ls merged/boxes`);
   expect(stdout, stderr).toMatch(
     /^run\n0\nrun\nrun\n0\njob\nnote +overlay +The home's filesystem takes no overlay.*\n$/,
   );
+});
+
+testWith("unshare", "busybox")("such a home has images, snapshots and forks too, and no reviews", async () => {
+  const image = imageWith({}, ["old/a", "old/b"], ["old/.wh.a"]);
+  const { stdout, stderr } = await inNamespace(`${HOME_IN_AN_OVERLAY}
+    holdfast run --name job --image ${image} -- sh -c 'ls /old; rm /old/b; touch /old/c'
+    holdfast snapshot job saved >/dev/null; holdfast run --image saved -- ls /old
+    holdfast fork job --name twin --idle; holdfast exec twin -- ls /old </dev/null; holdfast rm -f twin
+    mkdir project; cd project; holdfast run --review -- true 2>&1`);
+  expect(stdout, stderr).toMatch(/^b\nc\ntwin\nc\ntwin\nholdfast: .*overlay.*HOLDFAST_HOME/);
 });
 
 testWith("unshare")("on a full disk a box's end is recorded, and it can be removed", async () => {

@@ -220,3 +220,14 @@ test("a stranger's image cannot ask to lie on the machine's own software", async
   const image = imageWith({ Labels: { "dev.holdfast.base": "system" } });
   expect(await failureOf((await openRuntime()).create({ image }))).toMatchObject({ code: "unsupported" });
 });
+
+test.each([
+  ["sandbox:x:1200:1300::/home/box:/bin/sh", "1200 1300 /home/box"],
+  ["sandbox:x:0:0::/root:/bin/sh", "998 998 /sandbox"],
+  ["other:x:1200:1300::/:/bin/sh", "998 998 /sandbox"],
+])("a policy's user, in an image with %s, is %s", async (line, wanted) => {
+  const image = imageWith({}, [{ path: "etc/passwd", contents: `${line}\n` }]);
+  const policy = { version: 1, process: { run_as_user: "sandbox" } };
+  const box = await (await openRuntime()).create({ image, policy });
+  expect(await shell(box, "echo $(id -u) $(id -g) $HOME")).toBe(`${wanted}\n`);
+});

@@ -213,3 +213,43 @@ testWith(
     stdout: `forked\nc\n${isRoot ? 7 : 0}\n`,
   });
 });
+
+test("forks have their origin's changes for review, and the first to apply one wins", async () => {
+  const source = writeFiles(tempFolder(), { kept: "real\n", gone: "real\n", fought: "real\n" });
+  const mounts = [{ source, target: "/work", mode: "review" }];
+  const box = await (await openRuntime()).create({ image: imageWith(), mounts, cwd: "/work" });
+  await shell(box, "rm gone; echo origin > new");
+  const [first, second] = await box.forks(2);
+  await shell(first, "echo first > fought");
+  await shell(second, "echo second > fought");
+  const changesOf = async (each) => (await each.diff()).changes.map(({ path }) => path);
+  expect(await changesOf(box)).toEqual(["gone", "new"]);
+  expect(await changesOf(second)).toEqual(["fought", "gone", "new"]);
+
+  await box.remove({ force: true });
+  await first.apply();
+  expect((await failureOf(second.apply())).code).toBe("conflict");
+  const real = fs.readdirSync(source).map((name) => `${name} ${fs.readFileSync(join(source, name))}`);
+  expect(real).toEqual(["fought first\n", "kept real\n", "new origin\n"]);
+});
+
+test("a fork shares its origin's volumes", async () => {
+  const box = await (await openRuntime()).create({ mounts: [{ volume: "shared", target: "/data" }] });
+  await shell(await box.fork(), "echo from the fork > /data/note");
+  expect(await shell(box, "cat /data/note")).toBe("from the fork\n");
+});
+
+if (isRoot) {
+  testWith("busybox", "mkfs.ext4")("a box with a disk has forks with disks, running or stopped", async () => {
+    const source = tempFolder();
+    const options = { limits: { disk: "16m" }, mounts: [{ source, target: "/work", mode: "review" }] };
+    const box = await (await openRuntime()).create({ image: imageWith(), ...options });
+    await shell(box, "echo root > /own; echo review > /work/note");
+    const ofRunning = await box.fork();
+    await box.stop({ graceMs: 0 });
+    for (const fork of [ofRunning, await box.fork()]) {
+      expect(await shell(fork, "cat /own /work/note")).toBe("root\nreview\n");
+      expect((await fork.run(["dd", "if=/dev/zero", "of=/fill", "bs=1M", "count=32"])).stderr).toMatch(/No space/);
+    }
+  });
+}

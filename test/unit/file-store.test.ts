@@ -49,7 +49,10 @@ test("pages hold every record once", async () => {
   expect([[...first.items, ...second.items].map((stored) => stored.record.name), second.next]).toEqual([names, null]);
 });
 
-test("a record of version 1 opens whole, as a box with no policy", async () => {
+test.each([
+  [1, {}],
+  [2, { network: null, restrictions: null }],
+])("a record of version %i opens whole, as a box of the system image", async (version, added) => {
   const home = tempHome();
   const account = { name: "someone", uid: process.geteuid(), gid: process.getegid(), home: "/home/someone" };
   const image = { name: "system", caller: account, path: ["/usr/bin", "/bin"] };
@@ -68,10 +71,11 @@ test("a record of version 1 opens whole, as a box with no policy", async () => {
     timeoutMs: null,
     detach: false,
     autoRemove: false,
+    ...added,
   };
   const intent = { wanted: "created", generation: 0, detach: false };
   const record = {
-    version: 1,
+    version,
     id: "0123456789ab",
     scope: "local",
     name: "old",
@@ -86,4 +90,16 @@ test("a record of version 1 opens whole, as a box with no policy", async () => {
   expect((await box.run(["printenv", "A"])).stdout).toBe("kept\n");
   await box.allow("a.test");
   expect((await box.info()).network.allow).toEqual(["a.test"]);
+});
+
+test("a record of version 2 keeps its policy", async () => {
+  const home = tempHome();
+  await (await openRuntime(home)).create({ name: "old", allow: ["a.test"] });
+  const folder = `${home}/records/local/old`;
+  const file = `${folder}/${fs.readdirSync(folder).find((name) => name.endsWith(".json"))}`;
+  const record = JSON.parse(fs.readFileSync(file, "utf8"));
+  const { system, ids: _ids, limits: _limits, ...rest } = record.spec;
+  const spec = { ...rest, image: { name: "system", ...system } };
+  fs.writeFileSync(file, JSON.stringify({ ...record, version: 2, spec }));
+  expect((await new FileStore(`${home}/records`).get("local", "old")).record.spec).toEqual(record.spec);
 });

@@ -12,7 +12,7 @@ import type { BoxSpec, CreateRequest } from "../spec.ts";
 import { sourcesOf } from "./charter.ts";
 import { compose, type Draft } from "./compose.ts";
 import type { NetworkChange } from "./options.ts";
-import { fixedPartChanged, policyAccount } from "./restrictions.ts";
+import { fixedPartChanged, policyAccount, sandboxAccount } from "./restrictions.ts";
 import { unseal } from "./sealed.ts";
 import { checkedValue, refuseLeaks, shortValueWarnings, takeSecrets } from "./secrets.ts";
 import { type LoadedPolicy, loadPolicy, loadProvider } from "./sources.ts";
@@ -122,7 +122,7 @@ export async function withNetwork(home: string, plain: BoxSpec, request: CreateR
     ["A label", JSON.stringify(plain.labels)],
     ...env.map(([name, value]): [string, string] => [`The variable ${quoted(name)}`, value]),
   ]);
-  const account = sources.policy && policyAccount(sources.policy);
+  const account = sources.policy && policyAccount(sources.policy, sandboxAccount(home, plain));
   if (account && request.user !== undefined && ![account.name, String(account.uid)].includes(request.user)) {
     throw invalid("The policy's `process` section names the box's user. Leave the user out, or change the policy.");
   }
@@ -161,6 +161,7 @@ export function planChange(home: string, change: NetworkChange): (spec: BoxSpec,
         `The new policy changes ${fixed}, which is fixed while the box runs. Keep that as it is, or stop the box first.`,
       );
     }
-    return compose(home, { ...spec, user: policyAccount(loaded.policy) ?? spec.user }, withPolicy(draft, loaded));
+    const user = policyAccount(loaded.policy, sandboxAccount(home, spec)) ?? spec.user;
+    return compose(home, { ...spec, user }, withPolicy(draft, loaded));
   };
 }

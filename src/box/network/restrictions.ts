@@ -1,12 +1,13 @@
 // The part of a policy that the kernel enforces: its paths and its user.
 import { posix } from "node:path";
-import type { Account } from "../../image/accounts.ts";
+import { type Account, parseAccounts } from "../../image/accounts.ts";
+import { Catalog } from "../../image/store/catalog.ts";
 import type { Policy } from "../../policy/model.ts";
 import { realPath } from "../../support/links.ts";
 import { isWithin } from "../../support/paths.ts";
 import { quoted } from "../../support/text.ts";
 import { searchPathOf } from "../commands.ts";
-import type { BoxSpec } from "../spec.ts";
+import type { Base, BoxSpec } from "../spec.ts";
 import type { GrantedPath, Restrictions } from "./spec.ts";
 
 const SANDBOX: Account = { name: "sandbox", uid: 998, gid: 998, home: "/sandbox" };
@@ -17,10 +18,18 @@ const FOR_NETWORK = { read: ["/usr", "/lib", "/etc", "/app", "/var/log", "/proc"
 const DEVICES = { read: ["/dev/random", "/dev/urandom"], write: ["/dev/null", "/dev/zero", "/dev/tty", "/dev/pts"] };
 const NEVER_MADE = /^\/(dev|proc|sys)(\/|$)/;
 
-export function policyAccount({ user, group }: Policy): Account | null {
+export function policyAccount({ user, group }: Policy, sandbox = SANDBOX): Account | null {
   if (user === null && group === null) return null;
-  const uid = Number(user) || SANDBOX.uid;
-  return { ...SANDBOX, uid, gid: group === null ? uid : Number(group) || SANDBOX.gid };
+  const uid = Number(user) || sandbox.uid;
+  const usualGid = uid === sandbox.uid ? sandbox.gid : uid;
+  return { ...sandbox, uid, gid: group === null ? usualGid : Number(group) || sandbox.gid };
+}
+
+/** An image's own account of that name owns its files, so it is taken unless it has root's ids. */
+export function sandboxAccount(home: string, { system, image }: Base): Account {
+  const survey = image && !system ? new Catalog(home).record(image.digest)?.survey : null;
+  const own = parseAccounts(survey?.passwd ?? "", "").users.find(({ name }) => name === SANDBOX.name);
+  return own?.uid && own.gid ? own : SANDBOX;
 }
 
 function grantedPaths(files: NonNullable<Policy["files"]>, cwd: string, hasNetwork: boolean): GrantedPath[] {

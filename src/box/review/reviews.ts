@@ -24,6 +24,8 @@ const STATE_FILES = ["top.json", "listing", "applied.json"];
 export interface ReviewMount {
   source: string;
   target: string;
+  /** Holds `upper`, and what else the box's keeper needs to mount it. */
+  overlay: Place;
   /** Where the overlay keeps what the box writes. */
   upper: Place;
   /** The folder of its baseline and its ledger. */
@@ -49,6 +51,7 @@ function reviewMounts({ driver }: HomeAccess, { id, name, spec }: BoxRef): Revie
     return {
       source,
       target,
+      overlay: storage.review(index),
       upper: placeIn(storage.review(index), "upper"),
       state: `${storage.folder}/baseline-${index}`,
     };
@@ -108,7 +111,7 @@ export async function beginReviews(access: HomeAccess, box: BoxRef): Promise<voi
 export async function copyReviews(access: HomeAccess, from: BoxRef, to: BoxRef): Promise<void> {
   const sources = reviewMounts(access, from);
   const tool = { keeper: await access.keeper(), ids: access.driver.storageOf(from.id, from.spec).ids };
-  for (const [index, { state, upper }] of reviewMounts(access, to).entries()) {
+  for (const [index, { state, overlay, upper }] of reviewMounts(access, to).entries()) {
     const origin = sources[index];
     if (!origin) throw new HoldfastError("corrupt", `The box ${quoted(to.name)} has other mounts than its origin.`);
     try {
@@ -118,6 +121,8 @@ export async function copyReviews(access: HomeAccess, from: BoxRef, to: BoxRef):
     } catch (error) {
       throw explained(`copy ${quoted(origin.state)}`, error);
     }
+    // Made only on the way to `upper`, it would not be the box's root's.
+    await withTree({ ...tool, place: overlay, create: true }, (made) => made.finish());
     const copyFrom = (tree: Tree) =>
       withTree({ ...tool, place: upper, create: true }, (copy) => copyTree(tree, "", copy));
     await withTree({ ...tool, place: origin.upper }, copyFrom).catch((error) => {

@@ -109,7 +109,7 @@ function hintFor(step: string, error: string, { home }: Facts): string {
     return "Under a read-only folder the target must exist already, and a file can only cover a file.";
   }
   if (step.startsWith("lay an overlay on")) {
-    return "A folder for review must hold no mount, and be on a filesystem that overlays take. Review one inside it.";
+    return "A folder for review must hold no mount, and overlays must take its filesystem and that of HOLDFAST_HOME.";
   }
   if (step === "get a loop device") return "A disk with a size needs /dev/loop-control and the loop devices beside it.";
   if (step === "map subordinate ids") {
