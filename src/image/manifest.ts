@@ -153,7 +153,8 @@ export function describeImage(
   const layers = manifest.layers.map((layer, at) => {
     const diffId = diffIds[at];
     if (!isDigest(diffId)) throw malformed("one of its diff_ids is not a SHA-256 digest");
-    chainId = at === 0 ? diffId : digestOf(`${chainId} ${diffId}`);
+    // OCI's first chain id is the diff id itself, by which one layer could claim to be a whole stack of another image's.
+    chainId = digestOf(`${chainId} ${diffId}`);
     return { ...layer, diffId, chainId };
   });
   const settings = fieldsOf(document.config);

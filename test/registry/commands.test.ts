@@ -2,10 +2,12 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
+import { describeImage } from "../../src/image/manifest.ts";
 import { deferred } from "../../src/support/async.ts";
 import { openRuntime, tempFolder, tempHome, testWith, writeFiles } from "../support/machine.ts";
 import { openCli } from "../support/programs.ts";
 import { buildImage, busyboxLayer, startRegistry, writeLayout } from "../support/registry.ts";
+import { digestOf, tarOf } from "../support/tar.ts";
 import { openTerminal } from "../support/terminal.ts";
 import { AUTHORITY, basic, certificateFor, scriptedRegistry, skopeo, smallImage } from "./support.ts";
 
@@ -119,4 +121,19 @@ test("500 creates, and other processes beside them, download an image once", asy
   expect((await Promise.all(pulls)).map(({ status }) => status)).toEqual([0, 0, 0]);
   expect(image.layers.map((layer) => registry.requestsFor(layer).length)).toEqual([1, 1, 1]);
   expect(manifestRequests()).toBeLessThanOrEqual(4);
+});
+
+test("an image cannot have another's layer unpacked over the wrong files", async () => {
+  const runtime = await openRuntime();
+  const nameOf = (image) => `oci:${writeLayout({ image })}`;
+  const under = [[...busyboxLayer(), { path: "old", contents: "1" }], [{ path: "other", contents: "2" }]];
+  const [base, deletion] = [buildImage({ layers: under }), tarOf([{ path: ".wh.old", contents: "" }])];
+  const listing = async (image) => (await runtime.run(["ls", "/"], { image: nameOf(image) })).stdout.split("\n");
+  expect(await listing(base)).toContain("old");
+
+  const { chainId } = describeImage(base.manifest.bytes, base.config.bytes).layers[1];
+  const forged = buildImage({ layers: [[], deletion], rootfs: { diff_ids: [chainId, digestOf(deletion)] } });
+  const outcome = await runtime.images.pull(nameOf(forged)).catch((error) => error);
+  expect(await listing(buildImage({ layers: [...under, deletion] }))).not.toContain("old");
+  expect(outcome).toMatchObject({ code: "corrupt" });
 });

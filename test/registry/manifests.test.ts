@@ -15,9 +15,9 @@ const TAR = `${OCI}.layer.v1.tar`;
 
 test("a layer's chain id stands for all that is under it", () => {
   const image = smallImage({ count: 3, created: "2024-02-29T12:00:00.123456789+01:00" });
-  const [a, b, c] = image.tars.map(digestOf);
+  const over = (under, at) => digestOf(`${under} ${digestOf(image.tars[at])}`);
   expect(described(image)).toMatchObject({
-    layers: [a, digestOf(`${a} ${b}`), digestOf(`${digestOf(`${a} ${b}`)} ${c}`)].map((chainId) => ({ chainId })),
+    layers: [over("", 0), over(over("", 0), 1), over(over(over("", 0), 1), 2)].map((chainId) => ({ chainId })),
     platform: `linux/${ARCHITECTURE}`,
     createdAt: "2024-02-29T11:00:00.123Z",
     overSystem: false,
