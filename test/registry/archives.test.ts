@@ -4,8 +4,8 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
-import { tempFolder, testWith, writeFiles } from "../support/machine.ts";
-import { start } from "../support/programs.ts";
+import { tempFolder, tempHome, testWith, writeFiles } from "../support/machine.ts";
+import { openCli, start } from "../support/programs.ts";
 import { ARCHITECTURE, blobOf, buildImage, buildIndex, writeLayout } from "../support/registry.ts";
 import { failureOf } from "../support/streams.ts";
 import { digestOf, tarEntry, tarOf } from "../support/tar.ts";
@@ -17,9 +17,9 @@ const jsonEntry = (path, value) => ({ path, contents: JSON.stringify(value) });
 const pullFailure = (name) => failureOf(openClient().pull(name));
 
 /** As Docker before 25 saves it, with these entries for its layers. */
-function saved(image, Layers, entries) {
+function saved(image, Layers, entries, RepoTags = ["app:1", "app:2"]) {
   const Config = `${image.config.digest.slice(7)}.json`;
-  const listing = jsonEntry("manifest.json", [{ Config, RepoTags: ["app:1", "app:2"], Layers }]);
+  const listing = jsonEntry("manifest.json", [{ Config, RepoTags, Layers }]);
   return `docker-archive:${fileWith(tarOf([...entries, { path: Config, contents: image.config.bytes }, listing]))}`;
 }
 
@@ -193,4 +193,26 @@ test("the wrong kind of file gets the name that would work", async () => {
 test("an archive of too many files is refused", async () => {
   const archive = Buffer.concat(Array(10_001).fill(tarEntry({ path: "a" })));
   expect(await pullFailure(`oci-archive:${fileWith(archive)}`)).toMatchObject({ code: "limit_exceeded" });
+});
+
+test("a save's indexes are not kept in memory while its manifest is looked for", async () => {
+  const image = smallImage({ count: 1 });
+  const bulky = buildIndex([[image, { annotations: { bulk: Array(300_000).fill({}) } }]]);
+  const name = saved(
+    image,
+    ["layer.tar"],
+    [
+      { path: "layer.tar", contents: image.tars[0] },
+      { path: blobFile(bulky), contents: bulky.manifest.bytes },
+      { path: "index.json", contents: buildIndex(Array(16).fill([bulky])).manifest.bytes },
+    ],
+  );
+  const cli = openCli(tempHome(), { NODE_OPTIONS: "--max-old-space-size=128" });
+  expect(await cli("pull -q", name)).toMatchObject({ status: 0 });
+});
+
+test("an archive gives its image only so many names", async () => {
+  const image = smallImage({ count: 0 });
+  const tags = Array.from({ length: 150 }, (_, at) => `a.test/app:${at}`);
+  expect((await openClient().pull(saved(image, [], [], tags))).names).toEqual(tags.slice(0, 100));
 });

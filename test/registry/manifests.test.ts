@@ -130,3 +130,10 @@ test("indexes that list indexes are followed only so far", async () => {
   expect((await pullIndex([[nested(5)]])).image.layers).toHaveLength(2);
   expect(await failureOf(pullIndex([[nested(40)]]))).toMatchObject({ code: "limit_exceeded" });
 });
+
+test("large indexes that list indexes are not all held at once", async () => {
+  const bulk = { annotations: { note: "x".repeat(3 * 1024 ** 2) } };
+  const nested = (depth) => (depth === 0 ? smallImage() : buildIndex([[nested(depth - 1), bulk]]));
+  expect((await pullIndex([[nested(2)]])).image.layers).toHaveLength(2);
+  await expect(pullIndex([[nested(3)]])).rejects.toThrow("first 8 MiB of manifests");
+});

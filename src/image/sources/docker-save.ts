@@ -86,13 +86,15 @@ function pick(all: Saved[], name: LocalName): Saved {
 /** It keeps the digest that Docker knows the image by. Where the two lists disagree, Docker loads by manifest.json. */
 async function ownManifest(files: Files, { configFile, layerFiles }: Saved): Promise<Buffer | null> {
   const wanted = [configFile, ...layerFiles].join();
-  const waiting = (await layoutEntries(files).catch(ignore)) ?? [];
-  for (const [at, { digest }] of waiting.entries()) {
+  // An entry's annotations can be huge, so only its digest is kept.
+  const digestsOf = (entries: Descriptor[]) => entries.slice(0, MAX_MANIFESTS_SEARCHED).map(({ digest }) => digest);
+  const waiting = digestsOf((await layoutEntries(files).catch(ignore)) ?? []);
+  for (const [at, digest] of waiting.entries()) {
     if (at === MAX_MANIFESTS_SEARCHED) break;
     try {
       const bytes = await documentOf(await needed(files, blobFile(digest)));
       const document = parseManifest(bytes);
-      if (document.kind === "index") waiting.push(...document.entries.slice(0, MAX_MANIFESTS_SEARCHED));
+      if (document.kind === "index") waiting.push(...digestsOf(document.entries));
       else if (filesOf(document).join() === wanted && digestOf(bytes) === digest) return bytes;
     } catch {
       // Attestations are listed too, and so are platforms that were never pulled.

@@ -9,6 +9,9 @@ import { type Files, needed, openFolder } from "./files.ts";
 import { findInLayout } from "./layout.ts";
 import type { ImageSource, SourceOptions } from "./source.ts";
 
+/** Each becomes a file in the catalog. */
+const MAX_NAMES = 100;
+
 export async function openLocal(name: LocalName, options: SourceOptions): Promise<ImageSource> {
   const { blobs } = options;
   const closing = new AbortController();
@@ -31,7 +34,7 @@ export async function openLocal(name: LocalName, options: SourceOptions): Promis
       };
       return blobs.receive(layer, bytesFrom, { signal, onBytes });
     };
-    return { ...found, fetch, close };
+    return { ...found, names: found.names.slice(0, MAX_NAMES), fetch, close };
   } catch (error) {
     await close();
     throw explained(`read ${quoted(name.path)}`, error);
