@@ -3,6 +3,8 @@ import { once } from "node:events";
 import { inspect } from "node:util";
 import { expect, test } from "vitest";
 import { parseChallenges } from "../../src/image/registry/challenge.ts";
+import { SignIn } from "../../src/image/registry/sign-in.ts";
+import { Transport } from "../../src/image/registry/transport.ts";
 import { buildImage, writeLayout } from "../support/registry.ts";
 import { serve } from "../support/servers.ts";
 import { failureOf } from "../support/streams.ts";
@@ -331,4 +333,29 @@ test("a push fails if the registry changes the manifest, the name is wrong, or a
   await expect(push(`localhost:1/a@${layer.digest}`)).rejects.toThrow(`the image's digest is ${big.digest}`);
   await client.blobs.remove(big.layers[0].digest);
   await expect(push()).rejects.toThrow("no longer stored");
+});
+
+test("tokens that are renewed without end are not all kept", async () => {
+  const tokens = await webServer((_, response) =>
+    response.end(JSON.stringify({ token: `t${tokens.requests.length}` })),
+  );
+  const transport = new Transport(openClient().access);
+  const signIn = new SignIn(transport, tokens.host, ["repository:a:pull"]);
+  const challenge = { url: new URL(tokens.url), header: () => `Bearer realm="${tokens.url}"` };
+  for (let turn = 0; turn < 40; turn++) await signIn.answer(challenge, await signIn.authorization());
+  transport.close();
+  expect([...signIn.secrets]).toContain("t40");
+  expect([...signIn.secrets]).toHaveLength(16);
+});
+
+test("connections are kept to only so many of the servers that a registry redirects to", async () => {
+  const storage = await webServer((_, response) => response.end());
+  storage.server.keepAliveTimeout = 0;
+  const transport = new Transport(openClient({ connect: (_, dial) => dial(new URL(storage.url)) }).access);
+  for (let port = 1; port <= 40; port++) {
+    await (await transport.send({ method: "GET", url: new URL(`http://127.0.0.1:${port}`) })).remark();
+  }
+  expect(storage.sockets).toHaveLength(40);
+  await expect.poll(() => storage.sockets.filter(({ destroyed }) => !destroyed).length).toBe(16);
+  transport.close();
 });

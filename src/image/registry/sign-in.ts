@@ -13,6 +13,8 @@ const MAX_TOKEN_REPLY_BYTES = 1024 ** 2;
 const USUAL_LIFE_SECONDS = 60;
 /** A token is renewed this far into its life, so that an upload is seldom sent only to be refused. */
 const SHARE_OF_LIFE = 0.9;
+/** A server can ask for a new token with every request, and only the last few can still be in use. */
+const TOKENS_KEPT = 16;
 const BAD_REQUEST = 400;
 
 interface Grant {
@@ -22,8 +24,8 @@ interface Grant {
 }
 
 export class SignIn {
-  /** All that has been sent and must never be shown. */
-  readonly secrets = new Set<string>();
+  readonly #secrets = new Set<string>();
+  #tokens: string[] = [];
   readonly #transport: Transport;
   readonly #registry: string;
   readonly #scopes: readonly string[];
@@ -38,6 +40,11 @@ export class SignIn {
     this.#transport = transport;
     this.#registry = registry;
     this.#scopes = scopes;
+  }
+
+  /** What has been sent and must never be shown. */
+  get secrets(): string[] {
+    return [...this.#secrets, ...this.#tokens];
   }
 
   async authorization(): Promise<string | undefined> {
@@ -103,7 +110,7 @@ export class SignIn {
   }
 
   #secret(text: string): string {
-    if (text) this.secrets.add(text);
+    if (text) this.#secrets.add(text);
     return text;
   }
 
@@ -114,8 +121,11 @@ export class SignIn {
   }
 
   #bearer(token: string): string {
-    if (/^[!-~]+$/.test(token)) return `Bearer ${this.#secret(token)}`;
-    throw new HoldfastError("protocol", `The sign-in to ${this.#registry} gave no token that can be used.`);
+    if (!/^[!-~]+$/.test(token)) {
+      throw new HoldfastError("protocol", `The sign-in to ${this.#registry} gave no token that can be used.`);
+    }
+    this.#tokens = [...this.#tokens, token].slice(-TOKENS_KEPT);
+    return `Bearer ${token}`;
   }
 
   #tokenRequest(registry: URL, { parameters }: Challenge, credentials: Credentials | null): Request {

@@ -12,6 +12,8 @@ import { type Patience, Setback, USUAL_PATIENCE } from "./retry.ts";
 
 const REDIRECTS = [301, 302, 303, 307, 308];
 const MAX_REDIRECTS = 10;
+/** A registry can redirect each request to a new server. Connections to any more than these are not kept. */
+const MAX_ORIGINS_KEPT = 16;
 /** Of a body that only explains a status. */
 const MAX_REMARK_BYTES = 64 * 1024;
 /** Challenges and signed URLs outgrow Node's own 16 KiB. */
@@ -122,8 +124,9 @@ export class Transport {
         (error) => done(this.#mayPass(origin, error) ? new Setback(errorMessage(error)) : error),
       );
     };
-    const agent = this.#agents.get(origin) ?? Object.assign(new Agent({ keepAlive: true }), { createConnection });
-    this.#agents.set(origin, agent);
+    const keepAlive = this.#agents.size < MAX_ORIGINS_KEPT;
+    const agent = this.#agents.get(origin) ?? Object.assign(new Agent({ keepAlive }), { createConnection });
+    if (keepAlive) this.#agents.set(origin, agent);
     return agent;
   }
 
