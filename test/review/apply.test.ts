@@ -233,3 +233,15 @@ test("if the listing was cut short, a path that cannot be vouched for is a confl
   await review.box.apply({ paths: ["big/other/a"] });
   expect(await review.changes()).toEqual(wanted.toSpliced(1, 1));
 });
+
+test.each([
+  ["777", "777"],
+  ["775", "775"],
+  ["700", "755"],
+])("in a folder of the mode %s, a new one that anyone could write to gets %s", async (top, mode) => {
+  const review = await openReview({}, `chmod ${top} .`);
+  await review.inBox("mkdir -m 777 open; echo 1 > open/in");
+  expect(summary(await review.box.apply())).toEqual(["added open/in"]);
+  expect(review.onHost("stat -c %a open")).toBe(`${mode}\n`);
+  expect(await review.changes()).toEqual([]);
+});

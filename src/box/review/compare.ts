@@ -38,13 +38,15 @@ export interface Edit extends Pair {
 export function capture(suspects: Suspect[], job: Surveying, spool: Spool): Promise<Pair[]> {
   const { review, upper, allowance, pace } = job;
   for (const { path, written } of suspects) allowance.addBytes(path, written?.size ?? 0);
+  // A patch cannot show a folder's mode, so none lets anyone write who cannot write to the top.
+  const folderBits = 0o755 | (review.folder.stat("")?.mode ?? 0);
   const boxVersion = async ({ path, real, written }: Suspect): Promise<Version | null> => {
     if (!written) return null;
     const { size, target, mtimeNs: mtime } = written;
     // No set-id bit is ever applied. And the owner has to be able to read what is, for the next comparison.
     const mode = written.mode & 0o777;
     if (written.type === "folder")
-      return versionOf({ type: "directory", mode: mode | 0o700, size, mtime }, () => [], pace);
+      return versionOf({ type: "directory", mode: (mode & folderBits) | 0o700, size, mtime }, () => [], pace);
     if (written.type === "symlink") {
       return versionOf({ type: "symlink", mode, size: target.length, mtime }, () => [bytesOf(target)], pace);
     }
