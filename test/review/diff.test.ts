@@ -177,3 +177,18 @@ test("a baseline from a later release, or none, stops an apply", async () => {
   });
   expect(await review.refusal()).toMatchObject({ code: "corrupt" });
 });
+
+test("the targets of links count as names, which are held in memory", async () => {
+  const review = await openReview({});
+  await review.inBox(`mkdir d; cd d; for n in {1..130}; do ln -s $(printf %04000d 0) $n; done; cd ..
+    for n in {1..130}; do cp -al d $n; done`);
+  expect(await review.changes({ paths: ["d"] })).toHaveLength(130);
+  await expect(review.box.diff({ patch: false })).rejects.toThrow("over 64 MiB of names");
+});
+
+withGit("a box's ignore rules are bounded in all, and not only by the file", async () => {
+  const review = await openReview({ a: "" }, COMMIT_ALL);
+  await review.inBox("for n in {1..20}; do mkdir $n; yes '*' | head -c 32000 > $n/.gitignore; done");
+  expect((await review.box.diff({ paths: ["1"] })).skipped).toEqual([{ path: "1/.gitignore", reason: "ignored" }]);
+  await expect(review.box.diff()).rejects.toThrow("over 512 KiB of ignore rules");
+});

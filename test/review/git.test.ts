@@ -1,5 +1,5 @@
 import * as fs from "node:fs";
-import { expect } from "vitest";
+import { expect, onTestFinished, vi } from "vitest";
 import { isRoot, tempFolder, testWith, writeFiles } from "../support/machine.ts";
 import { CLI, openCli, start } from "../support/programs.ts";
 import { COMMIT_ALL, openReview, realFolder, reviewOf, sh, summary } from "./rig.ts";
@@ -153,6 +153,49 @@ test("a .git that the box turned into a pointer is not followed", async () => {
   expect(await review.box.apply()).toMatchObject({ changes: [{ path: "a" }], branches: [] });
   expect(review.warnings).toEqual([expect.stringContaining("no commits are brought over")]);
   expect(review.onHost("git branch")).toBe("* main\n");
+});
+
+test.each([
+  ["a file", "echo 'gitdir: store' > .git"],
+  ["a link", "ln -s store .git"],
+])("the repository is skipped under another name too, when .git is %s", async (_, pointer) => {
+  const review = await openReview(FILES, `${COMMIT_ALL}; cp -r .git copy; mv .git store; ${pointer}`);
+  await review.inBox("echo x | tee {copy,store}/hooks/pre-commit");
+  const result = await review.box.apply();
+  expect([summary(result), skippedIn(result)]).toEqual([["added copy/hooks/pre-commit"], ["git store"]]);
+});
+
+test("a packed branch with an endless name is passed over", async () => {
+  const review = await openReview(FILES, COMMIT_ALL);
+  const packed = (depth) => `echo "$id refs/heads/$(yes a | head -${depth} | paste -sd/)" > .git/packed-refs`;
+  const id = (await review.inBox("git commit-tree -m x HEAD^{tree}")).trim();
+  await review.inBox(`id=${id}; ${packed(5_000_000)}`);
+  const cli = openCli(review.home, { NODE_OPTIONS: "--max-old-space-size=128" });
+  expect(await cli("apply r")).toMatchObject({ status: 0, stdout: "" });
+  await review.inBox(`id=${id}; ${packed(100)}`);
+  expect(branchesIn(await review.box.apply())).toEqual(["holdfast/r 1"]);
+});
+
+test("git does not hold a box's large objects in memory to compare them", async () => {
+  const review = await openReview(FILES, COMMIT_ALL);
+  await review.inBox("for n in 1 2; do yes | head -c 17M > big; echo $n >> big; git add big; git commit -qm $n; done");
+  await review.box.apply({ paths: ["a"], commits: true });
+  const bases = "git rev-parse holdfast/r{,~}:big | git cat-file --batch-check='%(deltabase)'";
+  expect(review.onHost(bases)).toMatch(/^(0+\n){2}$/);
+  expect(review.onHost(`git repack -qadf; ${bases}`)).toMatch(/[^0\n]/);
+});
+
+test("the time for reading a box's packs is for all of them together", async () => {
+  const review = await openReview(FILES, COMMIT_ALL);
+  await review.inBox(["x", "y", "z"].map((name) => `${commit(name)}; git repack -qd`).join("; "));
+  const packs = `${review.home}/boxes/${review.box.id}/baseline-0/quarantine/taken/pack`;
+  const indexed = () => (fs.existsSync(packs) ? fs.readdirSync(packs) : []).filter((name) => name.endsWith(".idx"));
+  const now = performance.now.bind(performance);
+  const clock = vi.spyOn(performance, "now").mockImplementation(() => now() + indexed().length * 6 * 60_000);
+  onTestFinished(() => clock.mockRestore());
+  expect((await review.refusal()).message).toMatch(/packs take too long/);
+  clock.mockRestore();
+  expect(branchesIn(await review.box.apply())).toEqual(["holdfast/r 3"]);
 });
 
 test("with no git installed, files are applied and ignored ones still skipped", async () => {

@@ -91,7 +91,7 @@ class Survey {
   }
 
   async #scopeIn(folder: string, isReal: boolean, written: Map<string, Written>, setting: Setting): Promise<Setting> {
-    const { review, upper, warn } = this.#job;
+    const { review, upper, allowance, warn } = this.#job;
     const isTop = isReal && folder !== "" && review.folder.stat(`${folder}/.git`) !== null;
     const scope = isTop ? await innerScope(review, folder, warn) : setting.scope;
     if (!scope) return setting;
@@ -99,6 +99,7 @@ class Survey {
     const users = review.ledger.rules.get(path) ?? (isReal ? review.folder.text(path, MAX_RULES_BYTES) : null) ?? "";
     const file = written.get(path);
     const boxes = (file && (await upper.text(path, file, MAX_BOX_RULES_BYTES))) ?? users;
+    if (boxes !== users) allowance.addRules(path, boxes.length);
     return { ...setting, scope: scopeIn(scope, folder, users, boxes), tracked: isTop ? undefined : setting.tracked };
   }
 
@@ -106,14 +107,14 @@ class Survey {
   async #enter(folder: string, isReal: boolean, isWritten: boolean, outer: Setting): Promise<boolean> {
     const { review, upper, selection, allowance, pace } = this.#job;
     const [written, paths] = [new Map<string, Written>(), new Set<string>()];
-    const note = (path: string) => {
+    const note = (path: string, target?: string) => {
       if (paths.has(path) || !selection.touches(path) || review.covered.has(path) || isDraft(nameOf(path))) return;
-      allowance.addPath(path);
+      allowance.addPath(path, target);
       paths.add(path);
     };
     let holdsAny = false;
     for await (const [path, entry] of isWritten ? upper.under(folder, 1) : []) {
-      note(path);
+      note(path, entry.target);
       if (paths.has(path) || nameOf(path) === RULES_FILE) written.set(path, entry);
       holdsAny ||= entry.type !== "whiteout";
     }
@@ -149,7 +150,7 @@ class Survey {
     const { scope, tracked } = setting;
     const { review, selection } = this.#job;
     const skip = (reason: SkippedPath["reason"]) => void this.findings.skipped.push({ path, reason });
-    if (isDotGit(nameOf(path))) return skip("git");
+    if (isDotGit(nameOf(path)) || scope?.tree.gitFolders.includes(path)) return skip("git");
     if (scope && tracked && !tracked.has(scope.tree.pathOf(path))) return skip("ignored");
     if (scope && !tracked && this.#isIgnored(scope, suspect)) {
       return void this.#ignored.push({ suspect, setting: { ...setting, scope } });

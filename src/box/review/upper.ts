@@ -11,6 +11,8 @@ import type { Review } from "./reviews.ts";
 
 const MAX_PATHS = 250_000;
 const MAX_PATH_BYTES_IN_ALL = 64 * 1024 ** 2;
+// Parsed, they take some hundred times as much.
+const MAX_RULES_BYTES_IN_ALL = 512 * 1024;
 const MAX_BYTES = 8 * 1024 ** 3;
 
 export type Written = Pick<TreeEntry, "type" | "opaque" | "mode" | "size" | "mtimeNs"> & { target: string };
@@ -21,6 +23,7 @@ export class Allowance {
   #paths = 0;
   #pathBytes = 0;
   #bytes = 0;
+  #rulesBytes = 0;
 
   constructor(wayOut: string) {
     this.#wayOut = wayOut;
@@ -35,10 +38,18 @@ export class Allowance {
     throw new HoldfastError("limit_exceeded", `With ${shown(path)}, the box has changed over ${what}. ${this.#wayOut}`);
   }
 
-  addPath(path: string): void {
-    this.#pathBytes += path.length;
+  /** `target` is a link's, which is held in memory as a name is. */
+  addPath(path: string, target = ""): void {
+    this.#pathBytes += path.length + target.length;
     if (++this.#paths > MAX_PATHS) this.#refuse(`${MAX_PATHS.toLocaleString("en")} paths`, path);
     if (this.#pathBytes > MAX_PATH_BYTES_IN_ALL) this.#refuse(`${formatSize(MAX_PATH_BYTES_IN_ALL)} of names`, path);
+  }
+
+  addRules(path: string, size: number): void {
+    this.#rulesBytes += size;
+    if (this.#rulesBytes > MAX_RULES_BYTES_IN_ALL) {
+      this.#refuse(`${formatSize(MAX_RULES_BYTES_IN_ALL)} of ignore rules`, path);
+    }
   }
 
   addBytes(path: string, size: number): void {

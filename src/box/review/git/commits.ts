@@ -19,6 +19,7 @@ const OBJECTS = ".git/objects";
 const OBJECT_FILE = /^([0-9a-f]{2}\/([0-9a-f]{38}|[0-9a-f]{62})|pack\/[\w-]{1,100}\.pack)$/;
 const MAX_BRANCHES = 100;
 const MAX_PACKS = 1000;
+const LONGEST_INDEXING_MS = 10 * 60 * 1000;
 const WAY_OUT = "To apply the files alone, pass --no-commits (commits: false).";
 
 export class Commits {
@@ -119,13 +120,23 @@ export class Commits {
     await work(fd).finally(() => closeSync(fd));
   }
 
+  /** The box's own index of a pack could say anything. */
+  async #indexPacks(): Promise<void> {
+    const deadline = performance.now() + LONGEST_INDEXING_MS;
+    for (const pack of this.#packs) {
+      if (performance.now() > deadline) {
+        throw new HoldfastError("limit_exceeded", `The box's packs take too long to read. ${WAY_OUT}`);
+      }
+      await this.#runIn("taken", ["index-pack", pack]);
+    }
+  }
+
   async verify(): Promise<void> {
     if (this.#pack === undefined) return;
     const wanted = this.#tips.map(({ commit }) => `${commit}\n`).join("");
     const input = wanted + this.#known.map((id) => `^${id}\n`).join("");
     try {
-      // The box's own index of a pack could say anything.
-      for (const pack of this.#packs) await this.#runIn("taken", ["index-pack", pack]);
+      await this.#indexPacks();
       await this.#runIn("taken", ["pack-objects", "--revs", "--stdout", "--quiet"], { input, output: this.#pack });
       await this.#withPack((pack) => this.#runIn("checked", ["index-pack", "--strict", "--stdin"], { input: pack }));
       await this.#runIn("checked", ["rev-list", "--objects", "--quiet", "--stdin"], { input });

@@ -22,6 +22,9 @@ const SETTINGS = [
   "core.fsmonitor=",
   "safe.bareRepository=explicit",
   "protocol.allow=never",
+  // In its search for deltas, each of git's threads holds ten objects whole, and a small file can inflate to a huge one.
+  "core.bigFileThreshold=16m",
+  "pack.threads=1",
 ];
 const ENVIRONMENT = {
   LC_ALL: "C",

@@ -6,6 +6,8 @@ import { posix } from "node:path";
 import { HoldfastError } from "../../../api/errors.ts";
 import { unless } from "../../../support/failures.ts";
 import { readBounded } from "../../../support/files.ts";
+import { realPath } from "../../../support/links.ts";
+import { isWithin } from "../../../support/paths.ts";
 import { quoted } from "../../../support/text.ts";
 import { bytesOf, joined, textOf } from "../names.ts";
 import { RealFolder } from "../real-folder.ts";
@@ -24,6 +26,8 @@ export interface WorkTree {
   repository: Repository | null;
   objectFormat: string;
   foldsCase: boolean;
+  /** Where in the folder under review git keeps the repository. If .git is a link or a file, that has another name. */
+  gitFolders: string[];
   /** The path from the work tree's top. */
   pathOf(path: string): string;
 }
@@ -45,7 +49,14 @@ async function openScope(top: string, pathOf: WorkTree["pathOf"], review: Review
   const repository = new Repository(top, review.git);
   const setting = (type: string, key: string) => repository.lines(["config", `--type=${type}`, key], { asks: true });
   const answers = await Promise.all([
-    repository.lines(["rev-parse", "--show-object-format", "--git-path", "info/exclude"]),
+    repository.lines([
+      "rev-parse",
+      "--show-object-format",
+      "--git-path",
+      "info/exclude",
+      "--git-dir",
+      "--git-common-dir",
+    ]),
     setting("path", "core.excludesFile"),
     setting("bool", "core.ignoreCase"),
   ]).catch((error) => {
@@ -55,7 +66,11 @@ async function openScope(top: string, pathOf: WorkTree["pathOf"], review: Review
     );
     return null;
   });
-  const [[objectFormat = "sha1", ownRules = ".git/info/exclude"], [usersRules], [folds]] = answers ?? [[], [], []];
+  const [[objectFormat = "sha1", ownRules = ".git/info/exclude", ...stores], [usersRules], [folds]] = answers ?? [
+    [],
+    [],
+    [],
+  ];
   const { HOME, XDG_CONFIG_HOME } = repository.env;
   const files = [
     usersRules ? textOf(usersRules) : `${XDG_CONFIG_HOME || `${HOME}/.config`}/git/ignore`,
@@ -63,7 +78,11 @@ async function openScope(top: string, pathOf: WorkTree["pathOf"], review: Review
   ];
   const foldsCase = folds === "true";
   const rules = withRules(undefined, files.map((file) => rulesAt(posix.resolve(top, file))).join("\n"), 0, foldsCase);
-  return { tree: { repository: answers && repository, objectFormat, foldsCase, pathOf }, users: rules, boxes: rules };
+  const gitFolders = stores
+    .map((path) => realPath(posix.resolve(top, textOf(path))))
+    .flatMap((path) => (isWithin(path, review.source) ? pathIn(review.source, path) : []));
+  const tree = { repository: answers && repository, objectFormat, foldsCase, gitFolders, pathOf };
+  return { tree, users: rules, boxes: rules };
 }
 
 /** For a repository inside the folder under review, such as a submodule. No rule from outside reaches into it. */

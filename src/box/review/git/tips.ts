@@ -7,7 +7,8 @@ const HEADS = ".git/refs/heads";
 const MAX_REF_BYTES = 4096;
 const MAX_PACKED_BYTES = 64 * 1024 * 1024;
 const ID = /^([0-9a-f]{40}|[0-9a-f]{64})\s*$/;
-const PACKED_HEAD = /^([0-9a-f]{40}|[0-9a-f]{64}) refs\/heads\/(.+)$/gm;
+// Every folder on the way to a branch is looked up, so a long name would cost the square of its length.
+const PACKED_HEAD = /^([0-9a-f]{40}|[0-9a-f]{64}) refs\/heads\/(.{1,255})$/gm;
 
 export interface Tip {
   /** "HEAD", if that is on no branch. */
@@ -48,7 +49,7 @@ export async function tipsOf(
   ) ?? []) {
     const path = `${HEADS}/${branch}`;
     allowance.addPath(path);
-    if (tips.has(branch) || /(^|\/)\.{0,2}(\/|$)|\0|[^/]{256}/.test(branch)) continue;
+    if (tips.has(branch) || /(^|\/)\.{0,2}(\/|$)|\0/.test(branch)) continue;
     // A file of the branch's own outranks this line.
     const isHidden = [path, ...foldersOver([path])].some((each) => hidden.has(each));
     if (isHidden || folder.stat(path)?.type !== "file") tips.set(branch, commit);
