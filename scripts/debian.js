@@ -21,7 +21,7 @@ function provide(name, script) {
 
 /** .cache/debian.tar: a root with apt and sudo, which can also boot. Its mounts stay in a namespace of its own. */
 export function provideDebian() {
-  const options = `--quiet --mode=unshare --variant=apt --include=sudo,${TO_BOOT} --format=tar`;
+  const options = `--quiet --mode=unshare --variant=apt --include=sudo,ca-certificates,${TO_BOOT} --format=tar`;
   return provide("debian.tar", `mmdebstrap ${options} bookworm > "$0"`);
 }
 

@@ -31,17 +31,30 @@ static bool put(const char *path, int flags, const char *text) {
   return fd >= 0 && write_all(fd, text, strlen(text));
 }
 
-// Returns the first of `bundles` that is there, or else `fallback`. Null on a failure.
+static bool make_file(const char *path, const char *text) {
+  char name[PATH_MAX];
+  SCOPED_FD folder = make_parent(AT_FDCWD, path, NO_MAGIC_LINKS, name);
+  return folder >= 0 && put(path, O_CREAT | O_EXCL, text);
+}
+
+static bool make_link(const char *target, const char *path) {
+  char name[PATH_MAX];
+  SCOPED_FD folder = make_parent(AT_FDCWD, path, NO_MAGIC_LINKS, name);
+  return folder >= 0 && (symlinkat(target, folder, name) == 0 || errno == EEXIST);
+}
+
+// Returns the first of `bundles` that is there. With none, the first is made, for the box may yet install the usual
+// authorities there; failing that, it returns `fallback`. Null on a failure.
 static const char *add_to_bundle(char **bundles, const char *text, const char *fallback) {
-  for (; *bundles; bundles++) {
-    SCOPED_FD fd = open_plain(*bundles, O_RDONLY);
+  for (char **bundle = bundles; *bundle && **bundle; bundle++) {
+    SCOPED_FD fd = open_plain(*bundle, O_RDONLY);
     if (fd < 0) continue;
     // Fedora's is read-only even for its owner.
-    bool added = !*text || put(*bundles, O_APPEND, text) ||
-                 (errno == EACCES && fchmod(fd, 0644) == 0 && put(*bundles, O_APPEND, text));
-    return added ? *bundles : NULL;
+    bool added = !*text || put(*bundle, O_APPEND, text) ||
+                 (errno == EACCES && fchmod(fd, 0644) == 0 && put(*bundle, O_APPEND, text));
+    return added ? *bundle : NULL;
   }
-  return fallback;
+  return *bundles && make_file(*bundles, text) ? *bundles : fallback;
 }
 
 void install_trust(char **words) {
@@ -49,8 +62,12 @@ void install_trust(char **words) {
   const char *certificates = words[0], *own_file = words[1], *link = words[2];
   if (holds(own_file, certificates)) _exit(0);
   const char *bundle = add_to_bundle(words + 3, certificates, own_file);
-  char name[PATH_MAX];
-  int folder = bundle ? make_parent(AT_FDCWD, link, NO_MAGIC_LINKS, name) : -1;
-  bool linked = folder >= 0 && (symlinkat(bundle, folder, name) == 0 || errno == EEXIST);
-  _exit(linked && put(own_file, O_CREAT | O_TRUNC, certificates) ? 0 : errno);
+  if (!bundle || !make_link(bundle, link) || !put(own_file, O_CREAT | O_TRUNC, certificates)) _exit(errno);
+  // These follow an empty word. They matter only if the bundle is ever made anew, so one that fails is passed over.
+  bool is_anchor = false;
+  for (char **word = words + 3; *word; word++) {
+    if (is_anchor) make_link(own_file, *word);
+    is_anchor |= !**word;
+  }
+  _exit(0);
 }

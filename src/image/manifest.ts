@@ -9,7 +9,7 @@ import { checkPlatform, type Platform, platformIn, platformText, THIS_PLATFORM }
 import { isDigest } from "./reference.ts";
 import { MAX_DOCUMENT_BYTES } from "./store/blobs.ts";
 
-export const OCI_INDEX = "application/vnd.oci.image.index.v1+json";
+const OCI_INDEX = "application/vnd.oci.image.index.v1+json";
 export const OCI_MANIFEST = "application/vnd.oci.image.manifest.v1+json";
 export const OCI_CONFIG = "application/vnd.oci.image.config.v1+json";
 /** With "+gzip" or "+zstd" after it, if it is compressed. */

@@ -10,7 +10,7 @@ export interface Descriptor {
 export interface ImageLayer extends Descriptor {
   /** The digest of its tar archive, uncompressed. */
   diffId: string;
-  /** The digest that stands for it and all the layers under it, as the OCI image specification defines that. */
+  /** Stands for it and all the layers under it. Unlike OCI's, the first is not its diff id. */
   chainId: string;
 }
 

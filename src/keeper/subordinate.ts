@@ -15,7 +15,7 @@ function callerName(): string {
 }
 
 /** The start of the first range in the text of /etc/subuid or /etc/subgid that is one of `owners`' and holds a box. */
-export function firstIdIn(text: string, owners: readonly string[]): number | undefined {
+function firstIdIn(text: string, owners: readonly string[]): number | undefined {
   const ranges = text.split("\n").map((line) => /^([^:]+):(\d+):(\d+)$/.exec(line.trim()) ?? []);
   const [, , first] =
     ranges.find(([, owner = "", , count]) => owners.includes(owner) && Number(count) >= BOX_IDS) ?? [];

@@ -1,9 +1,10 @@
-// Control characters, and those that reorder text.
-const UNPRINTABLE = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
+// Control characters, those that reorder text, and those that cannot be seen, less the joiners that scripts need.
+const UNPRINTABLE = /[\p{Cc}\p{Bidi_Control}\u2028\u2029\u200b\u2060\ufeff\u{e0000}-\u{e007f}]/gu;
 
 /** Makes someone else's text safe to show on one line of a terminal. */
 export function printable(text: string): string {
-  return text.replace(UNPRINTABLE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  const escaped = (unit: string) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return text.replace(UNPRINTABLE, (character) => character.split("").map(escaped).join(""));
 }
 
 /** Someone else's text, quoted for a message. */

@@ -60,6 +60,25 @@ test("Debian is unpacked as umoci unpacks it", async () => {
   expect(comparable(IDS, ours, theirs)).toEqual(comparable(IDS, theirs, theirs));
 });
 
+test("an image with no authorities can install the usual ones, and keeps the box's own out of a snapshot", async () => {
+  const runtime = await openRuntime();
+  const bare = await runtime.create({ image: await pushedDebian() });
+  await shell(bare, "rm -r /etc/ssl/certs/*");
+  await bare.snapshot("bare");
+  const box = await runtime.create({
+    image: "bare",
+    secrets: [{ name: "KEY", value: "a long value", hosts: ["a.test"] }],
+  });
+  const own = (await shell(box, "sed -n 3p /etc/holdfast/ca.pem")).trim();
+  const bundle = await shell(box, 'update-ca-certificates > /dev/null 2>&1; cat "$SSL_CERT_FILE"');
+  expect(bundle).toContain(own);
+  expect(bundle.split("BEGIN CERTIFICATE").length).toBeGreaterThan(100);
+
+  await box.snapshot("trusting");
+  const search = await runtime.run(["grep", "-rlF", "-e", own, "/etc", "/usr/local"], { image: "trusting" });
+  expect(search).toMatchObject({ exitCode: 1, stdout: "" });
+});
+
 if (hasManyIds) {
   test("apt-get installs a package with its own user, beside a writable mount, and sudo is for those allowed", async () => {
     const port = await aptRepository(`

@@ -3,7 +3,8 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { openRuntime, tempHome, testWith } from "../support/machine.ts";
-import { ARCHITECTURE, buildImage, buildIndex, busyboxLayer, startRegistry } from "../support/registry.ts";
+import { openCli } from "../support/programs.ts";
+import { ARCHITECTURE, buildImage, buildIndex, busyboxLayer, startRegistry, writeLayout } from "../support/registry.ts";
 import { failureOf } from "../support/streams.ts";
 import { imageWith, setVariable, shell, unpackedLayers } from "./support.ts";
 
@@ -176,3 +177,12 @@ test.each(["system", "0123456789ab", "oci:/x", `a@sha256:${"0".repeat(64)}`])(
     expect(await failureOf(box.snapshot(name))).toMatchObject({ code: "invalid_argument" });
   },
 );
+
+test("a pull says which names a layout has claimed, and takes none that is in use", async () => {
+  const cli = openCli();
+  const claiming = (config) => `oci:${writeLayout({ "docker.io/library/debian:12": buildImage({ config }) })}`;
+  const first = await cli("pull -q", claiming({ Cmd: ["echo", "first"] }));
+  expect(first.stderr).toMatch(/"debian:12" now names this image too.*holdfast rmi debian:12/);
+  expect((await cli("pull -q", claiming({ Cmd: ["echo", "second"] }))).stderr).toBe("");
+  expect((await cli("run --image debian:12 --pull never")).stdout).toBe("first\n");
+});

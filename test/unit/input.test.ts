@@ -5,6 +5,7 @@ import { parseEnvFile } from "../../src/cli/env-file.ts";
 import { DetachScanner, parseDetachKeys } from "../../src/cli/foreground/detach-keys.ts";
 import { ScreenModes } from "../../src/cli/foreground/screen-modes.ts";
 import { parseDuration, parseMount } from "../../src/cli/values.ts";
+import { printable } from "../../src/support/text.ts";
 import { openRuntime } from "../support/machine.ts";
 import { failureOf } from "../support/streams.ts";
 
@@ -99,4 +100,9 @@ test.each([
   const runtime = await openRuntime();
   expect(await failureOf(runtime.create(options))).toMatchObject({ code, message: expect.stringMatching(message) });
   expect(await runtime.list()).toEqual([]);
+});
+
+test("characters that cannot be seen are shown, and joined scripts are left whole", () => {
+  expect(printable("a\u200bb\u202e\u{e0041}")).toBe("a\\u200bb\\u202e\\udb40\\udc41");
+  expect(printable("👩\u200d🔧 می\u200cشود")).toBe("👩\u200d🔧 می\u200cشود");
 });

@@ -1,5 +1,4 @@
 // What makes volumes and disks.
 export { provideVolumes } from "../volumes/claim.ts";
 export { makeDisk } from "../volumes/disks.ts";
-export { sweepVolumes } from "../volumes/folders.ts";
 export { openVolumes } from "../volumes/volumes.ts";

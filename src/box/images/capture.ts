@@ -16,7 +16,7 @@ import { readSetting } from "../../support/machine.ts";
 import { quoted } from "../../support/text.ts";
 import type { BoxRef } from "../backend.ts";
 import type { HomeAccess } from "../home-access.ts";
-import { addedAuthorities, TRUST_FOLDER } from "../network/trust.ts";
+import { addedAuthorities, TRUST_ANCHOR, TRUST_FOLDER } from "../network/trust.ts";
 import type { Stillness } from "../stillness.ts";
 
 const MEMO_VERSION = 1;
@@ -68,7 +68,7 @@ function withoutAuthorities({ spec }: BoxRef): PackOptions["edit"] {
   const added = addedAuthorities(spec.network);
   return async ({ path, type }, read) => {
     const name = `/${path.toString("latin1")}`;
-    if (name === TRUST_FOLDER) return "drop";
+    if (name === TRUST_FOLDER || name === TRUST_ANCHOR) return "drop";
     if (type !== "file" || !SYSTEM_BUNDLES.includes(name)) return undefined;
     const bundle = (await read()).toString("latin1");
     return {

@@ -57,7 +57,7 @@ export class LocalImages implements Images {
     const name = parseImageName(text);
     const idsFor = (record: ImageRecord) => idMapFor(this.#access.driver, likelyUser(record, user));
     return this.#pulls.join(`${refresh} ${name.text}`, options, (shared) =>
-      pullImage(this.store, name, { ...shared, access: localAccess(), refresh, idsFor }),
+      pullImage(this.store, name, { ...shared, access: localAccess(), refresh, idsFor, warn: this.#access.warn }),
     );
   }
 

@@ -9,6 +9,8 @@ export const TRUST_FOLDER = "/etc/holdfast";
 const ADDED = `${TRUST_FOLDER}/ca.pem`;
 /** A link to the image's own bundle, wherever that is. */
 const WHOLE = `${TRUST_FOLDER}/ca-bundle.pem`;
+/** Where update-ca-certificates looks when it makes the bundle anew, as at that package's installation. */
+export const TRUST_ANCHOR = "/usr/local/share/ca-certificates/holdfast.crt";
 const BUNDLE_VARIABLES = [
   "SSL_CERT_FILE",
   "CURL_CA_BUNDLE",
@@ -45,5 +47,5 @@ export function addedAuthorities(network: NetworkSpec): string[] {
 
 /** For the keeper's worker that installs them. */
 export function trustWords(network: NetworkSpec): string[] {
-  return [addedAuthorities(network).join(""), ADDED, WHOLE, ...SYSTEM_BUNDLES];
+  return [addedAuthorities(network).join(""), ADDED, WHOLE, ...SYSTEM_BUNDLES, "", TRUST_ANCHOR];
 }

@@ -38,7 +38,7 @@ export interface Owner {
   gid: number;
 }
 
-export function itemOf(stats: BigIntStats): RealItem {
+function itemOf(stats: BigIntStats): RealItem {
   return {
     type: stats.isFile() ? "file" : stats.isDirectory() ? "directory" : stats.isSymbolicLink() ? "symlink" : "special",
     mode: Number(stats.mode) & 0o777,

@@ -13,6 +13,7 @@ import { withLock } from "../../keeper/lock.ts";
 import type { FindKeeper } from "../../keeper/program.ts";
 import { ignore } from "../../support/async.ts";
 import { explained, invalid, unless } from "../../support/failures.ts";
+import { syncPath } from "../../support/files.ts";
 import { formatSize } from "../../support/sizes.ts";
 import { quoted, randomId } from "../../support/text.ts";
 import { digestIn, digestOf, newHash } from "../digest.ts";
@@ -169,8 +170,7 @@ export class BlobStore {
   async #publish(draft: FileHandle, name: string, digest: string): Promise<void> {
     await draft.datasync();
     await rename(this.#draftPath(name), this.pathOf(digest));
-    const folder = await open(`${this.#folder}/sha256`);
-    await folder.sync().finally(() => folder.close());
+    await syncPath(`${this.#folder}/sha256`);
   }
 }
 

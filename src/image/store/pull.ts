@@ -23,6 +23,7 @@ export interface Pulling extends TransferOptions {
   access: RegistryAccess;
   /** Whether to ask again for a name that is here. Such a pull also takes the free names that an archive gives. */
   refresh: boolean;
+  warn(message: string): void;
   /** Which ids to unpack it for. */
   idsFor(record: ImageRecord): IdMap;
 }
@@ -93,7 +94,12 @@ async function pullNow(store: ImageStore, name: ImageName, how: Pulling, signal:
     await catalog.putNaming(name, naming);
   }
   for (const own of how.refresh ? source.names.map(parseImageName) : []) {
-    if (!catalog.naming(own)) await catalog.giveName(own, naming.digest);
+    if (catalog.naming(own)) continue;
+    await catalog.giveName(own, naming.digest);
+    // A stranger's archive could otherwise pass for an image that has not been pulled yet.
+    how.warn(
+      `${quoted(own.short)} now names this image too, as its files say. To undo that: holdfast rmi ${own.short}`,
+    );
   }
   return { record, naming: { ...naming, name: name.short } };
 }
