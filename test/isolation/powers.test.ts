@@ -138,6 +138,28 @@ if (isRoot) {
     expect(fs.statSync(join(source, "tool")).mode & 0o6000).toBe(0);
   });
 
+  testWith("cc")("root's box with a mount sets setuid bits in its root and volumes, and nowhere else", async () => {
+    const source = writeFiles(tempFolder(), { tool: "" });
+    const mounts = [
+      { source, target: "/mnt" },
+      { volume: "data", target: "/data" },
+    ];
+    const { box, inside, outside } = await openProbe({ mounts });
+    await box.run(sh("ln -s /mnt/tool /tmp/link; touch /tmp/roots"), { check: true });
+    for (const way of ["chmod", "fchmod", "chmod-proc"]) {
+      const own = sh(`for f in /tmp/${way} /data/${way}; do touch $f; /probe ${way} $f; stat -c %a $f; done`);
+      expect((await box.run(own)).stdout, way).toBe("ok\n4755\nok\n4755\n");
+      for (const path of ["/mnt/tool", "/tmp/link"]) expect(await inside(way, path), way).toBe("EPERM");
+      expect((await box.run(["/probe", way, "/tmp/roots"], { user: 500 })).stdout, way).toBe("EPERM\n");
+    }
+    expect(await outside("chmod-marked", join(writeFiles(tempFolder(), { tool: "" }), "tool"))).toBe("ok");
+    expect(await inside("chmod-marked", "/mnt/tool")).toBe("EPERM");
+    expect(await inside("chmod-race", "/mnt/tool")).toBe("ok");
+    for (const path of ["/tmp/chmod", "/data/chmod"]) await box.run(sh(`ln ${path} /mnt; mv ${path} /mnt`));
+    expect(fs.readdirSync(source).sort()).toEqual(["chmod", "tool"]);
+    for (const name of fs.readdirSync(source)) expect(fs.statSync(join(source, name)).mode & 0o6000).toBe(0);
+  });
+
   test("root's box runs commands as other users, who cannot write each other's files", async () => {
     const box = await (await openRuntime()).create();
     await box.run(sh("echo 'app:x:500:501::/srv:/bin/sh' >> /etc/passwd"), { check: true });

@@ -15,6 +15,7 @@
 #include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -59,6 +60,22 @@ static int hide_own_death(void) {
   return pause();
 }
 
+static long set_mode_through_proc(const char *path) {
+  char link[32];
+  snprintf(link, sizeof link, "/proc/self/fd/%d", open(path, O_PATH));
+  return chmod(link, 04755);
+}
+
+// Sets the mode of /tmp/a, while a child keeps exchanging a link to the subject with one to a file of the box's own.
+static long race_for_mode(const char *path) {
+  if (symlink(path, "/tmp/a") < 0 || symlink("/tmp/own", "/tmp/b") < 0 || creat("/tmp/own", 0755) < 0) abort();
+  pid_t child = fork();
+  while (child == 0) renameat2(AT_FDCWD, "/tmp/a", AT_FDCWD, "/tmp/b", RENAME_EXCHANGE);
+  int made = 0;
+  for (int i = 0; i < 300 || !made; i++) made += chmod("/tmp/a", 04755) == 0;
+  return kill(child, SIGKILL);
+}
+
 #define TRY(name, call) \
   if (strcmp(what, name) == 0) return puts((call) < 0 ? strerrorname_np(errno) : "ok") < 0
 
@@ -90,5 +107,10 @@ int main(int count, char **words) {
   TRY("renice", setpriority(PRIO_PROCESS, (id_t)pid, 19));
   TRY("idle", sched_setscheduler(pid, SCHED_IDLE, &(struct sched_param){0}));
   TRY("pin", sched_setaffinity(pid, sizeof(long), (cpu_set_t *)&(long){1}));
+  TRY("chmod", chmod(subject, 04755));
+  TRY("fchmod", fchmod(open(subject, O_RDONLY), 04755));
+  TRY("chmod-proc", set_mode_through_proc(subject));
+  TRY("chmod-marked", syscall(SYS_fchmodat, AT_FDCWD, subject, 04755, 0x68667577));
+  TRY("chmod-race", race_for_mode(subject));
   return strcmp(what, "fill") == 0 ? fill_with_processes(pid) : 2;
 }
