@@ -25,7 +25,7 @@ struct roll {
 
 // Threads that have stopped for the keeper; and processes that were sent SIGSTOP, parents first.
 static struct roll traced, signalled;
-static bool gripping, may_slip;
+static bool gripping, may_slip, has_rival;
 static sigjmp_buf escape;
 static volatile sig_atomic_t seizing;
 
@@ -102,6 +102,7 @@ static bool hold(pid_t process, pid_t thread, struct sweep *sweep) {
   if (seizure == SEIZED) sweep->restless = true;
   if (!((seizure == SEIZED || tracer == 1) && (state == 't' || trace(TRACE_INTERRUPT, thread, 0)))) {
     may_slip = true;
+    if (tracer > 1) has_rival = true;
     if (!stopped) stop_by_signal(process, thread, parent);
     else if (!tracer && has_waking_timer(process)) sweep->restless = true;
   }
@@ -133,10 +134,11 @@ struct sweep grip_tighten(bool (*spares)(pid_t process)) {
 }
 
 bool grip_may_slip(void) { return may_slip; }
+bool grip_has_rival(void) { return has_rival; }
 
 // Children go first, so that no parent finds one stopped. A thread that has yet to stop is let go when it does.
 void grip_release(void) {
-  gripping = may_slip = false;
+  gripping = may_slip = has_rival = false;
   while (signalled.count > 0) kill(signalled.items[--signalled.count].id, SIGCONT);
   while (traced.count > 0) {
     struct held thread = traced.items[--traced.count];

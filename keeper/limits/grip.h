@@ -16,6 +16,8 @@ struct sweep {
 struct sweep grip_tighten(bool (*spares)(pid_t process));
 // Whether a signal or a death in the box could set something going again.
 bool grip_may_slip(void);
+// Whether a thread has a tracer in the box. It runs again if that dies, of which the keeper may never be told.
+bool grip_has_rival(void);
 void grip_release(void);
 
 // For a thread that `waitpid` reports as stopped, which it does only for those that the keeper traces.

@@ -16,6 +16,8 @@
 // A thread that has not left the kernel, nor moved in it, for this long is stuck there. It stops when it comes out.
 #define STUCK_MS 1000
 #define LONGEST_REST_MS 50
+// Between looks at a still box that could start again unnoticed.
+#define RECHECK_MS 500
 // For all the requests that wait here. It is room for as many commands of 32 KiB as a keeper runs.
 #define MAX_WAITING_BYTES (32 * MIB)
 #define MAX_WAITING 4096
@@ -35,6 +37,7 @@ static bool pausing, paused;
 static enum level { MOVING, WORKERS_SPARED, ALL_STILL } level;
 // While the box is being brought to a stop. `sweep_at_ms` is 0 otherwise.
 static uint64_t sweep_at_ms, began_at_ms, calm_since_ms, last_mark;
+static uint64_t recheck_at_ms;
 
 static enum refusal add(struct node *list, struct connection *connection, const struct frame *frame) {
   if (claim_count >= MAX_WAITING || claim_bytes + frame->left > MAX_WAITING_BYTES) return REFUSE_LIMIT;
@@ -110,9 +113,26 @@ enum refusal on_resume(struct connection *connection, struct frame *frame) {
   return 0;
 }
 
+static bool spares(pid_t pid) {
+  if (level == ALL_STILL) return false;
+  FOR_EACH(process, &processes, struct process, in_all) {
+    if (process->pid == pid && !process->exited) return process->tends_files;
+  }
+  return false;
+}
+
+// A freeze under which a thread may have got free has not held, and its thaw will say so.
+static struct sweep tighten(void) {
+  struct sweep sweep = grip_tighten(spares);
+  if (grip_has_rival() && (sweep.restless || sweep.mark != last_mark))
+    FOR_EACH(claim, &freezes, struct claim, in_list) drop(claim);
+  return sweep;
+}
+
 enum refusal on_thaw(struct connection *connection, struct frame *frame) {
   uint32_t channel = take_u32(frame);
   if (frame->bad) return REFUSE_MALFORMED;
+  if (grip_has_rival() && !list_empty(&freezes)) tighten();
   if (!drop_from(&freezes, connection, &channel)) return REFUSE_NOT_FOUND;
   reply_empty(connection, frame->channel, DONE);
   return 0;
@@ -169,22 +189,15 @@ void stillness_end(void) {
   change_level();
 }
 
-static bool spares(pid_t pid) {
-  if (level == ALL_STILL) return false;
-  FOR_EACH(process, &processes, struct process, in_all) {
-    if (process->pid == pid && !process->exited) return process->tends_files;
-  }
-  return false;
-}
-
 static void sweep_once(void) {
-  struct sweep sweep = grip_tighten(spares);
+  struct sweep sweep = tighten();
   uint64_t now = monotonic_ms();
   bool unchanged = !sweep.restless && calm_since_ms && sweep.mark == last_mark;
   if (!unchanged) calm_since_ms = sweep.restless ? 0 : now;
   last_mark = sweep.mark;
   if (unchanged && (!sweep.blocked || now - calm_since_ms >= STUCK_MS)) {
     sweep_at_ms = 0;
+    recheck_at_ms = now + RECHECK_MS;
   } else if (now - began_at_ms < PATIENCE_MS) {
     // At once at first, and then with rests that leave the box the time to stop.
     sweep_at_ms = now + MIN((now - began_at_ms) / 8, LONGEST_REST_MS);
@@ -210,9 +223,10 @@ static void grant(void) {
 
 void stillness_settle(void) {
   change_level();
+  if (!sweep_at_ms && grip_has_rival() && deadline_passed(recheck_at_ms)) begin_sweeps();
   if (deadline_passed(sweep_at_ms)) sweep_once();
-  if (sweep_at_ms) wake_at(sweep_at_ms);
-  else if (level != MOVING) grant();
+  if (sweep_at_ms || grip_has_rival()) wake_at(sweep_at_ms ? sweep_at_ms : recheck_at_ms);
+  if (!sweep_at_ms && level != MOVING) grant();
   if (level == ALL_STILL) return;
   FOR_EACH(claim, &postponed, struct claim, in_list) {
     struct frame frame = claim->frame;

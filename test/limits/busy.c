@@ -51,6 +51,18 @@ static void hold_memory(size_t mib) {
     if (fork() == 0) pause();
 }
 
+// A child traces a grandchild, and both are left stopped. The child's death sets that free, and only this process hears.
+static void chain_tracers(void) {
+  if (fork() == 0) {
+    ptrace(PTRACE_TRACEME, 0, 0, 0);
+    if (fork() == 0) ptrace(PTRACE_TRACEME, 0, 0, 0);
+    else wait(NULL);
+    raise(SIGWINCH);
+    keep_beating(NULL);
+  }
+  wait(NULL);
+}
+
 static int is(const char *mode) { return strcmp(words[1], mode) == 0; }
 
 int main(int count, char **given) {
@@ -88,6 +100,7 @@ int main(int count, char **given) {
     ptrace(PTRACE_TRACEME, 0, 0, 0);
     keep_beating(NULL);
   }
+  if (is("chain")) chain_tracers();
   if (is("forks")) {
     int children = 0;
     for (pid_t child; children < 100 && (child = fork()) >= 0; children++)

@@ -6,7 +6,7 @@ import { expect, onTestFinished } from "vitest";
 import { stillnessOver } from "../../src/box/stillness.ts";
 import { KeeperConnection } from "../../src/keeper/connection.ts";
 import { routeOver } from "../../src/keeper/process.ts";
-import { testWith } from "../support/machine.ts";
+import { isAlive, testWith } from "../support/machine.ts";
 import { failureOf, sh } from "../support/streams.ts";
 import { busyBox } from "./support.ts";
 
@@ -104,4 +104,18 @@ test("it tells of a file that is mapped for writing, and not of shared memory", 
     await mapper.kill().then(() => mapper.wait());
     expect(await mapsFiles()).toBe(false);
   }
+});
+
+test("work fails if a process has got free of a tracer in the box", async () => {
+  const rig = await freezable({ beating: false });
+  const { tracer } = await rig.chain();
+  await rig.whileStill(rig.staysStill);
+  const failure = await failureOf(
+    rig.whileStill(async () => {
+      process.kill(tracer, "SIGKILL");
+      await expect.poll(() => isAlive(tracer)).toBe(false);
+    }),
+  );
+  expect(failure.code).toBe("unavailable");
+  await rig.beatsOn();
 });

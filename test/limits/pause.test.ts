@@ -78,3 +78,15 @@ test("the keeper of a paused box sleeps", async () => {
   await runtime.run(["sleep", "0.2"]);
   expect(wakings()).toBe(before);
 });
+
+test("a process that gets free of a tracer in a paused box is stopped again", async () => {
+  const rig = await busyBox();
+  const { traced, tracer } = await rig.chain();
+  await rig.box.pause();
+  process.kill(tracer, "SIGKILL");
+  const heldByKeeper = new RegExp(`^State:\\s+t.*^TracerPid:\\s+${(await rig.box.info()).pid}$`, "ms");
+  await expect.poll(() => fs.readFileSync(`/proc/${traced}/status`, "utf8")).toMatch(heldByKeeper);
+  await rig.staysStill();
+  await rig.box.resume();
+  await rig.beatsOn();
+});

@@ -3,7 +3,7 @@ import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, expect } from "vitest";
-import { openRuntime, tempFolder, tempHome } from "../support/machine.ts";
+import { openRuntime, parentOf, processesWith, tempFolder, tempHome, uniqueSeconds } from "../support/machine.ts";
 import { listen } from "../support/streams.ts";
 
 let built: string | undefined;
@@ -45,6 +45,14 @@ export async function busyBox(options = {}) {
       const process = await box.exec(["/busy", ...words]);
       await listen(process.stdout).until("ready");
       return process;
+    },
+    /** The host's ids of a stopped process, and of its tracer. A box could have that killed by a timer. */
+    async chain() {
+      const word = uniqueSeconds();
+      await this.ready("chain", "/out/beats", word);
+      const pids = processesWith(word);
+      const traced = pids.find((pid) => pids.includes(parentOf(parentOf(pid))));
+      return { traced, tracer: parentOf(traced) };
     },
   };
 }
