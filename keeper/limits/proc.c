@@ -9,14 +9,16 @@
 #include "../base/wire.h"
 
 #define READ_BYTES (4 * KIB)
+// A box can make its memory maps come to gigabytes, and no limit counts the keeper's memory.
+#define MAX_TEXT_BYTES (8 * MIB)
 
 const char *proc_read_from(int fd) {
   static struct buffer text;
-  text.start = text.end = 0;
+  buffer_consume(&text, buffer_length(&text));
   for (;;) {
     uint8_t *room = buffer_reserve(&text, READ_BYTES);
     ssize_t count = pread(fd, room, READ_BYTES, (off_t)text.end);
-    if (count < 0) return "";
+    if (count < 0 || text.end > MAX_TEXT_BYTES) return "";
     if (count == 0) break;
     text.end += (size_t)count;
   }

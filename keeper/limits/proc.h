@@ -5,7 +5,7 @@
 
 #include "../base/util.h"
 
-// The whole of an open file from its start, or "" if it cannot be read. It lasts until the next such call.
+// The whole of an open file from its start, or "" if it is unreadable or huge. It lasts until the next such call.
 const char *proc_read_from(int fd);
 // Likewise, for /proc/PID/NAME.
 const char *proc_read(pid_t pid, const char *name);

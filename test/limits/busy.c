@@ -101,6 +101,7 @@ int main(int count, char **given) {
     keep_beating(NULL);
   }
   if (is("chain")) chain_tracers();
+  for (int i = 0; is("maps-often") && i < atoi(words[3]); i++) mmap(NULL, 1, PROT_READ, MAP_PRIVATE, file, 0);
   if (is("forks")) {
     int children = 0;
     for (pid_t child; children < 100 && (child = fork()) >= 0; children++)

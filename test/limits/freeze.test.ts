@@ -119,3 +119,17 @@ test("work fails if a process has got free of a tracer in the box", async () => 
   expect(failure.code).toBe("unavailable");
   await rig.beatsOn();
 });
+
+test("memory maps of any length cost the keeper little memory", async () => {
+  const { box, whileStill, ready } = await freezable({ beating: false });
+  const folder = `/tmp${`/${"d".repeat(250)}`.repeat(15)}`;
+  await box.files.mkdir(folder, { recursive: true });
+  const mapsFiles = () => whileStill(async (standstill) => standstill.mapsFiles);
+  await ready("maps-often", `${folder}/file`, "10");
+  expect(await mapsFiles()).toBe(false);
+  await ready("maps-often", `${folder}/file`, "40000");
+  const doubts = await mapsFiles();
+  const status = fs.readFileSync(`/proc/${(await box.info()).pid}/status`, "utf8");
+  expect(Number(/^VmHWM:\s+(\d+)/m.exec(status)[1])).toBeLessThan(64 * 1024);
+  expect(doubts).toBe(true);
+});
