@@ -214,6 +214,6 @@ void change_finish(bool sync) {
   parent_leave();
   set_late_modes();
   marks_clear();
-  top.entries.spent = top.copied_bytes.spent = 0;
+  top.entries.spent = top.lookups.spent = top.copied_bytes.spent = 0;
   if (sync) MUST(syncfs(top.store), "write the files to the disk");
 }

@@ -11,6 +11,8 @@
 
 // Links and ".." in one path, which each start the search again.
 #define MAX_TURNS 255
+// So much of a path takes the kernel about as long as one more call would.
+#define LOOKUP_BYTES 64
 // Of one folder: some ten million usual names.
 #define MAX_NAMES_BYTES (256 * MIB)
 
@@ -22,6 +24,7 @@ struct folder_record {
 };
 
 int open_in(int folder, const char *name, int flags) {
+  spend_lookups(1 + strlen(name) / LOOKUP_BYTES);
   return open_resolving(folder, name, flags | O_NONBLOCK | O_NOCTTY, flags & O_CREAT ? 0600 : 0,
                         NO_SYMLINKS | STAY_ON_MOUNT | STAY_IN_ROOT);
 }

@@ -18,6 +18,8 @@
 
 #define MAX_LOWERS 500
 #define FD_PATH_BYTES 32
+// An entry takes a few. At the end of a chain of long links it could take half a million.
+#define LOOKUPS_PER_ENTRY 32
 
 // The client tells these from other failures.
 #define FIND_STEP "find the folder %s"
@@ -51,6 +53,7 @@ static void spend(struct allowance *allowance, uint64_t count, const char *step)
 }
 
 void spend_entry(void) { spend(&top.entries, 1, ENTRIES_STEP); }
+void spend_lookups(uint64_t count) { spend(&top.lookups, count, ENTRIES_STEP); }
 void spend_copied_bytes(uint64_t count) { spend(&top.copied_bytes, count, COPY_STEP); }
 
 static struct site take_site(struct frame *frame) {
@@ -61,6 +64,7 @@ static struct site take_site(struct frame *frame) {
 static void take_source(struct frame *frame, struct source *source) {
   source->ids = ids_take(frame);
   top.entries.most = take_u64(frame);
+  top.lookups.most = top.entries.most * LOOKUPS_PER_ENTRY;
   top.copied_bytes.most = take_u64(frame);
   source->work = source->upper = take_site(frame);
   source->has_upper = *source->upper.place.folder;

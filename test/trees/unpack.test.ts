@@ -79,6 +79,8 @@ test("a bomb is refused, by a limit that the error names", async () => {
     [size, Buffer.alloc(2 << 20)],
     [entries, Array(51).fill(".wh.a")],
     [entries, [`${"d/".repeat(50)}f`]],
+    // Few entries, each of which is at the end of a long way.
+    [entries, ["d/", { path: "l", target: "d/../".repeat(200) }, ...Array(20).fill("l/f")]],
   ].map(([variable, layer]) => [variable, blobOf(layer, gzipSync)]);
   for (const [, source] of bombs) await (await prepare()).unpack(source);
   vi.stubEnv(size, " 1m ").stubEnv(entries, "50");
