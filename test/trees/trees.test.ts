@@ -1,10 +1,12 @@
 // Reading, writing and copying trees, under each id map.
 import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
-import { join } from "node:path";
+import { join, posix } from "node:path";
+import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { SHIFTED_BASE } from "../../src/keeper/id-map.ts";
-import { copyTree } from "../../src/keeper/trees/copy.ts";
+import { copyTree, HardLinks } from "../../src/keeper/trees/copy.ts";
+import { plainPath } from "../../src/keeper/trees/paths.ts";
 import { tempFolder, writeFiles } from "../support/machine.ts";
 import {
   ALL_MAPS,
@@ -225,4 +227,20 @@ test("a tree may be as deep as a path is long, and deeper is refused", async () 
   await expect(pathsIn(tree)).rejects.toMatchObject({ code: "limit_exceeded" });
   await tree.remove("up");
   expect(await pathsIn(tree)).toEqual([""]);
+});
+
+test("a path is made plain as Node would, and so is one that would take Node minutes", () => {
+  const paths = fc.array(fc.constantFrom("", ".", "..", "...", "a", ".b")).map((names) => names.join("/"));
+  fc.assert(fc.property(paths, (path) => String(plainPath(path)) === posix.resolve("/", path).slice(1)));
+  expect(String(plainPath(`${"a".repeat(500_000)}${"/b/..".repeat(100_000)}/../c`))).toBe("c");
+});
+
+test("the names of hard links that are yet to be matched take bounded memory", () => {
+  const [hardLinks, path] = [new HardLinks(), Buffer.alloc(4000)];
+  const meet = (inode) => hardLinks.earlierName({ type: "file", links: 2, device: 1, inode, mtimeNs: 0n }, path);
+  const meetMany = (times) => {
+    for (let inode = 0; inode < 150_000; inode++) for (let time = 0; time < times; time++) meet(inode);
+  };
+  meetMany(2);
+  expect(() => meetMany(1)).toThrow("too many files have hard links");
 });

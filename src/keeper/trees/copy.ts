@@ -1,10 +1,16 @@
+import { HoldfastError } from "../../api/errors.ts";
 import { invalid } from "../../support/failures.ts";
 import type { Tree, TreeEntry, TreePath } from "./model.ts";
 import { plainPath, shownPath } from "./paths.ts";
 
+// Room for over a million usual paths. A box or an image can make as many long ones for next to nothing.
+const MAX_REMEMBERED_BYTES = 512 * 1024 * 1024;
+const BYTES_BESIDE_A_PATH = 256;
+
 /** Finds the hard links in one walk. It remembers a file only until all its names have come. */
 export class HardLinks {
   readonly #seen = new Map<string, { path: Buffer; toCome: number }>();
+  #pathBytes = 0;
 
   /** The path that the entry's file was first met under. If this is the first, it is remembered as `path`. */
   earlierName({ type, links, device, inode, mtimeNs }: TreeEntry, path: Buffer): Buffer | undefined {
@@ -13,9 +19,20 @@ export class HardLinks {
     // In a tree that is in use, a deleted file's inode may come again as another's.
     const key = `${device}:${inode}:${mtimeNs}`;
     const first = this.#seen.get(key);
-    if (!first) this.#seen.set(key, { path, toCome: links - 1 });
-    else if (--first.toCome === 0) this.#seen.delete(key);
+    if (!first) this.#remember(key, path, links - 1);
+    else if (--first.toCome === 0) {
+      this.#seen.delete(key);
+      this.#pathBytes -= first.path.length;
+    }
     return first?.path;
+  }
+
+  #remember(key: string, path: Buffer, toCome: number): void {
+    this.#seen.set(key, { path, toCome });
+    this.#pathBytes += path.length;
+    if (this.#pathBytes + this.#seen.size * BYTES_BESIDE_A_PATH <= MAX_REMEMBERED_BYTES) return;
+    const problem = `Cannot read ${shownPath(path)}: too many files have hard links to keep track of.`;
+    throw new HoldfastError("limit_exceeded", `${problem} Delete some of them.`);
   }
 }
 

@@ -1,4 +1,3 @@
-import { posix } from "node:path";
 import { HoldfastError } from "../../api/errors.ts";
 import { invalid } from "../../support/failures.ts";
 import { quoted } from "../../support/text.ts";
@@ -21,5 +20,11 @@ export function checkedPath(path: TreePath): Buffer {
 /** As the keeper takes it: from the top, with no "." or "..", and no slash at either end. */
 export function plainPath(path: TreePath): Buffer {
   const text = (typeof path === "string" ? Buffer.from(path) : path).toString("latin1");
-  return checkedPath(Buffer.from(posix.resolve("/", text).slice(1), "latin1"));
+  // Node's own way takes quadratic time: minutes, for a name that an archive can hold.
+  const names: string[] = [];
+  for (const name of text.split("/")) {
+    if (name === "..") names.pop();
+    else if (name !== "" && name !== ".") names.push(name);
+  }
+  return checkedPath(Buffer.from(names.join("/"), "latin1"));
 }
