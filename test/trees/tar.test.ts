@@ -207,6 +207,14 @@ testWith("zstd")("gzip, zstd and plain are told apart, in any number of parts", 
   expect(Math.max(...pieces.map(({ length }) => length))).toBeLessThan(1 << 20);
 });
 
+testWith("zstd")("other work goes on while a few bytes of zstd inflate", async () => {
+  let hadTurn = false;
+  for await (const _ of decompress(inPieces(zstd(Buffer.alloc(32 << 20)), 1 << 20))) {
+    setImmediate(() => (hadTurn = true));
+  }
+  expect(hadTurn).toBe(true);
+});
+
 testWith("zstd")("compression that is cut, damaged, greedy or foreign is refused", async () => {
   for (const whole of [gzipSync(TEXT), zstd(TEXT)]) {
     const flipped = (at) => Buffer.from(whole).fill(whole.at(at) ^ 1, at, at + 1);

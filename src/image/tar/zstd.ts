@@ -1,5 +1,6 @@
 // Node 20 has no zstd, so this is the reference decoder, as WebAssembly from zstddec. That package's own loop cannot
 // wait for input and never ends on damaged data, so the decoder is driven from here.
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { HoldfastError } from "../../api/errors.ts";
 import { damaged } from "./format.ts";
 
@@ -14,6 +15,8 @@ interface Decoder {
 declare const WebAssembly: { Instance: new (module: unknown, imports: object) => { exports: Decoder } };
 
 const BUFFER_BYTES = 128 * 1024;
+// One chunk can inflate to gigabytes, and a reader that skips those would never let an abort in.
+const BUFFERS_IN_A_TURN = 64;
 /** The decoder's window stops at 128 MiB, which is what bounds its memory. */
 const WINDOW_TOO_LARGE = -16;
 
@@ -38,7 +41,7 @@ export async function* unzstd(source: AsyncIterable<Buffer>): AsyncGenerator<Buf
   const fieldsOf = (buffer: number) => new Uint32Array(decoder.memory.buffer, buffer, 3);
   const bytesOf = (buffer: number) => new Uint8Array(decoder.memory.buffer, buffer + 12, BUFFER_BYTES);
 
-  let status = 0;
+  let [status, buffers] = [0, 0];
   for await (const chunk of source) {
     for (let at = 0; at < chunk.length; at += BUFFER_BYTES) {
       const piece = chunk.subarray(at, at + BUFFER_BYTES);
@@ -54,6 +57,7 @@ export async function* unzstd(source: AsyncIterable<Buffer>): AsyncGenerator<Buf
         }
         if (status < 0) throw damaged(`is damaged (zstd's error ${-status})`);
         yield Buffer.from(bytesOf(output).subarray(0, fieldsOf(output)[2]));
+        if (++buffers % BUFFERS_IN_A_TURN === 0) await nextTurn();
       }
     }
   }
