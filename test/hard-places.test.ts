@@ -109,6 +109,14 @@ testWith("unshare")("an import stops at the floor, and gives back what it took",
   expect(stdout, stderr).toMatch(/^holdfast: Cannot import.*below the floor of 32 MiB.*\nsmall\n$/);
 });
 
+testWith("unshare", "busybox")("a pull that inflates stops at the floor, and gives back what it took", async () => {
+  const image = imageWith({}, ...["a", "b", "c", "d"].map((path) => [{ path, contents: Buffer.alloc(60 << 20, 1) }]));
+  const { stdout, stderr } = await inNamespace(`
+    mount -t tmpfs -o size=1g none "$HOLDFAST_HOME"; HOLDFAST_DISK_FLOOR=1000m holdfast pull -q ${image} 2>&1
+    holdfast images -q; find "$HOLDFAST_HOME" -name '.new-*'; holdfast run --image ${image} -- ls d`);
+  expect(stdout, stderr).toMatch(/^holdfast: Cannot pull.*below the floor of 1000 MiB.*\nd\n$/);
+});
+
 test("HOLDFAST_DISK_FLOOR takes a size, and says so", async () => {
   const cli = openCli();
   const create = (floor) => cli.with({ env: { HOLDFAST_DISK_FLOOR: floor } }, "create");

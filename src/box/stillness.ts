@@ -29,7 +29,7 @@ export function stillnessOver(name: string, leaseFiles: () => Promise<FilesLease
   const disturbed = (cause?: unknown) =>
     new HoldfastError(
       "unavailable",
-      `Box ${quoted(name)} was stopped or restarted while its files were being read. Try again.`,
+      `Box ${quoted(name)} was stopped or restarted, or would not stay still, while its files were being read. Try again.`,
       { cause },
     );
   return async (work) => {

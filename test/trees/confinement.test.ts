@@ -3,8 +3,7 @@ import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { unpackArchive } from "../../src/image/layers/extract.ts";
-import { isOverlayRefusal, unpackLayer, unpackLayers } from "../../src/image/layers/unpack.ts";
+import { isOverlayRefusal, unpackLayers } from "../../src/image/layers/unpack.ts";
 import { copyTree } from "../../src/keeper/trees/copy.ts";
 import { isRoot, KEEPER, tempFolder, testWith, writeFiles } from "../support/machine.ts";
 import { start } from "../support/programs.ts";
@@ -22,6 +21,8 @@ import {
   open,
   pathsIn,
   SINGLE,
+  unpackArchive,
+  unpackLayer,
   writeAll,
 } from "./support.ts";
 
@@ -92,13 +93,7 @@ test("with the host's ids, no archive reaches outside", async () => {
   const before = state();
   for (const [index, layers] of attacks(outside).entries()) {
     const archive = fs.createReadStream(storeBlob(top, layers.flat()).blob);
-    await unpackArchive({
-      keeper: KEEPER,
-      ids: HOST,
-      place: { folder: join(top, `${index}`) },
-      create: true,
-      archive,
-    }).catch(tolerated);
+    await unpackArchive(HOST, { folder: join(top, `${index}`) }, archive).catch(tolerated);
   }
   expect(state()).toEqual(before);
 });

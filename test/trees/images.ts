@@ -2,10 +2,9 @@
 import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
-import { unpackLayer } from "../../src/image/layers/unpack.ts";
 import { isRoot, KEEPER, tempFolder } from "../support/machine.ts";
 import { digestOf, tarOf } from "../support/tar.ts";
-import { describeTree, HOST, open, SINGLE } from "./support.ts";
+import { describeTree, HOST, open, SINGLE, unpackLayer } from "./support.ts";
 
 /** `layer` is an archive, or its entries. Gives what `unpackLayer` takes. */
 export function storeBlob(folder, layer, compress = (bytes) => bytes) {

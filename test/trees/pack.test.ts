@@ -4,9 +4,8 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import { Readable } from "node:stream";
 import { expect, onTestFinished, test } from "vitest";
-import { unpackArchive } from "../../src/image/layers/extract.ts";
 import { MAX_EDITED_BYTES, packTree } from "../../src/image/layers/pack.ts";
-import { KEEPER, tempFolder, testWith, writeFiles } from "../support/machine.ts";
+import { tempFolder, testWith, writeFiles } from "../support/machine.ts";
 import { tarOf } from "../support/tar.ts";
 import { comparable, describeByUmoci, describeSource, describeStack, unpackStack } from "./images.ts";
 import {
@@ -19,6 +18,7 @@ import {
   IDS,
   open,
   symlink,
+  unpackArchive,
   writeAll,
   xattrsOf,
 } from "./support.ts";
@@ -29,15 +29,15 @@ const namesIn = (input) => execFileSync("tar", ["t"], { input }).toString().trim
 
 async function unpacked(archive, ids = IDS) {
   const place = { folder: join(tempFolder(), "copy") };
-  await unpackArchive({ keeper: KEEPER, ids, place, create: true, archive: Readable.from(archive) });
+  await unpackArchive(ids, place, Readable.from(archive));
   return describeSource(ids, { place });
 }
 
 const FILES = [
   folder("dir", { mode: 0o550, uid: 4, xattrs: xattrsOf({ "user.a=b": "c" }) }),
   file(Buffer.from(`dir/${"\xff".repeat(200)}`, "latin1"), Buffer.alloc(300_000, "ab"), { mode: 0o4711, gid: 9 }),
-  file("dir/.wh.plain", "kept"),
-  hard("same", "dir/.wh.plain"),
+  file("dir/plain", "kept"),
+  hard("same", "dir/plain"),
   symlink("link", "t".repeat(300)),
   { path: "pipe", type: "fifo", mode: 0o600 },
 ];
@@ -48,7 +48,7 @@ test.each(BOX_MAPS)("with %s, a tree comes back from its archive, which comes ba
   expect(await unpacked(archive, ids)).toEqual(await describeTree(tree));
 
   const place = { folder: join(tempFolder(), "again") };
-  await unpackArchive({ keeper: KEEPER, ids, place, create: true, archive: Readable.from(archive) });
+  await unpackArchive(ids, place, Readable.from(archive));
   expect((await bytesOf(packTree(await open(ids, { place })))).equals(archive)).toBe(true);
 });
 

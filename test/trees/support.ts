@@ -1,7 +1,10 @@
 import { createHash } from "node:crypto";
 import { onTestFinished } from "vitest";
+import { extract } from "../../src/image/layers/extract.ts";
+import { unpackLimits } from "../../src/image/layers/limits.ts";
+import { unpackLayers } from "../../src/image/layers/unpack.ts";
 import { subordinateRanges } from "../../src/keeper/subordinate.ts";
-import { openTree } from "../../src/keeper/trees/tree.ts";
+import { openTree, withTree } from "../../src/keeper/trees/tree.ts";
 import { isRoot, KEEPER } from "../support/machine.ts";
 
 export const HOST = { scheme: "host" };
@@ -80,4 +83,14 @@ export async function describeTree(tree) {
       type === "whiteout" ? { type } : { type, opaque, mode, uid, gid, mtimeNs, target, contents, xattrs, sameAs };
   }
   return found;
+}
+
+export function unpackLayer(options) {
+  return unpackLayers({ ...options, layers: [options] });
+}
+
+/** Straight into a folder, with no digest to check. */
+export function unpackArchive(ids, place, archive) {
+  const limits = unpackLimits();
+  return withTree({ keeper: KEEPER, ids, place, create: true }, (tree) => extract(tree, archive, { limits }));
 }

@@ -2,18 +2,15 @@
 import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
-import { PassThrough } from "node:stream";
 import { gzipSync } from "node:zlib";
 import { buildSync } from "esbuild";
 import { afterEach, expect, test, vi } from "vitest";
-import { unpackArchive } from "../../src/image/layers/extract.ts";
-import { unpackLayer } from "../../src/image/layers/unpack.ts";
 import { MAX_LAYERS } from "../../src/image/model.ts";
 import { isAlive, KEEPER, parentOf, processesWith, ROOT, tempFolder, testWith } from "../support/machine.ts";
 import { start } from "../support/programs.ts";
 import { digestOf, tarOf } from "../support/tar.ts";
 import { describeSource, describeStack, storeBlob, unpackStack } from "./images.ts";
-import { BOX_MAPS, IDS, MANY_IDS, open, pathsIn, SINGLE } from "./support.ts";
+import { BOX_MAPS, IDS, MANY_IDS, open, pathsIn, SINGLE, unpackLayer } from "./support.ts";
 
 afterEach(() => vi.unstubAllEnvs());
 
@@ -112,9 +109,9 @@ test("an abort leaves nothing, and of two that unpack at once both succeed", asy
 test("a killed unpacking takes its keeper along, and leaves only drafts", async () => {
   const [{ store, options, unpack }, source] = [await prepare(), blobOf(LAYER)];
   const contents = `
-    import { unpackLayer } from "./src/image/layers/unpack.ts";
+    import { unpackLayers } from "./src/image/layers/unpack.ts";
     const onBytes = (bytes) => bytes > 1 << 20 && (console.log("midway"), process.kill(process.pid, "SIGSTOP"));
-    unpackLayer({ ...${JSON.stringify({ ...options, ...source })}, onBytes });`;
+    unpackLayers({ ...${JSON.stringify(options)}, layers: [{ ...${JSON.stringify(source)}, onBytes }] });`;
   const outfile = join(tempFolder(), "unpack.cjs");
   buildSync({ stdin: { contents, resolveDir: ROOT }, bundle: true, platform: "node", outfile });
   const { child, stdout } = start([process.execPath, outfile]);
@@ -146,17 +143,4 @@ test.each(MANY_IDS)("with %s, a file's capabilities are kept, and mean nothing o
   expect(await capabilityFor(ids)).toBe(netRaw);
   // The third revision holds only in the namespace of the root that it names.
   expect(await capabilityFor({ scheme: "host" })).toMatch(/^01000003/);
-});
-
-test("in a plain archive whiteouts are files, and its size has a limit", async () => {
-  const place = { folder: join(tempFolder(), "volume") };
-  const unpack = (archive, more) => unpackArchive({ keeper: KEEPER, ids: IDS, place, create: true, archive, ...more });
-  const archive = () =>
-    new PassThrough().end(gzipSync(tarOf([{ path: "a", contents: "12345" }, ".wh.a", ".wh..wh..opq"])));
-  await expect(unpack(archive(), { maxBytes: 4 })).rejects.toMatchObject({ code: "limit_exceeded" });
-  await unpack(archive(), { maxBytes: 5 });
-  expect(await pathsIn(await open(IDS, place.folder))).toEqual(["", ".wh..wh..opq", ".wh.a", "a"]);
-  await expect(unpack(new PassThrough(), { signal: AbortSignal.timeout(100) })).rejects.toMatchObject({
-    name: "TimeoutError",
-  });
 });

@@ -1,13 +1,14 @@
 // Changes to a volume's folder. Its lock is the folder itself, and whoever holds that may delete the files that the
 // record does not name. So what a killed process has left there is harmless, and goes at the next change.
 import { closeSync, constants, fstatSync, mkdirSync, openSync, readdirSync, rmdirSync, unlinkSync } from "node:fs";
-import { open, rename } from "node:fs/promises";
+import { rename, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import { type LockRequest, withLock } from "../../keeper/lock.ts";
 import { StepFailed } from "../../keeper/program.ts";
 import { removeTree } from "../../keeper/remove.ts";
 import { abortable, ignore, mapLimited } from "../../support/async.ts";
 import { errnoError, explained, unless } from "../../support/failures.ts";
+import { syncPath } from "../../support/files.ts";
 import { quoted } from "../../support/text.ts";
 import type { HomeAccess } from "../home-access.ts";
 import { isBoxName } from "../spec.ts";
@@ -32,27 +33,18 @@ export function folderNames(home: string): string[] {
   }
 }
 
-async function sync(path: string, text?: string): Promise<void> {
-  const file = await open(path, text === undefined ? "r" : "w", 0o600);
-  try {
-    if (text !== undefined) await file.writeFile(text);
-    await file.sync();
-  } finally {
-    await file.close();
-  }
-}
-
 /** The files that it names must be on the disk already. */
 export async function writeRecord(folder: string, record: VolumeRecord): Promise<void> {
   const path = `${folder}/${RECORD_FILE}`;
-  await sync(`${path}.new`, `${JSON.stringify({ version: RECORD_VERSION, ...record })}\n`);
+  await writeFile(`${path}.new`, `${JSON.stringify({ version: RECORD_VERSION, ...record })}\n`, { mode: 0o600 });
+  await syncPath(`${path}.new`);
   await rename(`${path}.new`, path);
-  await Promise.all([sync(folder), sync(dirname(folder))]);
+  await Promise.all([syncPath(folder), syncPath(dirname(folder))]);
 }
 
 export async function deleteRecord(folder: string): Promise<void> {
   unlinkSync(`${folder}/${RECORD_FILE}`);
-  await sync(folder);
+  await syncPath(folder);
 }
 
 /** Throws if the record cannot be read, as nothing is then known to be left over. */

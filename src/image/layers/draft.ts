@@ -1,11 +1,12 @@
 // Makes a folder that appears whole or not at all.
-import { open, rename } from "node:fs/promises";
+import { rename } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { removeTree } from "../../keeper/remove.ts";
 import type { Tree, TreeOptions } from "../../keeper/trees/model.ts";
 import { withTree } from "../../keeper/trees/tree.ts";
 import { ignore } from "../../support/async.ts";
 import { errorCode, explained } from "../../support/failures.ts";
+import { syncPath } from "../../support/files.ts";
 import { randomId } from "../../support/text.ts";
 
 /** A kill leaves folders whose names begin so. They can be deleted once nothing is being unpacked beside them. */
@@ -20,8 +21,7 @@ export interface Drafting extends Pick<TreeOptions, "keeper" | "ids" | "lowers" 
 async function publish(draft: string, destination: string): Promise<boolean> {
   try {
     await rename(draft, destination);
-    const folder = await open(dirname(destination));
-    await folder.sync().finally(() => folder.close());
+    await syncPath(dirname(destination));
     return true;
   } catch (error) {
     if (["ENOTEMPTY", "EEXIST"].includes(errorCode(error) ?? "")) return false;

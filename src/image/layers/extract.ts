@@ -1,15 +1,11 @@
-// Writes a tar archive into a tree, entry by entry and with the result that umoci has.
-import { HoldfastError } from "../../api/errors.ts";
+// Writes a layer's archive into a tree, entry by entry and with the result that umoci has.
 import { spentAllowance } from "../../keeper/trees/failures.ts";
-import type { Tree, TreeOptions } from "../../keeper/trees/model.ts";
+import type { Tree } from "../../keeper/trees/model.ts";
 import { plainPath, shownPath } from "../../keeper/trees/paths.ts";
-import { withTree } from "../../keeper/trees/tree.ts";
-import { abortable } from "../../support/async.ts";
 import { errorCode, errorMessage, invalid } from "../../support/failures.ts";
-import { formatSize } from "../../support/sizes.ts";
 import { decompress } from "../tar/compression.ts";
 import { readTar, type TarEntry } from "../tar/read.ts";
-import { tooLarge, tooManyEntries, type UnpackLimits, unpackLimits } from "./limits.ts";
+import { tooLarge, tooManyEntries, type UnpackLimits } from "./limits.ts";
 import { folderAndName, OPAQUE_MARKER, WHITEOUT_PREFIX } from "./whiteouts.ts";
 
 const UNPACKING = { unpacking: true };
@@ -17,12 +13,8 @@ const UNPACKING = { unpacking: true };
 const MAX_DEVICES_KNOWN = 10_000;
 
 export interface Extraction {
-  /** Whether whiteouts count. */
-  isLayer: boolean;
   /** They should be the tree's `allowance` too, for what only the keeper can count. */
   limits: UnpackLimits;
-  /** For the files' contents together. */
-  maxBytes?: number | undefined;
   /** Sees every byte of the archive. */
   onChunk?: ((chunk: Buffer) => void) | undefined;
 }
@@ -58,23 +50,16 @@ async function* metered(tar: AsyncIterable<Buffer>, { limits, onChunk }: Extract
 
 /** `archive` may be compressed. It finishes the tree, but does not sync it. */
 export async function extract(tree: Tree, archive: AsyncIterable<Buffer>, how: Extraction): Promise<void> {
-  const { isLayer, limits, maxBytes = Infinity } = how;
+  const { limits } = how;
   const devices = new Set<string>();
-  let [entries, bytes] = [0, 0];
+  let entries = 0;
   try {
     for await (const entry of readTar(metered(decompress(archive), how))) {
       if (++entries > limits.entries) throw tooManyEntries(limits);
       if (entry.offset + entry.size > limits.bytes) throw tooLarge(limits);
-      bytes += entry.size;
-      if (bytes > maxBytes) {
-        const problem = `The archive's files come to over the ${formatSize(maxBytes)} that there is room for.`;
-        throw new HoldfastError("limit_exceeded", `${problem} Give them a larger size.`);
-      }
       const path = plainPath(entry.path);
       const [folder, name] = folderAndName(path);
-      await (isLayer && name.startsWith(WHITEOUT_PREFIX)
-        ? whiteOut(tree, folder, name)
-        : place(tree, entry, path, devices));
+      await (name.startsWith(WHITEOUT_PREFIX) ? whiteOut(tree, folder, name) : place(tree, entry, path, devices));
     }
     await tree.finish();
   } catch (error) {
@@ -85,21 +70,4 @@ export async function extract(tree: Tree, archive: AsyncIterable<Buffer>, how: E
       throw invalid(`${errorMessage(error)} The archive links to what it does not hold.`);
     throw error;
   }
-}
-
-export interface ArchiveUnpacking extends Omit<TreeOptions, "allowance"> {
-  /** Tar, which may be compressed with gzip or zstd. */
-  archive: AsyncIterable<Buffer>;
-  /** For its files' contents together. */
-  maxBytes?: number | undefined;
-}
-
-/** Unpacks an archive that is no layer into a tree, and syncs that. After a failure, some of it may be there. */
-export async function unpackArchive({ archive, maxBytes, ...options }: ArchiveUnpacking): Promise<void> {
-  const limits = unpackLimits();
-  await withTree({ ...options, allowance: limits }, async (tree) => {
-    // The archive may be a pipe that has gone quiet.
-    await abortable(extract(tree, archive, { isLayer: false, limits, maxBytes }), options.signal);
-    await tree.finish({ sync: true });
-  });
 }

@@ -73,7 +73,7 @@ async function applyFile(
   const verifyBlob = async () =>
     verify(await reader.hash(), layer.digest, "Its stored copy does not match its digest. Pull the image again.");
   try {
-    await extract(tree, reader.chunks(), { isLayer: true, limits, onChunk: (chunk) => tarHash.update(chunk) });
+    await extract(tree, reader.chunks(), { limits, onChunk: (chunk) => tarHash.update(chunk) });
   } catch (error) {
     // Damage can show as almost any failure.
     if (error instanceof HoldfastError && !["limit_exceeded", "closed"].includes(error.code)) await verifyBlob();
@@ -100,15 +100,11 @@ async function apply(tree: Tree, source: LayerBlob, limits: UnpackLimits): Promi
 }
 
 /**
- * Makes the folder that goes on top of `lowers` (top first) in an overlay. The layer is applied through such an
- * overlay, so it meets the files below as it would in a plain folder, and the kernel writes the marks of what it hides.
+ * Makes the folder that goes on top of `lowers` (top first) in an overlay. `layers` (bottom first) are applied through
+ * such an overlay, so they meet the files below as they would in a plain folder, and the kernel writes the marks of what
+ * they hide. With no `lowers` the folder is a plain one, and needs no overlay.
  * A blob that does not match its digests is `corrupt`. See also `isOverlayRefusal`.
  */
-export function unpackLayer(options: Destination & LayerBlob): Promise<void> {
-  return unpackLayers({ ...options, layers: [options] });
-}
-
-/** Applies `layers` (bottom first) in turn. With no `lowers` that makes a plain folder, and needs no overlay. */
 export async function unpackLayers(options: Destination & { layers: readonly LayerBlob[] }): Promise<void> {
   const limits = unpackLimits();
   await makeWhole({ ...options, allowance: limits }, async (tree) => {
