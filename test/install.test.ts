@@ -18,7 +18,7 @@ function run(cwd, program, ...args) {
 /** What a clone would hold. */
 function copyOfSources() {
   const copy = tempFolder("holdfast");
-  const names = fs.readdirSync(ROOT).filter((name) => ![".git", "dist", "node_modules"].includes(name));
+  const names = fs.readdirSync(ROOT).filter((name) => ![".git", ".cache", "dist", "node_modules"].includes(name));
   run(ROOT, "cp", "-r", ...names, copy);
   return copy;
 }
@@ -26,7 +26,8 @@ function copyOfSources() {
 /** The dependencies come from this checkout, in place of a registry. */
 function install(spec) {
   const project = writeFiles(tempFolder("my project"), { "package.json": "{}", "use.mjs": USE });
-  const tarballs = ["esbuild", `@esbuild/linux-${process.arch}`, "graphql", "ws", "yaml"].map((name) =>
+  const { dependencies } = JSON.parse(fs.readFileSync(join(ROOT, "package.json"), "utf8"));
+  const tarballs = [...Object.keys(dependencies), `@esbuild/linux-${process.arch}`].map((name) =>
     run(project, "npm", "pack", "--ignore-scripts", "--silent", join(ROOT, "node_modules", name)),
   );
   run(project, "npm", "install", "--offline", "--ignore-scripts", "--no-audit", "--allow-git=all", spec, ...tarballs);

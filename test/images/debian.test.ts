@@ -57,7 +57,9 @@ test("Debian is unpacked as umoci unpacks it", async () => {
   const lessDevices = (tree) => Object.fromEntries(Object.entries(tree).filter(([path]) => !path.startsWith("/dev/")));
   const [ours, theirs] = [await describeSource(IDS, { lowers }), await describeByUmoci(built.tars)].map(lessDevices);
   expect(Object.keys(theirs).length).toBeGreaterThan(5000);
-  expect(comparable(IDS, ours, theirs)).toEqual(comparable(IDS, theirs, theirs));
+  const [found, wanted] = [ours, theirs].map((tree) => comparable(IDS, tree, theirs));
+  expect(Object.keys(found).sort()).toEqual(Object.keys(wanted).sort());
+  for (const [path, entry] of Object.entries(wanted)) expect(found[path], path).toEqual(entry);
 });
 
 test("an image with no authorities can install the usual ones, and keeps the box's own out of a snapshot", async () => {

@@ -170,6 +170,6 @@ if (isRoot) {
   test("an ordinary user's box has one user, and says so", async () => {
     const box = await (await openRuntime()).create({ user: "root" });
     expect((await box.run(["id", "-un"], { user: 0 })).stdout).toBe("root\n");
-    expect((await failureOf(box.run(["id"], { user: 500 }))).message).toContain("single user id");
+    expect((await failureOf(box.run(["id"], { user: 500 }))).message).toContain("no such user id");
   });
 }

@@ -161,7 +161,8 @@ if (isRoot) {
     expect(cgroupsOf(home, box).length).toBeGreaterThan(0);
     for (const folder of cgroupsOf(home, box)) {
       const members = (each) => fs.readFileSync(join(each, "cgroup.procs"), "utf8").trim().split("\n").map(Number);
-      expect(members(folder).map(parentOf)).toEqual([(await box.info()).pid]);
+      // The grep may not have ended yet.
+      await expect.poll(() => members(folder).map(parentOf)).toEqual([(await box.info()).pid]);
       if (!fs.existsSync("/run/systemd/system")) {
         expect(basename(folder)).toMatch(`holdfast-${box.id}`);
         const rest = join(dirname(folder), "holdfast-rest");

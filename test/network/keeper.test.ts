@@ -71,7 +71,7 @@ test("only a connection with the right may supervise, revise or bypass the polic
   ]) {
     expect((await failureOf(user.request(type, new Writer().raw(Buffer.alloc(64))))).code).toBe("permission_denied");
   }
-  const spec = { image: { path: [] }, cwd: "/", user: { uid: process.geteuid(), gid: process.getegid() } };
+  const spec = { system: { path: [] }, cwd: "/", user: { uid: process.geteuid(), gid: process.getegid() } };
   const setUp = (connection) =>
     new KeeperProcess(routeOver(connection), {
       id: "setup",

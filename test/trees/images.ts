@@ -73,7 +73,8 @@ export function comparable(ids, tree, byUmoci) {
   const hasOwners = isRoot && ids.scheme !== "single";
   const entries = Object.entries(tree).map(([path, { uid, gid, mtimeNs, xattrs, ...rest }]) => {
     const isDated = rest.type !== "folder" || (byUmoci[path]?.mtimeNs < RECENT_NS && byUmoci[path].mtimeNs !== 0n);
-    const { "user.rootlesscontainers": _, ...ownXattrs } = xattrs;
+    const tellsOwners = (name) => name === "user.rootlesscontainers" || (!hasOwners && name.includes("posix_acl"));
+    const ownXattrs = Object.fromEntries(Object.entries(xattrs).filter(([name]) => !tellsOwners(name)));
     return [path, { ...rest, xattrs: ownXattrs, ...(hasOwners && { uid, gid }), ...(isDated && { mtimeNs }) }];
   });
   return Object.fromEntries(entries);

@@ -13,8 +13,9 @@ export default defineCommand({
   async run({ flags, operands: [name, processId] }) {
     const options = { interactive: !flags["no-stdin"], keys: parseDetachKeys(flags["detach-keys"]) };
     return withBox(name, async (box) => {
-      const process = await box.attach(processId);
+      // First, since the process tells of a gap at once, whether or not anyone is listening yet.
       if ((await box.info()).status === "paused") notice(`paused; let it go on with: holdfast resume ${box.name}`);
+      const process = await box.attach(processId);
       const wayBack = ["holdfast attach", box.name, processId ?? []].flat().join(" ");
       const isUnstarted = async () => (await box.info()).status === "created";
       const manner = { ...options, joinsLate: true, outlivesHangUp: true, isUnstarted, wayBack };

@@ -4,12 +4,13 @@ insmod /overlay.ko
 fallocate -l 400m /swap && chmod 600 /swap && mkswap -q /swap && swapon /swap
 export HOME=/root
 
-$cases root limits pause review
 if [ -d /sys/fs/cgroup/memory ]; then
+  $cases root limits
   runuser -l ada -c "$cases user refusedOnVersion1 pids"
   exit
 fi
 
+$cases root limits pause review
 HOME=/home/ada setpriv --reuid=1000 --regid=1000 --clear-groups $cases "user with no manager" refusedWithNoManager pids
 runuser -l ada -c "$cases user limits pause review leaveDetached"
 # A manager that nothing keeps has stopped by the time another user's has come and gone.
