@@ -3,7 +3,7 @@ import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { expect, test } from "vitest";
-import { ROOT, tempFolder, testWith } from "./support/machine.ts";
+import { ROOT, tempFolder, testWith, writeFiles } from "./support/machine.ts";
 import { openCli, start } from "./support/programs.ts";
 
 // Each may import only from those after it.
@@ -25,6 +25,18 @@ test("the package exports what its source does, and no more", async () => {
   const listing = await start([process.execPath, "-p", "Object.keys(require('holdfast')).join()"], { cwd: ROOT }).done;
   expect(listing.stdout).toBe("HoldfastError,Runtime\n");
   expect(Object.keys(await import("../src/index.ts")).sort()).toEqual(["HoldfastError", "Runtime"]);
+});
+
+test("a plain run does without the parts of Node that take milliseconds to load", async () => {
+  const folder = tempFolder();
+  writeFiles(folder, { "list.cjs": 'process.on("exit", () => console.log(process.moduleLoadList.join("\\n")))' });
+  const cli = openCli();
+  expect((await cli("run -- true")).status).toBe(0); // a home's first box also makes its layers
+  const { stdout } = await cli.with({ env: { NODE_OPTIONS: `--require ${folder}/list.cjs` } }, "run -- true");
+  const loaded = ["net", "fs/promises", "crypto", "http", "tls", "zlib"].filter((name) =>
+    stdout.includes(`NativeModule ${name}\n`),
+  );
+  expect(loaded).toEqual(["net"]);
 });
 
 testWith("cc")("the keeper builds clean under strict warnings", async () => {

@@ -1,5 +1,5 @@
-import { closeSync, openSync, readSync } from "node:fs";
-import { mkdir, open, rename, rm, writeFile } from "node:fs/promises";
+// Every command loads this, and node:fs/promises takes milliseconds to load. `promises` does that on first use.
+import { closeSync, openSync, promises, readSync } from "node:fs";
 import { dirname } from "node:path";
 import { ignore } from "./async.ts";
 import { explained } from "./failures.ts";
@@ -23,7 +23,7 @@ export function readBounded(path: string, maxBytes: number): Buffer {
 
 /** Waits until a file, or the names in a folder, are on the disk. */
 export async function syncPath(path: string): Promise<void> {
-  const file = await open(path);
+  const file = await promises.open(path);
   await file.sync().finally(() => file.close());
 }
 
@@ -31,13 +31,13 @@ export async function syncPath(path: string): Promise<void> {
 export async function replaceFile(path: string, text: string): Promise<void> {
   const draft = `${dirname(path)}/.new-${randomId()}`;
   try {
-    await mkdir(dirname(path), { recursive: true, mode: 0o700 });
-    await writeFile(draft, text, { flag: "wx", mode: 0o600 });
+    await promises.mkdir(dirname(path), { recursive: true, mode: 0o700 });
+    await promises.writeFile(draft, text, { flag: "wx", mode: 0o600 });
     await syncPath(draft);
-    await rename(draft, path);
+    await promises.rename(draft, path);
     await syncPath(dirname(path));
   } catch (error) {
-    await rm(draft, { force: true }).catch(ignore);
+    await promises.rm(draft, { force: true }).catch(ignore);
     throw explained(`write ${quoted(path)}`, error);
   }
 }

@@ -1,6 +1,5 @@
 // The images that a home has, and their names. Every create reads this, so it loads little. docs/storage.md has the formats.
-import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
-import { mkdir } from "node:fs/promises";
+import { existsSync, promises, readdirSync, readFileSync, rmSync } from "node:fs";
 import { HoldfastError } from "../../api/errors.ts";
 import { ignore } from "../../support/async.ts";
 import { explained, unless } from "../../support/failures.ts";
@@ -112,7 +111,7 @@ export class Catalog {
 
   async putRecord(record: ImageRecord): Promise<void> {
     await write(this.#recordPath(record.image.manifest.digest), record);
-    await mkdir(this.restingMark).catch(ignore); // while there is room for it
+    await promises.mkdir(this.restingMark).catch(ignore); // while there is room for it
   }
 
   removeRecord(digest: string): void {
