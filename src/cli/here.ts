@@ -1,10 +1,8 @@
 // What --here and --review mount.
-import { existsSync, lstatSync, statSync } from "node:fs";
-import { homedir, userInfo } from "node:os";
-import { type Checkout, checkoutAt, isAcknowledged, topOver } from "../box/git/checkout.ts";
+import { lstatSync, statSync } from "node:fs";
+import { type Checkout, topOver } from "../box/git/checkout.ts";
+import { holdsHome, projectFolders } from "../box/git/project-folders.ts";
 import { invalid } from "../support/failures.ts";
-import { realPath } from "../support/links.ts";
-import { isWithin } from "../support/paths.ts";
 import { quoted } from "../support/text.ts";
 import { warn } from "./report.ts";
 
@@ -27,16 +25,6 @@ export function currentFolder(): string {
   }
 }
 
-export function holdsHome(folder: string): boolean {
-  const homes = [homedir()];
-  try {
-    homes.push(userInfo().homedir);
-  } catch {
-    // Containers often run as an id that has no entry.
-  }
-  return folder === "/" || homes.some((home) => isWithin(realPath(home), folder));
-}
-
 /** The top of the repository that a folder is in, or else the folder. A home that is kept in git is no project. */
 export function projectTop(folder: string): string {
   const top = topOver(folder);
@@ -57,20 +45,6 @@ export function findHere(allowHome: boolean): Here {
   if (cwd === "/")
     return { cwd: PLACE_OF_ROOT, folders: [{ source: cwd, target: PLACE_OF_ROOT }], checkout: undefined };
 
-  const top = projectTop(cwd);
-  const here = (sources: string[], checkout?: Checkout): Here => ({
-    cwd,
-    folders: sources.map((source) => ({ source, target: source })),
-    checkout,
-  });
-  if (!existsSync(`${top}/.git`)) return here([top]);
-  const checkout = checkoutAt(top);
-  const { commonFolder } = checkout;
-  if (isWithin(commonFolder, top)) return here([top], checkout);
-  if (isAcknowledged(checkout) && !holdsHome(commonFolder)) return here([top, commonFolder], checkout);
-  warn(
-    `The .git here points to ${quoted(commonFolder)}, which does not point back, so the box does not get it. ` +
-      "Mount it with -v, or for a worktree that was moved run `git worktree repair`.",
-  );
-  return here([top]);
+  const { sources, checkout } = projectFolders(projectTop(cwd), warn);
+  return { cwd, folders: sources.map((source) => ({ source, target: source })), checkout };
 }

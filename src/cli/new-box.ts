@@ -1,11 +1,11 @@
 // Puts a new box's options together, from its flags, the project's file and the folder that it is for.
 import { posix } from "node:path";
 import type { CreateOptions } from "../api/types.ts";
+import { combined } from "../box/additions.ts";
+import { gitOptions } from "../box/git/settings.ts";
 import { changeableSources } from "../box/spec.ts";
-import { combined } from "./additions.ts";
 import { type BoxFlags, boxOptions } from "./box-flags.ts";
 import { githubAccess } from "./git/github.ts";
-import { gitOptions } from "./git/settings.ts";
 import { sshAgentOptions } from "./git/ssh.ts";
 import { findHere } from "./here.ts";
 import { commaSeparated } from "./network-flags.ts";

@@ -3,7 +3,7 @@ import * as net from "node:net";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { HoldfastError } from "../../src/api/errors.ts";
-import { proxyTo } from "../../src/box/images/access/connect.ts";
+import { proxyTo } from "../../src/egress/upstream/proxy.ts";
 import { failureOf } from "../support/streams.ts";
 import { AUTHORITY, basic, certificateFor, openClient, scriptedRegistry, smallImage, webServer } from "./support.ts";
 

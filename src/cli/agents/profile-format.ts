@@ -1,9 +1,10 @@
 // Reads an agent's profile.
+
+import { combined } from "../../box/additions.ts";
 import { MAX_PORT } from "../../policy/read/place.ts";
 import { choice, exactText, integer, record, type Shape, text } from "../../policy/read/shape.ts";
 import { invalid } from "../../support/failures.ts";
 import { quoted } from "../../support/text.ts";
-import { combined } from "../additions.ts";
 import {
   checkedBy,
   checkRelative,

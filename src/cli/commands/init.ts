@@ -1,10 +1,11 @@
 import { writeFileSync } from "node:fs";
 import { HoldfastError } from "../../api/errors.ts";
+import { holdsHome } from "../../box/git/project-folders.ts";
 import { errorCode, explained, invalid } from "../../support/failures.ts";
 import { quoted } from "../../support/text.ts";
 import { loadFormats } from "../bundles/load.ts";
 import { defineCommand } from "../command.ts";
-import { currentFolder, holdsHome, projectTop } from "../here.ts";
+import { currentFolder, projectTop } from "../here.ts";
 import { PROJECT_FILE } from "../project/model.ts";
 import { candidateAt, grantTrust, showEffects } from "../project/trust.ts";
 import { confirm, isAttended } from "../questions.ts";

@@ -1,11 +1,11 @@
 // --github: the token, and git's way to use it.
 import { spawnSync } from "node:child_process";
 import type { CreateOptions } from "../../api/types.ts";
+import { combined } from "../../box/additions.ts";
 import type { Setting } from "../../box/git/config.ts";
 import { invalid } from "../../support/failures.ts";
 import { findProgram } from "../../support/programs.ts";
 import { HTTPS_PORT } from "../../support/urls.ts";
-import { combined } from "../additions.ts";
 import { warn } from "../report.ts";
 import { GITHUB, type Grant, parseGrant, providerFor, tokenVariables } from "./github-rules.ts";
 

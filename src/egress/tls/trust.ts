@@ -19,6 +19,15 @@ export function trusting(extraCas: readonly string[]): SecureContext {
   return context;
 }
 
+export function certificatesAt(path: string): string[] {
+  return certificatesIn(readSetting(path) ?? "");
+}
+
+/** Those that the user's variables name. */
+export function namedAuthorities(env: NodeJS.ProcessEnv): string[] {
+  return [env.NODE_EXTRA_CA_CERTS, env.SSL_CERT_FILE].flatMap((path) => (path ? certificatesAt(path) : []));
+}
+
 function systemBundle(): string {
   for (const path of SYSTEM_BUNDLES) {
     const text = readSetting(path);

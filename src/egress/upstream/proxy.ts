@@ -3,7 +3,7 @@
 import { isIP } from "node:net";
 import { isInRange, parseRange } from "../../policy/addresses.ts";
 import { invalid } from "../../support/failures.ts";
-import { HTTP_PORT } from "../../support/urls.ts";
+import { HTTP_PORT, serverOf } from "../../support/urls.ts";
 
 /** The values of HTTPS_PROXY, HTTP_PROXY and NO_PROXY. */
 export interface ProxySettings {
@@ -32,6 +32,20 @@ export function proxyFor(settings: ProxySettings, host: string, port: number): U
   if (!proxy) return null;
   const entries = settings.none.toLowerCase().match(/[^\s,]+/g) ?? [];
   return entries.some((entry) => exempts(entry, host.toLowerCase(), port)) ? null : proxy;
+}
+
+/** By how it is written, never by what it resolves to: a name's owner chooses that. */
+export function isLoopback(host: string): boolean {
+  return host === "localhost" || host === "::1" || (isIP(host) === 4 && host.startsWith("127."));
+}
+
+/** For requests of Holdfast's own. The scheme chooses the variable, and loopback is never proxied. */
+export function proxyTo(url: URL, env: NodeJS.ProcessEnv): URL | null {
+  const { host, port } = serverOf(url);
+  if (isLoopback(host)) return null;
+  const settings = proxySettings(env);
+  const proxy = url.protocol === "https:" ? settings.https : settings.http;
+  return proxyFor({ ...settings, https: proxy, http: proxy }, host, port);
 }
 
 /** No message shows the value: in one that does not parse, there is no telling which part is a password. */

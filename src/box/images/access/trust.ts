@@ -1,8 +1,8 @@
 // The authorities that a registry is checked against, and the certificate that it is shown.
 import { readdirSync } from "node:fs";
 import { createSecureContext, rootCertificates, type SecureContext } from "node:tls";
-import { certificatesIn, SYSTEM_BUNDLES } from "../../../egress/tls/bundles.ts";
-import { trusting } from "../../../egress/tls/trust.ts";
+import { SYSTEM_BUNDLES } from "../../../egress/tls/bundles.ts";
+import { certificatesAt, namedAuthorities, trusting } from "../../../egress/tls/trust.ts";
 import { invalid, unless } from "../../../support/failures.ts";
 import { readSetting } from "../../../support/machine.ts";
 import { quoted } from "../../../support/text.ts";
@@ -13,8 +13,10 @@ export function trustFor({ host }: URL, env: NodeJS.ProcessEnv, folders: readonl
     const names = unless(["ENOENT", "ENOTDIR", "EACCES"], () => readdirSync(`${folder}/certs.d/${host}`)) ?? [];
     return names.sort().map((name) => `${folder}/certs.d/${host}/${name}`);
   });
-  const named = [env.NODE_EXTRA_CA_CERTS, env.SSL_CERT_FILE].flatMap((path) => path || []);
-  const authorities = [...named, ...files.filter((path) => path.endsWith(".crt"))].flatMap(certificatesAt);
+  const authorities = [
+    ...namedAuthorities(env),
+    ...files.filter((path) => path.endsWith(".crt")).flatMap(certificatesAt),
+  ];
   const own = files.find((path) => path.endsWith(".cert"));
   if (own === undefined) return trusting(authorities);
 
@@ -30,8 +32,4 @@ export function trustFor({ host }: URL, env: NodeJS.ProcessEnv, folders: readonl
   } catch {
     throw unusable;
   }
-}
-
-function certificatesAt(path: string): string[] {
-  return certificatesIn(readSetting(path) ?? "");
 }

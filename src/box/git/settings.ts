@@ -1,7 +1,8 @@
 // What git in a box needs of the user's own settings, which it cannot see.
 import { statSync } from "node:fs";
 import type { CreateOptions } from "../../api/types.ts";
-import type { Checkout } from "../../box/git/checkout.ts";
+import { readPlainFile } from "../../support/files.ts";
+import type { Checkout } from "./checkout.ts";
 import {
   formatConfig,
   readConfigs,
@@ -10,9 +11,8 @@ import {
   usersConfigFiles,
   usersIgnoreFile,
   valuesOf,
-} from "../../box/git/config.ts";
-import { Repository } from "../../box/git/repository.ts";
-import { readPlainFile } from "../../support/files.ts";
+} from "./config.ts";
+import { Repository } from "./repository.ts";
 
 // Git takes this for the system's file, which everything else outranks.
 const MAIN_FILE = "/etc/holdfast/gitconfig";
