@@ -43,6 +43,12 @@ static int open_parent(char *path, const char **name) {
   return open_resolving(AT_FDCWD, split_path(path, name), O_PATH | O_DIRECTORY, 0, NO_MAGIC_LINKS);
 }
 
+// Clamped to what a client's numbers hold exactly.
+static uint64_t in_milliseconds(struct timespec time) {
+  uint64_t seconds = (uint64_t)MIN(MAX(time.tv_sec, 0), (time_t)1 << 40);
+  return seconds * 1000 + (uint64_t)time.tv_nsec / 1000000;
+}
+
 static bool put_entry(int dir, const char *name) {
   struct stat status;
   if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) < 0) return false;
@@ -54,10 +60,9 @@ static bool put_entry(int dir, const char *name) {
   put_u32(&out, status.st_uid);
   put_u32(&out, status.st_gid);
   put_u64(&out, (uint64_t)status.st_size);
-  // Clamped to what a client's numbers hold exactly.
-  uint64_t seconds = (uint64_t)MIN(MAX(status.st_mtim.tv_sec, 0), (time_t)1 << 40);
-  put_u64(&out, seconds * 1000 + (uint64_t)status.st_mtim.tv_nsec / 1000000);
+  put_u64(&out, in_milliseconds(status.st_mtim));
   put_blob(&out, target, (size_t)MAX(length, 0));
+  put_u64(&out, in_milliseconds(status.st_ctim));
   frame_end(&out, mark, 0);
   return true;
 }
@@ -82,9 +87,18 @@ static bool list_folder(struct file_request *request) {
   return error == 0;
 }
 
+static bool is_plain_file(int fd) {
+  struct stat status;
+  if (fstat(fd, &status) < 0) return false;
+  errno = S_ISDIR(status.st_mode) ? EISDIR : EINVAL;
+  return S_ISREG(status.st_mode);
+}
+
 static bool read_file(struct file_request *request) {
-  SCOPED_FD fd = open_path(request, O_RDONLY | O_NOCTTY, 0);
-  if (fd < 0) return false;
+  // Whoever follows no link is walking a tree, and must not wait on a FIFO that has taken a listed file's place.
+  bool plain_only = request->flags & FILE_NO_FOLLOW;
+  SCOPED_FD fd = open_path(request, O_RDONLY | O_NOCTTY | (plain_only ? O_NONBLOCK : 0), 0);
+  if (fd < 0 || (plain_only && !is_plain_file(fd))) return false;
   for (uint64_t left = request->most_bytes;;) {
     size_t mark = frame_begin(&out, 0, FILE_DATA);
     ssize_t count = read(fd, buffer_reserve(&out, CHUNK_BYTES), MIN(left, CHUNK_BYTES));

@@ -31,6 +31,7 @@ import { abortable } from "../support/async.ts";
 import { errorCode, invalid } from "../support/failures.ts";
 import { randomId } from "../support/text.ts";
 import type { Backend, BootOptions, BoxRef } from "./backend.ts";
+import { loadReviewing } from "./bundles/load.ts";
 import * as check from "./check.ts";
 import { execCommand, workerCommand } from "./commands.ts";
 import { isUp, notRunningError, pausedError, spentError, stoppingError, unknownError } from "./describe.ts";
@@ -296,6 +297,21 @@ export class Box implements AsyncDisposable {
   /** Writes those changes to the real folders. If a real path has changed meanwhile, it throws and writes nothing. */
   async apply(options: ApplyOptions = {}): Promise<ApplyResult> {
     return this.#backend().contents.apply(this.#ref, check.checkOptions(options, APPLY_OPTIONS));
+  }
+
+  /**
+   * @internal What has changed in an absolute `folder`, as a patch for `git apply` there. `origin` is a running box of
+   * the same image and user, in which nothing has been done.
+   */
+  async patchAgainst(origin: Box, folder: string, options: Abortable = {}): Promise<Buffer> {
+    const { signal } = check.checkOptions(options, ABORTABLE);
+    return (await loadReviewing()).patchAgainst({
+      folder: check.text(folder, "The folder"),
+      leaseBox: () => this.#leaseFiles(),
+      leaseOrigin: () => origin.#leaseFiles(),
+      execInOrigin: (command, how) => origin.exec(command, how),
+      signal,
+    });
   }
 
   /** Stops the box if it would end with this process anyway. A detached box is left running. */

@@ -13,7 +13,7 @@ import type { Review } from "./reviews.ts";
 import { selectionOf } from "./selection.ts";
 import { type Findings, type Surveying, survey } from "./survey.ts";
 import { Allowance, Upper } from "./upper.ts";
-import { Spool, signatureOf } from "./versions.ts";
+import { type Difference, Spool, signatureOf } from "./versions.ts";
 
 const ID_DIGITS = 32;
 
@@ -38,7 +38,7 @@ export interface Examination {
   pace: Pace;
 }
 
-export function fullPath({ review, path }: Pick<Edit, "review" | "path">): string {
+export function fullPath({ review, path }: Pick<Difference, "review" | "path">): string {
   return joined(review.prefix, path);
 }
 
@@ -115,8 +115,8 @@ export async function idOf(edits: Edit[]): Promise<string> {
 }
 
 /** All but the folders that go without saying, as something in them is added or deleted. */
-export function worthTelling(edits: Edit[]): Edit[] {
+export function worthTelling<T extends Difference>(edits: T[]): T[] {
   const parents = new Set(edits.map((edit) => parentOf(fullPath(edit))));
-  const isFolderAlone = ({ real, box }: Edit) => (real && box ? false : (real ?? box)?.type === "directory");
+  const isFolderAlone = ({ real, box }: T) => (real && box ? false : (real ?? box)?.type === "directory");
   return edits.filter((edit) => edit.conflict || !isFolderAlone(edit) || !parents.has(fullPath(edit)));
 }

@@ -17,6 +17,15 @@ export interface Version extends FileVersion {
   digest(): Promise<string>;
 }
 
+/** What a patch needs to know of one path. */
+export interface Difference {
+  review: { prefix: string };
+  path: string;
+  real: Version | null;
+  box: Version | null;
+  conflict: string | null;
+}
+
 export type RealVersion = Version & RealItem;
 
 export async function hashOf(algorithm: string, head: string, chunks: Iterable<Buffer>, pace: Pace): Promise<string> {
@@ -67,9 +76,9 @@ export class Spool {
   async add(size: number, chunks: AsyncIterable<Buffer>): Promise<Version["read"]> {
     const start = this.#end;
     this.#end += size;
+    let done = 0;
     try {
       this.#fd ??= this.#open();
-      let done = 0;
       for await (const chunk of chunks) {
         for (let at = 0; at < chunk.length && done < size; ) {
           const count = writeSync(this.#fd ?? -1, chunk, at, Math.min(chunk.length - at, size - done), start + done);
@@ -79,7 +88,7 @@ export class Spool {
     } catch (error) {
       throw explained(`copy the box's changes into ${quoted(this.#folder)}`, error);
     }
-    return () => chunksOf(this.#fd ?? -1, start, size);
+    return () => chunksOf(this.#fd ?? -1, start, done);
   }
 
   close(): void {

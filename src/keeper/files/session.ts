@@ -13,6 +13,8 @@ const MAX_LISTING_BYTES = 256 * 1024 * 1024;
 export interface Entry extends Omit<FileInfo, "name" | "target"> {
   name: Buffer;
   target: Buffer;
+  /** The ctime, which no program can set. An older keeper does not give it. */
+  changedMs?: number | undefined;
 }
 
 export interface FileRequest {
@@ -50,7 +52,9 @@ function readEntry(parts: Buffer[]): Entry {
   const name = reader.blob();
   const mode = reader.u32();
   const [uid, gid, size, mtimeMs] = [reader.u32(), reader.u32(), reader.u64(), reader.u64()];
-  return { name, type: typeOfMode(mode), mode: mode & 0o7777, uid, gid, size, mtimeMs, target: reader.blob() };
+  const target = reader.blob();
+  const changedMs = reader.done ? undefined : reader.u64();
+  return { name, type: typeOfMode(mode), mode: mode & 0o7777, uid, gid, size, mtimeMs, target, changedMs };
 }
 
 /** A conversation with one file worker in a box, one request at a time. */

@@ -2,9 +2,10 @@
 import { HoldfastError } from "../../../api/errors.ts";
 import type { Change, FileVersion } from "../../../api/review.ts";
 import { formatSize } from "../../../support/sizes.ts";
-import { type Examination, fullPath, worthTelling } from "../examine.ts";
+import { fullPath, worthTelling } from "../examine.ts";
 import { bytesOf, inQuotes, shown, textOf } from "../names.ts";
-import { hashOf, sameContents, type Version } from "../versions.ts";
+import type { Pace } from "../pace.ts";
+import { type Difference, hashOf, sameContents, type Version } from "../versions.ts";
 import { binaryHunk, textHunks } from "./hunks.ts";
 import { differences, linesOf } from "./lines.ts";
 import { findRenames } from "./renames.ts";
@@ -15,6 +16,17 @@ const MAX_PATCH_BYTES = 256 * 1024 * 1024;
 const MAX_REVERSED_BYTES = 16 * 1024 * 1024;
 const PIECE_BYTES = 64 * 1024;
 const SHORT_ID_DIGITS = 12;
+const WAY_OUT = "Name fewer paths, or ask for no patch (--stat, or patch: false). Applying needs none.";
+
+export interface Telling {
+  /** In the order of a walk. */
+  edits: Difference[];
+  /** The hash that the repository names its files by. */
+  objectFormat: string;
+  pace: Pace;
+  /** What to do about a patch that is too large. */
+  wayOut?: string;
+}
 
 /** One file's part of a patch. Its sides are of one type, and are no folders. */
 interface Section {
@@ -58,14 +70,14 @@ function labelOf(side: string, path: string, version: Version | null): string {
 }
 
 class Patch {
-  readonly #examination: Examination;
+  readonly #telling: Telling;
   readonly #wanted: boolean;
   readonly #pieces: Buffer[] = [];
   #text = "";
   #bytes = 0;
 
-  constructor(examination: Examination, wanted: boolean) {
-    this.#examination = examination;
+  constructor(telling: Telling, wanted: boolean) {
+    this.#telling = telling;
     this.#wanted = wanted;
   }
 
@@ -74,8 +86,7 @@ class Patch {
     if (this.#bytes > MAX_PATCH_BYTES) {
       throw new HoldfastError(
         "limit_exceeded",
-        `With ${shown(to)}, the patch is over ${formatSize(MAX_PATCH_BYTES)}. Name fewer paths, or ask for no patch ` +
-          "(--stat, or patch: false). Applying needs none.",
+        `With ${shown(to)}, the patch is over ${formatSize(MAX_PATCH_BYTES)}. ${this.#telling.wayOut ?? WAY_OUT}`,
       );
     }
     this.#text += text;
@@ -85,7 +96,7 @@ class Patch {
   }
 
   async #writeIndex(section: Section, digits?: number): Promise<void> {
-    const { objectFormat, pace } = this.#examination;
+    const { objectFormat, pace } = this.#telling;
     const { before, after } = section;
     const idOf = async (version: Version | null) => {
       const id = await hashOf(objectFormat, `blob ${version?.size}\0`, version?.read() ?? [], pace);
@@ -149,16 +160,13 @@ function publicVersion(version: Version | null): FileVersion | null {
   return version && { type: version.type, mode: version.mode, size: version.size };
 }
 
-export async function tell(
-  examination: Examination,
-  wantsPatch: boolean,
-): Promise<{ changes: Change[]; patch: Buffer }> {
-  const edits = worthTelling(examination.edits);
-  const renames = await findRenames(edits, examination.pace);
+export async function tell(telling: Telling, wantsPatch: boolean): Promise<{ changes: Change[]; patch: Buffer }> {
+  const edits = worthTelling(telling.edits);
+  const renames = await findRenames(edits, telling.pace);
   const moved = new Set([...renames.values()].map(({ from }) => from));
-  const [patch, changes]: [Patch, Change[]] = [new Patch(examination, wantsPatch), []];
+  const [patch, changes]: [Patch, Change[]] = [new Patch(telling, wantsPatch), []];
   for (const edit of edits.filter((each) => !moved.has(each))) {
-    await examination.pace();
+    await telling.pace();
     const { from: origin = edit, similarity } = renames.get(edit) ?? {};
     const [from, to, before, after] = [fullPath(origin), fullPath(edit), origin.real, edit.box];
     const counts: Change["lines"][] = [];

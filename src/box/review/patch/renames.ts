@@ -1,8 +1,7 @@
 // Pairs deleted files with added ones. An overlay keeps no record of a move, so this goes by contents, as git does.
-import type { Edit } from "../compare.ts";
 import { nameOf } from "../names.ts";
 import type { Pace } from "../pace.ts";
-import type { Version } from "../versions.ts";
+import type { Difference, Version } from "../versions.ts";
 import { linesOf } from "./lines.ts";
 import { textIn } from "./text.ts";
 
@@ -12,12 +11,12 @@ const MAX_TRIED_IN_PAIRS = 16;
 const MAX_SIMILAR_BYTES = 1024 * 1024;
 
 export interface Rename {
-  from: Edit;
+  from: Difference;
   /** In percent. */
   similarity: number;
 }
 
-type Side = [edit: Edit, version: Version];
+type Side = [edit: Difference, version: Version];
 
 function grouped<T>(items: T[], keyOf: (item: T) => string): Map<string, T[]> {
   const groups = new Map<string, T[]>();
@@ -39,13 +38,13 @@ function similarityOf(a: Version, b: Version): number {
 }
 
 /** By the edit that adds the file. */
-export async function findRenames(edits: Edit[], pace: Pace): Promise<Map<Edit, Rename>> {
-  const alone = (version: Version | null, other: Version | null, edit: Edit): Side[] =>
+export async function findRenames(edits: Difference[], pace: Pace): Promise<Map<Difference, Rename>> {
+  const alone = (version: Version | null, other: Version | null, edit: Difference): Side[] =>
     version && !other && version.type !== "directory" ? [[edit, version]] : [];
   let gone = edits.flatMap((edit) => alone(edit.real, edit.box, edit));
   let come = edits.flatMap((edit) => alone(edit.box, edit.real, edit));
-  const [renames, taken] = [new Map<Edit, Rename>(), new Set<Edit>()];
-  const pair = (from: Edit, to: Edit, similarity: number) => {
+  const [renames, taken] = [new Map<Difference, Rename>(), new Set<Difference>()];
+  const pair = (from: Difference, to: Difference, similarity: number) => {
     renames.set(to, { from, similarity });
     taken.add(from).add(to);
   };
@@ -55,7 +54,7 @@ export async function findRenames(edits: Edit[], pace: Pace): Promise<Map<Edit, 
 
   // Only files with a size in common are read.
   const [goneSizes, comeSizes] = [gone, come].map((sides) => new Set(sides.map(([, { size }]) => size)));
-  const contents = new Map<Edit, string>();
+  const contents = new Map<Difference, string>();
   for (const [edit, { type, size, digest }] of [...gone, ...come]) {
     if (goneSizes?.has(size) && comeSizes?.has(size)) contents.set(edit, `${type} ${await digest()}`);
   }
