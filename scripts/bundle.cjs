@@ -8,7 +8,8 @@ const DIST = join(ROOT, "dist");
 // What the load.ts in each of these folders imports on demand.
 const LATE_SOURCES = {
   "src/box/bundles": ["preparing", "supervising", "policy-tools", "imaging", "reviewing", "storing"],
-  "src/cli/bundles": ["formats"],
+  "src/agent/bundles": ["agent", "openai", "anthropic", "inline-reasoning", "mcp"],
+  "src/cli/bundles": ["formats", "headless"],
 };
 const LATE_BUNDLES = Object.values(LATE_SOURCES).flat();
 

@@ -1,3 +1,5 @@
+export { runAgent } from "./agent/library.ts";
+export type * from "./api/agent.ts";
 export { type ErrorCode, HoldfastError, type RunResult } from "./api/errors.ts";
 export type * from "./api/images.ts";
 export type * from "./api/limits.ts";

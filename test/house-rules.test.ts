@@ -7,7 +7,19 @@ import { ROOT, tempFolder, testWith, writeFiles } from "./support/machine.ts";
 import { openCli, start } from "./support/programs.ts";
 
 // Each may import only from those after it.
-const LAYERS = ["index.ts", "cli", "box", "egress", "policy", "image", "keeper", "support", "api", "package-root.ts"];
+const LAYERS = [
+  "index.ts",
+  "cli",
+  "agent",
+  "box",
+  "egress",
+  "policy",
+  "image",
+  "keeper",
+  "support",
+  "api",
+  "package-root.ts",
+];
 
 test("imports point down the layers, never up", () => {
   const source = join(ROOT, "src");
@@ -23,8 +35,8 @@ test("imports point down the layers, never up", () => {
 
 test("the package exports what its source does, and no more", async () => {
   const listing = await start([process.execPath, "-p", "Object.keys(require('holdfast')).join()"], { cwd: ROOT }).done;
-  expect(listing.stdout).toBe("HoldfastError,Runtime\n");
-  expect(Object.keys(await import("../src/index.ts")).sort()).toEqual(["HoldfastError", "Runtime"]);
+  expect(listing.stdout).toBe("HoldfastError,Runtime,runAgent\n");
+  expect(Object.keys(await import("../src/index.ts")).sort()).toEqual(["HoldfastError", "Runtime", "runAgent"]);
 });
 
 test("a plain run does without the parts of Node that take milliseconds to load", async () => {

@@ -9,6 +9,7 @@ const OWN_FOLDERS = [
   "agents",
   "bin",
   "boxes",
+  "headless",
   "images",
   "keys",
   "layers",

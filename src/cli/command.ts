@@ -49,23 +49,24 @@ export interface Command {
 
 export const ANY_NUMBER = Number.POSITIVE_INFINITY;
 
-const HELP: Flag = { short: "h", help: "Show this help" };
+export const HELP = { short: "h", help: "Show this help" } as const;
 
 export function columns(rows: [string, string][]): string {
   const width = Math.max(...rows.map(([left]) => left.length));
   return rows.map(([left, right]) => `  ${left.padEnd(width)}  ${right}\n`).join("");
 }
 
+export function flagRows(flags: Flags): [string, string][] {
+  return Object.entries(flags).map(([long, { short, value, help }]) => [
+    `${short ? `-${short}, ` : "    "}--${long}${value ? ` ${value}` : ""}`,
+    help,
+  ]);
+}
+
 export function defineCommand<const F extends Flags>(definition: Definition<F>): Command {
   const flags: Flags = { ...definition.flags, help: HELP };
   const usage = (name: string) => `Usage: holdfast ${name} [FLAGS] ${definition.usage}`.trimEnd();
-  const help = (name: string) => {
-    const rows = Object.entries(flags).map(([long, { short, value, help }]): [string, string] => [
-      `${short ? `-${short}, ` : "    "}--${long}${value ? ` ${value}` : ""}`,
-      help,
-    ]);
-    return `${definition.summary}.\n\n${usage(name)}\n\n${columns(rows)}`;
-  };
+  const help = (name: string) => `${definition.summary}.\n\n${usage(name)}\n\n${columns(flagRows(flags))}`;
   return {
     summary: definition.summary,
     help,
@@ -104,7 +105,8 @@ export function defineGroup(summary: string, commands: Record<string, Command>):
   };
 }
 
-function parse(command: string, args: string[], flags: Flags, wordsAfter: number): Invocation<Flags> {
+/** Once there are `wordsAfter` operands, the next word and all after it are left as they are. */
+export function parse(command: string, args: string[], flags: Flags, wordsAfter: number): Invocation<Flags> {
   const values: Record<string, boolean | string | string[] | undefined> = {};
   const options: Record<string, { type: "string" | "boolean"; short?: string }> = {};
   for (const [name, { value, short, repeats }] of Object.entries(flags)) {

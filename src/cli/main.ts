@@ -1,15 +1,15 @@
-import { readFileSync } from "node:fs";
-import { PACKAGE_ROOT } from "../package-root.ts";
 import { ignore } from "../support/async.ts";
 import { invalid } from "../support/failures.ts";
 import { quoted } from "../support/text.ts";
+import { loadHeadless } from "./bundles/load.ts";
 import { type Command, columns } from "./command.ts";
-import { flush, OWN_FAILURE, printLine, reportFailure, standard } from "./report.ts";
+import { flush, OWN_FAILURE, printVersion, reportFailure, standard } from "./report.ts";
 
 const COMMANDS = new Map<string, () => Promise<{ default: Command }>>([
   ["claude", () => import("./commands/claude.ts")],
   ["codex", () => import("./commands/codex.ts")],
   ["launch", () => import("./commands/launch.ts")],
+  ["agent", async () => ({ default: (await loadHeadless()).command })],
   ["init", () => import("./commands/init.ts")],
   ["trust", () => import("./commands/trust.ts")],
   ["watch", () => import("./commands/watch.ts")],
@@ -76,7 +76,7 @@ async function dispatch([name = "help", ...args]: string[]): Promise<number> {
     return 0;
   }
   if (["version", "--version", "-V"].includes(name)) {
-    printLine((JSON.parse(readFileSync(`${PACKAGE_ROOT}/package.json`, "utf8")) as { version: string }).version);
+    printVersion();
     return 0;
   }
   return (await load(name)).run(name, args);

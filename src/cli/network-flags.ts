@@ -63,7 +63,10 @@ function inference(flags: Values<typeof NETWORK_FLAGS>): Inference | undefined {
   return url === undefined ? undefined : { url, api: api as Inference["api"], model, key };
 }
 
-export function networkOptions(flags: Values<typeof NETWORK_FLAGS>): NetworkOptions {
+type Reach = "policy" | "allow" | "allow-internet" | "preset" | "secret" | "host-port";
+
+/** Those that the headless agent has too. */
+export function reachOptions(flags: Pick<Values<typeof NETWORK_FLAGS>, Reach>): NetworkOptions {
   if (flags.policy.length > 1) throw invalid("A box takes one --policy. Put the entries in one file.");
   return {
     policy: flags.policy[0],
@@ -71,9 +74,15 @@ export function networkOptions(flags: Values<typeof NETWORK_FLAGS>): NetworkOpti
     allowInternet: flags["allow-internet"] || undefined,
     presets: commaSeparated(flags.preset),
     secrets: flags.secret.map(parseSecret),
+    hostPorts: commaSeparated(flags["host-port"]).map((text) => parsePort(text, "--host-port")),
+  };
+}
+
+export function networkOptions(flags: Values<typeof NETWORK_FLAGS>): NetworkOptions {
+  return {
+    ...reachOptions(flags),
     providers: flags.provider,
     inference: inference(flags),
     ports: flags.publish.map((text) => parsePublished(text, "-p")),
-    hostPorts: commaSeparated(flags["host-port"]).map((text) => parsePort(text, "--host-port")),
   };
 }

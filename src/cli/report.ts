@@ -1,8 +1,10 @@
 // What the CLI prints of its own, and the statuses that it exits with.
+import { readFileSync } from "node:fs";
 import { HoldfastError } from "../api/errors.ts";
 import type { ExitStatus } from "../api/types.ts";
+import { PACKAGE_ROOT } from "../package-root.ts";
 import { ignore } from "../support/async.ts";
-import { errorCode, explained } from "../support/failures.ts";
+import { errorCode, errorMessage, explained } from "../support/failures.ts";
 import { printable } from "../support/text.ts";
 
 const TIMED_OUT = 124;
@@ -24,10 +26,18 @@ export async function flush(): Promise<void> {
   if (printFailure && errorCode(printFailure) !== "EPIPE") throw explained("write to stdout", printFailure);
 }
 
-export function printLine(text: string): void {
-  standard("stdout").write(`${text}\n`, (error) => {
+export function print(text: string): void {
+  standard("stdout").write(text, (error) => {
     printFailure ??= error;
   });
+}
+
+export function printLine(text: string): void {
+  print(`${text}\n`);
+}
+
+export function printVersion(): void {
+  printLine((JSON.parse(readFileSync(`${PACKAGE_ROOT}/package.json`, "utf8")) as { version: string }).version);
 }
 
 /** JSON leaves some control characters as they are, and a terminal would obey them. */
@@ -48,10 +58,13 @@ export function warn(text: string): void {
   notice(`warning: ${printable(text)}`);
 }
 
-export function reportFailure(error: unknown): void {
+export function describeFailure(error: unknown): string {
   const unexpected = error instanceof Error && !(error instanceof HoldfastError) && !("syscall" in error);
-  const text = unexpected ? `Unexpected error: ${error.stack}` : error instanceof Error ? error.message : String(error);
-  standard("stderr").write(`holdfast: ${text.split("\n").map(printable).join("\n")}\n`);
+  return unexpected ? `Unexpected error: ${error.stack}` : errorMessage(error);
+}
+
+export function reportFailure(error: unknown): void {
+  standard("stderr").write(`holdfast: ${describeFailure(error).split("\n").map(printable).join("\n")}\n`);
 }
 
 export function statusOf(exit: ExitStatus): number {

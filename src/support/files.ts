@@ -28,7 +28,7 @@ export async function syncPath(path: string): Promise<void> {
 }
 
 /** Readers, and the disk after a crash, have the old text or the new. Missing folders are made. */
-export async function replaceFile(path: string, text: string): Promise<void> {
+export async function replaceFile(path: string, text: string | Buffer): Promise<void> {
   const draft = `${dirname(path)}/.new-${randomId()}`;
   try {
     await promises.mkdir(dirname(path), { recursive: true, mode: 0o700 });

@@ -3,3 +3,7 @@
 export function loadFormats(): Promise<typeof import("./formats.ts")> {
   return import("./formats.ts");
 }
+
+export function loadHeadless(): Promise<typeof import("./headless.ts")> {
+  return import("./headless.ts");
+}

@@ -49,8 +49,10 @@ function storedTrust(path: string): Trust | undefined {
 }
 
 /** From the current folder up: to its repository's top, or all the way. */
-function possiblePaths(topOf: (folder: string) => string = () => "/"): string[] {
-  const start = unless(["ENOENT"], () => process.cwd());
+function possiblePaths(
+  topOf: (folder: string) => string = () => "/",
+  start = unless(["ENOENT"], () => process.cwd()),
+): string[] {
   if (start === undefined) return [];
   const folders = [start];
   for (let folder = start, top = topOf(start); folder !== top; ) {
@@ -123,6 +125,12 @@ function hiddenByOthers(own: string | undefined): string[] {
     }
     return hide;
   });
+}
+
+/** What the trusted files of a folder, and of those above it, keep from boxes. */
+export function hiddenByTrust(folder: string): string[] {
+  if (!existsSync(`${defaultHome()}/${TRUST_FOLDER}`)) return [];
+  return possiblePaths(undefined, folder).flatMap((path) => storedTrust(path)?.hide ?? []);
 }
 
 /** Asks if there is someone to ask. */

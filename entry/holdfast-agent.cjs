@@ -1,0 +1,2 @@
+#!/usr/bin/env -S node --
+require("./load.cjs")("headless").main(process.argv.slice(2));

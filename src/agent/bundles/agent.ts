@@ -1,0 +1,2 @@
+// The headless agent, for the library.
+export { runAgent } from "../run.ts";

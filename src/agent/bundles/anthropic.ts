@@ -1,0 +1,1 @@
+export { AnthropicDialect } from "../model/anthropic-dialect.ts";

@@ -1,0 +1,1 @@
+export { connectMcp } from "../mcp/connection.ts";

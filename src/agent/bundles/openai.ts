@@ -1,0 +1,1 @@
+export { OpenAiDialect } from "../model/openai-dialect.ts";

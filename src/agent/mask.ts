@@ -1,0 +1,84 @@
+// Keeps the key out of all that the agent shows, stores, sends to the model or hands to a program.
+import type { AgentEndpoint } from "../api/agent.ts";
+import { spellingsOf } from "../egress/secrets/spellings.ts";
+import { isRecord } from "./messages.ts";
+
+// Local servers take keys such as "none" and "test". Masking those would spoil the files that the model reads.
+const MIN_SECRET_CHARACTERS = 8;
+// Holding back every last "s" of a streamed answer would gain nothing: "sk-" is no secret.
+const MIN_HELD_CHARACTERS = 4;
+const CREDENTIAL_HEADER = /auth|key|token|secret|cookie/i;
+
+/** The values of those headers that look like credentials, less a scheme such as "Bearer". */
+export function secretsInHeaders(headers: Readonly<Record<string, string>> = {}): string[] {
+  return Object.entries(headers).flatMap(([name, value]) =>
+    CREDENTIAL_HEADER.test(name) ? value.trim().replace(/^\w+ +/, "") : [],
+  );
+}
+
+export function maskFor({ key, headers }: Pick<AgentEndpoint, "key" | "headers">): SecretMask {
+  return new SecretMask([key, ...secretsInHeaders(headers)]);
+}
+
+export class SecretMask {
+  readonly #spellings: string[];
+
+  constructor(secrets: readonly (string | undefined)[]) {
+    const worthMasking = secrets.filter((secret): secret is string => (secret?.length ?? 0) >= MIN_SECRET_CHARACTERS);
+    this.#spellings = [...new Set(worthMasking.flatMap(spellingsOf).map(String))].sort((a, b) => b.length - a.length);
+  }
+
+  finds(text: string): boolean {
+    return this.#spellings.some((spelling) => text.includes(spelling));
+  }
+
+  /** The length stays as it is. */
+  text(text: string): string {
+    return this.#spellings.reduce((masked, spelling) => masked.replaceAll(spelling, "*".repeat(spelling.length)), text);
+  }
+
+  bytes(bytes: Buffer): Buffer {
+    return Buffer.from(this.text(bytes.toString("latin1")), "latin1");
+  }
+
+  /** Masks every string in JSON data. Lone surrogates go too, since servers refuse them. */
+  data<T>(value: T): T {
+    if (typeof value === "string") return this.text(value).toWellFormed() as T;
+    if (Array.isArray(value)) return value.map((item) => this.data(item)) as T;
+    if (!isRecord(value)) return value;
+    return Object.fromEntries(Object.entries(value).map(([key, item]) => [this.data(key), this.data(item)])) as T;
+  }
+
+  /** Those of the variables or headers that hold no secret. */
+  without(values: Readonly<Record<string, string | undefined>>): Record<string, string> {
+    const kept = Object.entries(values).filter(([, value]) => value !== undefined && !this.finds(value));
+    return Object.fromEntries(kept) as Record<string, string>;
+  }
+
+  /** Masks a text that comes in pieces. Each call gives what is safe to pass on, and the last gives the rest. */
+  stream(): (piece: string, isLast?: boolean) => string {
+    let opening = "";
+    let passed = 0;
+    return (piece, isLast = false) => {
+      const window = this.text(opening + piece);
+      const start = isLast ? window.length : this.#openingIn(window);
+      const isHeld = window.length - start >= MIN_HELD_CHARACTERS || /[\ud800-\udbff]/.test(window.slice(-1));
+      const end = isHeld ? Math.max(passed, start) : window.length;
+      const safe = window.slice(passed, end);
+      [opening, passed] = [window.slice(start), end - start];
+      return safe;
+    };
+  }
+
+  /** Where the longest tail begins that could grow into a secret, or into a character. */
+  #openingIn(text: string): number {
+    let start = /[\ud800-\udbff]/.test(text.slice(-1)) ? text.length - 1 : text.length;
+    for (const spelling of this.#spellings) {
+      const first = spelling.charAt(0);
+      let at = text.indexOf(first, text.length - spelling.length + 1);
+      while (at >= 0 && !spelling.startsWith(text.slice(at))) at = text.indexOf(first, at + 1);
+      if (at >= 0) start = Math.min(start, at);
+    }
+    return start;
+  }
+}
