@@ -1,4 +1,5 @@
 // Measures as the user who runs it. Arguments choose cases by key.
+import { headlessCases } from "./headless.js";
 import { measureIdle } from "./idle.js";
 import { imageCases } from "./images.js";
 import { isChosen, median, milliseconds, percentile, printHeading, printRow, withRuntime } from "./measure.js";
@@ -6,7 +7,9 @@ import { reviewCases } from "./review.js";
 import { SPEED_CASES } from "./speed.js";
 
 await withRuntime(async (runtime, folder) => {
-  const cases = [...SPEED_CASES, ...imageCases(folder), ...reviewCases(folder)].filter(({ key }) => isChosen(key));
+  const cases = [...SPEED_CASES, ...imageCases(folder), ...reviewCases(folder), ...headlessCases(folder)].filter(
+    ({ key }) => isChosen(key),
+  );
   const notes = [];
   if (cases.length > 0) printHeading("Work", "Holdfast", "Peer", "Time ratio", "At the 90th percentile", "Target");
   for (const { work, peer, atMost, measure } of cases) {
@@ -18,7 +21,7 @@ await withRuntime(async (runtime, folder) => {
       `${milliseconds(median(times.peer))}, ${peer}`,
       ratio.toFixed(2),
       tailRatio.toFixed(2),
-      `${atMost.toFixed(1)}, ${ratio <= atMost ? "met" : "missed"}`,
+      atMost ? `${atMost.toFixed(1)}, ${ratio <= atMost ? "met" : "missed"}` : "see below",
     );
     if (times.note) notes.push(times.note);
   }

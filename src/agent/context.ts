@@ -15,6 +15,7 @@ const OUTPUT_SHARE = 0.25;
 const MIN_ROOM_BYTES = 8 * 1024;
 const MAX_OUTPUT_BYTES = 50 * 1024;
 const KEPT_OF_OLD_OUTPUT = 300;
+const REMARK_BYTES = 128;
 const SHOWN_TO_SUMMARISER = 2000;
 
 const SUMMARY_REQUEST =
@@ -44,7 +45,8 @@ export function estimateTokens(messages: readonly Message[]): number {
 /** Keeps both ends. */
 function clipped(text: string, maxBytes: number): string {
   const bytes = Buffer.byteLength(JSON.stringify(text));
-  if (bytes <= maxBytes) return text;
+  // With that margin, what has been cut once is left as it is.
+  if (bytes <= maxBytes + REMARK_BYTES) return text;
   const half = Math.floor((text.length * maxBytes) / bytes / 2);
   const ends = [text.slice(0, half), text.slice(text.length - half)].map((end) => end.toWellFormed());
   return ends.join(`\n[${text.length - 2 * half} characters were dropped here, to save room]\n`);

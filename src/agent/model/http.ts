@@ -98,6 +98,8 @@ export class Route {
         settle(() => reject(timedOut("did not begin to answer within", openTimeoutMs)));
         asking.destroy();
       }, openTimeoutMs);
+      // A kept socket is without a listener for a moment, when its request ends.
+      asking.on("socket", (socket) => asking.reusedSocket || socket.on("error", ignore));
       asking.on("response", (response) => settle(() => resolve(response.on("error", ignore))));
       asking.on("error", (error) => {
         // A server may close an idle connection just as it is used again. That is no failure of the server's.

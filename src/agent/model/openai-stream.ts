@@ -60,7 +60,7 @@ export class OpenAiStream {
         rewritten += this.#take(data.trim());
       },
     });
-    for await (const bytes of body) {
+    for await (const bytes of this.#untilItEnds(body)) {
       const text = decoder.decode(bytes, { stream: true });
       if (whole !== null) whole += text;
       parser.feed(text);
@@ -72,6 +72,15 @@ export class OpenAiStream {
     if (!this.#isDone) parser.feed("\n\n");
     if (whole?.trim() && !/^\s*(:|data|event)/.test(whole)) rewritten += this.#takeWhole(whole);
     yield Buffer.from(rewritten + this.#lastEvent());
+  }
+
+  /** After a finish_reason, a lost connection loses at most the usage. */
+  async *#untilItEnds(body: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+    try {
+      yield* body;
+    } catch (error) {
+      if (!this.#finishReason || !(error instanceof ModelFailure) || error.remedy !== "retry") throw error;
+    }
   }
 
   #takeWhole(text: string): string {

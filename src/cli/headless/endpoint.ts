@@ -4,7 +4,7 @@ import { parseBaseUrl } from "../../agent/model/endpoint.ts";
 import type { RunStart } from "../../agent/sessions/records.ts";
 import type { AgentEndpoint, AgentRetry } from "../../api/agent.ts";
 import { isLoopback } from "../../egress/upstream/proxy.ts";
-import { offer } from "../../policy/read/spelling.ts";
+import { likelyWord, offer } from "../../policy/read/spelling.ts";
 import { invalid } from "../../support/failures.ts";
 import { printable, quoted } from "../../support/text.ts";
 import { serverOf } from "../../support/urls.ts";
@@ -32,9 +32,21 @@ function providerName(flags: AgentFlags, config: Settings, saved: RunStart | und
   return name?.trim() ?? tables[0] ?? "openai";
 }
 
+/** With its table misspelt, a provider would have the vendor's URL, and the code would go there. */
+function requireNoNearMiss(name: string, config: Settings): void {
+  const [stray] = config.strays(["provider", "providers"]).filter(([, likely]) => likely);
+  if (stray) throw invalid(`${config.place(stray[0])} is not a setting. Did you mean ${quoted(stray[1] ?? "")}?`);
+  const near = config.text("provider") === name && likelyWord(name, config.table("providers")?.keys ?? []);
+  if (near)
+    throw invalid(
+      `${quoted(config.file)} has no table for the provider ${quoted(name)}. Did you mean ${quoted(near)}?`,
+    );
+}
+
 /** Settings at the top of the file count only for its own provider, and only if that has no table. */
 function tableOf(name: string, config: Settings, warn: Warn): Settings {
   const table = config.table("providers")?.table(name);
+  if (!table) requireNoNearMiss(name, config);
   if (!table) return (config.text("provider") ?? "openai") === name ? config : new Settings(config.file);
   for (const [key, likely] of table.strays(PROVIDER_KEYS)) {
     const remark = `${table.place(key)} is not a setting.${likely ? ` Did you mean ${quoted(likely)}?` : ""}`;
@@ -113,17 +125,16 @@ export function endpointOf(launch: Launch, config: Settings, saved: RunStart | u
   const [vendor, table] = [VENDORS.get(name.toLowerCase()), tableOf(name, config, warn)];
   // A vendor's own variables are often set for other programs, so they only fill gaps.
   const ambient = (suffix: string) => vendor && variable(suffix, [name.toUpperCase()]);
-  const strays = config.strays(["providers", "provider"]).filter(([key]) => /^provider/i.test(key));
 
   const given =
     flags["base-url"] ?? variable("BASE_URL", OWN_PREFIXES) ?? table.text("base_url") ?? ambient("BASE_URL");
   const url = given ?? vendor?.url;
-  if (url === undefined || (!given && strays.length > 0)) {
+  if (url === undefined) {
     const known = [...new Set([...(config.table("providers")?.keys ?? []), ...VENDORS.keys()])].filter(
       (each) => each !== name,
     );
     const wayOut = `Give --base-url, or base_url under [providers.${printable(name)}] in ${quoted(config.file)}.`;
-    throw invalid(`The provider ${quoted(name)} has no URL. ${wayOut} ${vendor ? "" : offer(name, known)}`.trim());
+    throw invalid(`The provider ${quoted(name)} has no URL. ${wayOut} ${offer(name, known)}`);
   }
   const model =
     flags.model ??
