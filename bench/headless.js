@@ -40,7 +40,9 @@ async function withModel(folder, answer, work) {
 
 function launchCase(folder, [where, sandbox]) {
   let askedAt = 0;
-  const answer = () => void (askedAt = performance.now());
+  const answer = () => {
+    askedAt = performance.now();
+  };
   const measure = async (launch, env) => {
     const ours = [];
     const toFirstRequest = async () => {

@@ -27,23 +27,30 @@ export class OpenAiDialect implements Dialect {
   readonly #speaker: Speaker;
   /** The fields that the server has complained of. Each is then sent the other way, or not at all. */
   readonly #refused = new Set<string>();
+  readonly #provider: LanguageModelV3;
   #sendsReasoning = false;
+  /** These two are of the call that is under way. */
+  #fields: Record<string, unknown> = {};
+  #fetch: (body: string) => Promise<Response> = () => Promise.reject();
 
   constructor(speaker: Speaker) {
     this.#speaker = speaker;
+    // One serves every call, as making its schemas takes longer than a call's own work. Calls never overlap.
+    this.#provider = new OpenAICompatibleChatLanguageModel(speaker.model, {
+      provider: "holdfast",
+      url: () => "",
+      headers: () => ({}),
+      transformRequestBody: (body) => ({ ...body, ...this.#fields }),
+      fetch: (_, init) => this.#fetch(String(init?.body)),
+    });
   }
 
   async ask(question: Question, { post, onText }: Exchange): Promise<RawReply> {
     const { model: modelId, inlineReasoning, allowUnfinished = false } = this.#speaker;
     const rewriter = new OpenAiStream(allowUnfinished);
-    let model: LanguageModelV3 = new OpenAICompatibleChatLanguageModel(modelId, {
-      provider: "holdfast",
-      url: () => "",
-      headers: () => ({}),
-      transformRequestBody: (body) => ({ ...body, ...this.#fieldsFor(question) }),
-      fetch: async (_, init) => responseOf(rewriter.rewrite(await post(String(init?.body)))),
-    });
-    if (inlineReasoning) model = (await loadInlineReasoning()).withInlineReasoning(model);
+    this.#fields = this.#fieldsFor(question);
+    this.#fetch = async (body) => responseOf(rewriter.rewrite(await post(body)));
+    const model = inlineReasoning ? (await loadInlineReasoning()).withInlineReasoning(this.#provider) : this.#provider;
 
     if (!this.#refused.has("reasoning_content")) {
       const hasThought = question.messages.some((message) => message.role === "assistant" && message.thoughts.length);
