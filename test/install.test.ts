@@ -1,8 +1,9 @@
 // Installs the project outside its checkout, offline and with install scripts off.
 import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { expect } from "vitest";
+import { bash, scriptedModel } from "./headless/support/model.ts";
 import { ROOT, tempFolder, tempHome, testWith, writeFiles } from "./support/machine.ts";
 import { start } from "./support/programs.ts";
 
@@ -28,16 +29,25 @@ function copyOfSources() {
 /** The dependencies come from this checkout, in place of a registry. */
 function install(spec) {
   const project = writeFiles(tempFolder("my project"), { "package.json": "{}", "use.mjs": USE });
-  const { dependencies } = JSON.parse(fs.readFileSync(join(ROOT, "package.json"), "utf8"));
-  const tarballs = [...Object.keys(dependencies), `@esbuild/linux-${process.arch}`].map((name) =>
-    run(project, "npm", "pack", "--ignore-scripts", "--silent", join(ROOT, "node_modules", name)),
-  );
+  const { packages } = JSON.parse(fs.readFileSync(join(ROOT, "package-lock.json"), "utf8"));
+  const needed = Object.keys(packages).filter((path) => path && !packages[path].dev && fs.existsSync(join(ROOT, path)));
+  // Far quicker than `npm pack`, which compresses.
+  const tarballs = needed.map((path, index) => {
+    run(project, "tar", "-cf", `${index}.tar`, "-C", join(ROOT, path, ".."), "--exclude=*.map", basename(path));
+    return `./${index}.tar`;
+  });
   run(project, "npm", "install", "--offline", "--ignore-scripts", "--no-audit", "--allow-git=all", spec, ...tarballs);
   const use = (words, env) => start(words, { cwd: project, env: { HOLDFAST_HOME: tempHome(), ...env } }).done;
   return {
     installed: join(project, "node_modules/holdfast"),
     project,
     cli: (env?) => use(["node_modules/.bin/holdfast", "run", "--allow", "a.test", "--", "echo", "cli"], env),
+    agent: async () => {
+      const { url } = await scriptedModel([bash("hostname"), ({ body }) => body.messages.at(-1).content]);
+      return use(["node_modules/.bin/holdfast-agent", "--base-url", url, "--model", "m", "exec", "--auto", "go"], {
+        HOME: tempFolder(),
+      });
+    },
     library: (env?) => use([process.execPath, "use.mjs"], env),
   };
 }
@@ -46,10 +56,11 @@ testWith("cc")("the tarball has a static keeper and types, and needs no compiler
   const source = copyOfSources();
   run(ROOT, "cp", "-a", "node_modules", source);
   const tarball = join(source, run(source, "npm", "pack", "--silent"));
-  const { installed, project, cli, library } = install(tarball);
+  const { installed, project, cli, library, agent } = install(tarball);
 
   expect(await cli({ CC: "false" })).toEqual({ status: 0, stdout: "cli\n", stderr: "" });
   expect(await library({ CC: "false" })).toEqual({ status: 0, stdout: "library\n", stderr: "" });
+  expect(await agent()).toMatchObject({ status: 0, stdout: "holdfast\n" });
   const folder = join(installed, "dist/keeper");
   const keeper = fs.readdirSync(folder).find((name) => name.includes(process.arch));
   expect(fs.readFileSync(join(folder, keeper), "latin1").slice(0, 4096)).not.toMatch(/ld-(linux|musl)/);

@@ -223,6 +223,8 @@ function checkPlace({ box, workdir, review, patch, sandbox }: Plan): void {
   }
   if (workdir !== undefined && review)
     throw invalid("With --workdir nothing is mounted, so there is nothing for --review. Leave it out.");
+  if (patch && workdir === "/")
+    throw invalid("A patch cannot be made of all of an image. Give the project's folder as --workdir.");
   if (patch && !review && workdir === undefined) {
     throw invalid("A patch is made of a copy. Add --review, or --image and --workdir.");
   }

@@ -1,7 +1,8 @@
 // The tools of MCP servers.
 import { createServer } from "node:http";
 import { join } from "node:path";
-import { NodeStreamableHTTPServerTransport } from "@modelcontextprotocol/node";
+import { toNodeHandler } from "@modelcontextprotocol/node";
+import { createMcpHandler } from "@modelcontextprotocol/server";
 import { expect, test } from "vitest";
 import { processesWith, tempFolder, uniqueSeconds, writeFiles } from "../support/machine.ts";
 import { serve } from "../support/servers.ts";
@@ -13,16 +14,10 @@ const STDIO = { command: process.execPath, args: [join(import.meta.dirname, "sup
 const namesIn = ({ body }) => body.tools.map((tool) => tool.function.name).filter((name) => name.startsWith("mcp_"));
 const fileOf = (content) => join(writeFiles(tempFolder(), { "mcp.json": JSON.stringify(content) }), "mcp.json");
 
-async function overHttp() {
+async function overHttp(legacy = "stateless") {
   const headers = [];
-  const { port } = await serve(
-    createServer(async (request, response) => {
-      headers.push(request.headers);
-      const transport = new NodeStreamableHTTPServerTransport({ sessionIdGenerator: undefined });
-      await makeServer().connect(transport);
-      await transport.handleRequest(request, response);
-    }),
-  );
+  const server = createServer(toNodeHandler(createMcpHandler(makeServer, { legacy })));
+  const { port } = await serve(server.on("request", (request) => headers.push(request.headers)));
   return { url: `http://127.0.0.1:${port}/mcp`, headers };
 }
 
@@ -131,6 +126,11 @@ test("a restricted run gets only the tools that say that they only read, and a l
   const adding = (request) => call(namesIn(request)[0], { a: 1, b: 1 });
   const { requests, outputs } = await run([adding, "Done."], { mcpServers, mode: "restricted" });
   expect([namesIn(requests[0]).map(({ length }) => length), outputs]).toEqual([[64], ["2"]]);
+});
+
+test("a server that speaks only the protocol of 2026 is reached", async () => {
+  const mcpServers = { s: { url: (await overHttp("reject")).url } };
+  expect((await run([call("mcp_s_add", { a: 2, b: 3 }), "Done."], { mcpServers })).outputs).toEqual(["5"]);
 });
 
 test("a server that speaks only the older SSE is reached too", async () => {

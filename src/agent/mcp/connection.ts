@@ -62,9 +62,14 @@ async function leave(client: Client, transport: Transport, pid: number | null): 
   }
 }
 
-async function open(server: McpServer, transport: Transport, signal: AbortSignal): Promise<McpConnection> {
+async function open(
+  server: McpServer,
+  transport: Transport,
+  mode: "legacy" | "auto",
+  signal: AbortSignal,
+): Promise<McpConnection> {
   const { callTimeoutMs: timeout = CALL_TIMEOUT_MS } = server;
-  const client = new Client({ name: "holdfast-agent", version: "1" }, { logger: SILENT });
+  const client = new Client({ name: "holdfast-agent", version: "1" }, { logger: SILENT, versionNegotiation: { mode } });
   const close = () => leave(client, transport, transport instanceof StdioClientTransport ? transport.pid : null);
   const greet = async () => {
     // The signal bounds both. The SDK's own timeout is a minute, and its close of a silent server is slow.
@@ -84,29 +89,36 @@ async function open(server: McpServer, transport: Transport, signal: AbortSignal
   }
 }
 
+/** Most servers speak the protocol of 2025, and asking first would start each program twice. */
+async function openInAnyEra(
+  server: McpServer,
+  transport: () => Transport,
+  signal: AbortSignal,
+): Promise<McpConnection> {
+  return open(server, transport(), "legacy", signal).catch((error) => {
+    if (!/unsupported protocol version/i.test(errorMessage(error))) throw error;
+    return open(server, transport(), "auto", signal);
+  });
+}
+
 /** It never rejects. */
 export async function connectMcp(server: McpServer, given: AbortSignal): Promise<McpConnection | McpFailure> {
   const { connectTimeoutMs = CONNECT_TIMEOUT_MS } = server;
-  const deadline = new AbortController();
-  const timer = setTimeout(
-    () => deadline.abort(new Error(`It did not answer within ${connectTimeoutMs / 1000} s`)),
-    connectTimeoutMs,
-  );
-  const signal = AbortSignal.any([given, deadline.signal]);
+  const deadline = AbortSignal.timeout(connectTimeoutMs);
+  const signal = AbortSignal.any([given, deadline]);
   const stderr = new HeadAndTail(KEPT_STDERR_BYTES);
   let failure: unknown;
   for (const transport of transportsFor(server, stderr)) {
     try {
       signal.throwIfAborted();
-      return await open(server, transport(), signal).then((connection) => {
-        clearTimeout(timer);
-        return connection;
-      });
+      return await openInAnyEra(server, transport, signal);
     } catch (error) {
       failure ??= error;
     }
   }
-  clearTimeout(timer);
   const cause = failure instanceof Error && failure.cause ? `: ${errorMessage(failure.cause)}` : "";
-  return { problem: errorMessage(failure) + cause, stderr: stderr.text() };
+  const problem = deadline.aborted
+    ? `It did not answer within ${connectTimeoutMs / 1000} s`
+    : errorMessage(failure) + cause;
+  return { problem, stderr: stderr.text() };
 }
