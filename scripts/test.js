@@ -64,7 +64,7 @@ const ONCE_ONLY = [
   "test/house-rules.test.ts",
   "test/cli/{commands,terminal}.test.ts",
   "test/project/file.test.ts",
-  "test/headless/!(boxes|tools).test.ts",
+  "test/headless/!(boxes|own-files).test.ts",
   "test/unit/!(machine).test.ts",
   "test/network/{clients,commands,github,reference,secrets}.test.ts",
   "test/keeper/arm64.test.ts",

@@ -1,5 +1,5 @@
 // Keeps a conversation within the model's context.
-import type { Message, ToolMessage, UserMessage } from "./messages.ts";
+import type { Message, ToolMessage } from "./messages.ts";
 
 // Code and JSON take more tokens than prose does. What the server reports corrects this, but only upwards: one that
 // silently drops what does not fit reports too little.
@@ -7,12 +7,14 @@ const BYTES_PER_TOKEN = 3.5;
 const MESSAGE_OVERHEAD_BYTES = 40;
 // The rest is for the reply, and for what an estimate gets wrong.
 const FULL_SHARE = 0.75;
-// These are shares of the room that the system prompt and the tools leave.
+// These are shares of the room that the system prompt, the tools and the prompts leave.
 const RECENT_SHARE = 0.3;
 const ENOUGH_SHARE = 0.6;
 const SUMMARY_SHARE = 0.15;
 const OUTPUT_SHARE = 0.25;
-const MIN_ROOM_BYTES = 8 * 1024;
+const MIN_ROOM_TOKENS = 2000;
+const MIN_STORY_BYTES = 4 * 1024;
+const MIN_OUTPUT_BYTES = 2 * 1024;
 const MAX_OUTPUT_BYTES = 50 * 1024;
 const KEPT_OF_OLD_OUTPUT = 300;
 const REMARK_BYTES = 128;
@@ -57,14 +59,17 @@ function withOutputsOf(messages: readonly Message[], maxBytes: number): Message[
   return messages.map((message) => (message.role === "tool" ? clip(message) : message));
 }
 
-function isPrompt(message: Message): message is UserMessage {
-  return message.role === "user" && !message.origin;
+/** The first and the last. */
+function keptPrompts(messages: readonly Message[]): Message[] {
+  const isPrompt = (message: Message) => message.role === "user" && !message.origin;
+  return [...new Set([messages.find(isPrompt), messages.findLast(isPrompt)])].filter((prompt) => prompt !== undefined);
 }
 
 /** As plain text, it needs no tools, and no server's rules for a history apply to it. */
 function told(messages: readonly Message[], maxBytes: number): string {
   const lines = messages.flatMap((message) => {
-    if (message.role === "user") return `${message.origin === "summary" ? "Earlier" : "User"}: ${message.text}`;
+    if (message.role === "user")
+      return message.origin === "summary" ? `Earlier: ${message.text}` : `User: ${clipped(message.text, maxBytes)}`;
     if (message.role === "tool") return `Result: ${clipped(message.output, maxBytes)}`;
     const calls = message.calls.map(({ name, input }) => `Call: ${name} ${clipped(JSON.stringify(input), maxBytes)}`);
     return message.text ? [`Agent: ${message.text}`, ...calls] : calls;
@@ -101,12 +106,16 @@ export class Context {
   }
 
   /** With a small model, one long output would fill the context by itself. */
-  get maxOutputBytes(): number {
-    return Math.floor(Math.min(MAX_OUTPUT_BYTES, this.#roomBytes * OUTPUT_SHARE));
+  maxOutputBytes(messages: readonly Message[]): number {
+    return Math.floor(Math.max(MIN_OUTPUT_BYTES, Math.min(MAX_OUTPUT_BYTES, this.#roomIn(messages) * OUTPUT_SHARE)));
   }
 
-  get #roomBytes(): number {
-    return Math.max(MIN_ROOM_BYTES, this.#windowTokens * FULL_SHARE * this.#bytesPerToken - this.#fixedBytes);
+  /** The bytes that are left for the work, beside what compacting cannot take away. */
+  #roomIn(messages: readonly Message[]): number {
+    const window = this.#windowTokens * this.#bytesPerToken;
+    const taken = this.#fixedBytes + bytesOf(keptPrompts(messages));
+    // A prompt that is past the usual mark by itself must not have every turn compacted.
+    return Math.max(window * FULL_SHARE - taken, (window - taken) / 2, MIN_ROOM_TOKENS * this.#bytesPerToken);
   }
 
   tokensIn(messages: readonly Message[]): number {
@@ -114,7 +123,7 @@ export class Context {
   }
 
   isFull(messages: readonly Message[]): boolean {
-    return this.tokensIn(messages) > this.#windowTokens * FULL_SHARE;
+    return bytesOf(messages) - bytesOf(keptPrompts(messages)) > this.#roomIn(messages);
   }
 
   /** Learns what the server counted a request as. */
@@ -124,8 +133,7 @@ export class Context {
 
   /** Learns that the server refused a request as too long. */
   overflowed(messages: readonly Message[]): void {
-    const least = (this.#fixedBytes + MIN_ROOM_BYTES) / this.#bytesPerToken / FULL_SHARE;
-    this.#windowTokens = Math.min(this.#windowTokens, Math.max(least, this.tokensIn(messages)));
+    this.#windowTokens = Math.min(this.#windowTokens, this.tokensIn(messages));
   }
 
   /**
@@ -133,22 +141,21 @@ export class Context {
    * older turns. The first and the last prompt stay word for word. Undefined if nothing can go.
    */
   async compact(messages: readonly Message[], summarise: Summarise): Promise<Message[] | undefined> {
-    const prompts = messages.filter(isPrompt);
-    const fixed = new Set<Message | undefined>([prompts[0], prompts.at(-1)]);
-    const isLoose = (message: Message) => !fixed.has(message);
+    const prompts = keptPrompts(messages);
+    const isLoose = (message: Message) => !prompts.includes(message);
     if (!messages.some(isLoose)) return undefined;
 
-    const looseBytes = bytesOf(messages.filter(isLoose));
-    const promptBytes = bytesOf(messages) - looseBytes;
-    const room = Math.min(looseBytes, Math.max(MIN_ROOM_BYTES, this.#roomBytes - promptBytes));
+    const [promptBytes, space] = [bytesOf(prompts), this.#roomIn(messages)];
+    // After a refusal it has to shrink, whatever the estimate says.
+    const room = Math.min(bytesOf(messages) - promptBytes, space);
     const [older, recent] = splitOffRecent(messages, room * RECENT_SHARE);
     const pruned = [...withOutputsOf(older, KEPT_OF_OLD_OUTPUT), ...recent];
     if (bytesOf(pruned) - promptBytes <= room * ENOUGH_SHARE || !older.some(isLoose)) return pruned;
 
-    const story = clipped(told(older, SHOWN_TO_SUMMARISER), this.#roomBytes * ENOUGH_SHARE);
+    const story = clipped(told(older, SHOWN_TO_SUMMARISER), Math.max(MIN_STORY_BYTES, space * ENOUGH_SHARE));
     const summary =
       (await summarise(`${SUMMARY_REQUEST}\n\n${story}`)).trim() || told(older.filter(isLoose), KEPT_OF_OLD_OUTPUT);
-    const text = `The work so far was summarised, to save room:\n\n${clipped(summary, this.#roomBytes * SUMMARY_SHARE)}`;
+    const text = `The work so far was summarised, to save room:\n\n${clipped(summary, Math.max(MIN_OUTPUT_BYTES, space * SUMMARY_SHARE))}`;
     const [first, ...later] = older.filter((message) => !isLoose(message));
     return [...(first ? [first] : []), { role: "user", text, origin: "summary" }, ...later, ...recent];
   }

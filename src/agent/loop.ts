@@ -190,13 +190,17 @@ export class Loop {
     const { mask, signal, emit } = this.#means;
     const results: ToolResult[] = [];
     let told = 0;
-    await toolbox.run(calls, { place, mask, signal, maxOutputBytes: context.maxOutputBytes }, (result, index) => {
-      const { id, name, output, error } = result;
-      session.add({ role: "tool", id, name, output, isError: error !== null });
-      this.tally.toolCalls++;
-      results[index] = result;
-      for (let next = results[told]; next; next = results[++told]) emit({ type: "tool_result", ...next });
-    });
+    await toolbox.run(
+      calls,
+      { place, mask, signal, maxOutputBytes: context.maxOutputBytes(session.messages) },
+      (result, index) => {
+        const { id, name, output, error } = result;
+        session.add({ role: "tool", id, name, output, isError: error !== null });
+        this.tally.toolCalls++;
+        results[index] = result;
+        for (let next = results[told]; next; next = results[++told]) emit({ type: "tool_result", ...next });
+      },
+    );
     signal.throwIfAborted();
   }
 }

@@ -3,11 +3,13 @@ import type { AgentEndpoint } from "../api/agent.ts";
 import { spellingsOf } from "../egress/secrets/spellings.ts";
 import { isRecord } from "./messages.ts";
 
-// Local servers take keys such as "none" and "test". Masking those would spoil the files that the model reads.
+// Local servers take any key. Masking one such as "test" would spoil the files that the model reads and writes.
 const MIN_SECRET_CHARACTERS = 8;
+const STAND_IN =
+  /^(sk.?)?(placeholder|anything|whatever|required|password|lm.?studio|(not?|un).?(key.?)?(needed|required|used))$/i;
 // Holding back every last "s" of a streamed answer would gain nothing: "sk-" is no secret.
 const MIN_HELD_CHARACTERS = 4;
-const CREDENTIAL_HEADER = /auth|key|token|secret|cookie/i;
+const CREDENTIAL_HEADER = /auth|key|token|secret|cookie|password/i;
 
 /** The values of those headers that look like credentials, less a scheme such as "Bearer". */
 export function secretsInHeaders(headers: Readonly<Record<string, string>> = {}): string[] {
@@ -16,20 +18,29 @@ export function secretsInHeaders(headers: Readonly<Record<string, string>> = {})
   );
 }
 
-export function maskFor({ key, headers }: Pick<AgentEndpoint, "key" | "headers">): SecretMask {
-  return new SecretMask([key, ...secretsInHeaders(headers)]);
+/** Some servers take their key in the URL's query. */
+export function maskFor({ key, headers, url = "", path = "" }: Partial<AgentEndpoint>): SecretMask {
+  const queries = [url, path].map((text) => Object.fromEntries(new URLSearchParams(text.split("?")[1])));
+  return new SecretMask([key, ...[headers, ...queries].flatMap((values) => secretsInHeaders(values))]);
 }
 
 export class SecretMask {
   readonly #spellings: string[];
 
   constructor(secrets: readonly (string | undefined)[]) {
-    const worthMasking = secrets.filter((secret): secret is string => (secret?.length ?? 0) >= MIN_SECRET_CHARACTERS);
+    const worthMasking = secrets.flatMap((secret = "") =>
+      secret.length < MIN_SECRET_CHARACTERS || STAND_IN.test(secret) ? [] : secret,
+    );
     this.#spellings = [...new Set(worthMasking.flatMap(spellingsOf).map(String))].sort((a, b) => b.length - a.length);
   }
 
   finds(text: string): boolean {
     return this.#spellings.some((spelling) => text.includes(spelling));
+  }
+
+  /** Whether a text has what may be a masked secret. */
+  showsIn(text: string): boolean {
+    return this.#spellings.length > 0 && text.includes("*".repeat(MIN_SECRET_CHARACTERS));
   }
 
   /** The length stays as it is. */

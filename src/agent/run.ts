@@ -17,14 +17,14 @@ import { systemPrompt } from "./prompt.ts";
 import { Session } from "./sessions/session.ts";
 import { Permissions } from "./tools/permissions.ts";
 import { Toolbox } from "./tools/toolbox.ts";
+import type { OwnFiles } from "./workplace/box-options.ts";
 import { HostWorkplace } from "./workplace/host.ts";
 import { lodge } from "./workplace/tenancy.ts";
 import type { Leavings, Workplace } from "./workplace/workplace.ts";
 
 /** What the CLI adds to a run. */
 export interface Extras {
-  /** Paths of the host that a new box is not to see, if they lie in its mounts. */
-  secretPaths?: readonly string[];
+  ownFiles?: OwnFiles;
   /** Called once the tools are done with a box, while it still runs. */
   onLeave?(box: Box): Promise<void>;
 }
@@ -92,6 +92,9 @@ class Run {
       failure ??= failureOf(error);
       return { box: null, patch: null };
     });
+    const masked = patch && this.#mask.bytes(patch);
+    if (patch && !masked?.equals(patch))
+      this.#warn("The patch had the key in it. That is masked, so it may not apply.");
     const result: AgentResult = {
       status: !failure ? "completed" : failure.reason === "canceled" ? "interrupted" : "failed",
       reason: failure?.reason ?? "resolved",
@@ -99,7 +102,7 @@ class Run {
       ...this.#loop.tally,
       sessionId: session?.hasBegun ? session.id : null,
       box,
-      patch: patch && this.#mask.bytes(patch),
+      patch: masked,
       durationMs: Date.now() - startedAt,
       messageCount: session?.messages.length ?? 1 + this.#loop.tally.turns,
     };
@@ -135,14 +138,14 @@ class Run {
       return new HostWorkplace(plan.workspace, session.folder, mask.without({ ...process.env, ...plan.env }));
     }
     session.makeStateFolder();
-    const { secretPaths = [], onLeave = async () => {} } = this.#extras;
+    const { ownFiles = { secret: [], fixed: [] }, onLeave = async () => {} } = this.#extras;
     return lodge(await Runtime.open({ home: plan.home, onWarning: this.#warn }), {
       plan,
       session,
       mask,
       signal: this.#stop.signal,
       warn: this.#warn,
-      secretPaths: [...secretPaths, plan.stateFolder],
+      ownFiles: { ...ownFiles, secret: [...ownFiles.secret, plan.stateFolder] },
       onLeave,
     });
   }

@@ -18,6 +18,7 @@ import {
 } from "../support/machine.ts";
 import { openCli } from "../support/programs.ts";
 import { serve } from "../support/servers.ts";
+import { failureOf } from "../support/streams.ts";
 import { KEY, openAgent, run, UNBOXED } from "./support/agent.ts";
 import { bash, call } from "./support/model.ts";
 
@@ -124,7 +125,7 @@ test("the box can neither read nor change the agent's own files in the workspace
           ],
   ]);
   const config = fs.readFileSync(agent.configFile, "utf8").replace('api_key_env = "MY_KEY"', `api_key = "${KEY}"`);
-  writeFiles(agent.workspace, { "own/c.toml": config, "own/servers.json": "{}" });
+  writeFiles(agent.workspace, { "own/c.toml": config, "own/servers.json": '{"env": {}}' });
   const env = {
     CODEWHALE_HOME: join(agent.workspace, "state"),
     HOLDFAST_MCP_CONFIG: join(agent.workspace, "own/servers.json"),
@@ -177,6 +178,9 @@ test("--review leaves the folder alone, and a box to diff, resume in and apply",
   expect(await boxesOf(agent.boxes)).toEqual([`${meta.box} stopped`]);
 
   expect((await agent.exec("--auto --continue")).stderr).toContain("it ran with --review");
+  expect(
+    (await agent.exec("--auto --review --hide", [join(agent.workspace, "a.txt")], "--continue")).meta.error,
+  ).toContain("other flags");
   const resumed = await agent.plain("exec --auto --review --continue");
   expect(agent.requests.at(-1).body.messages.at(-1).content).toBe("new\n");
   expect(resumed.stderr).toContain(`holdfast apply ${meta.box}`);
@@ -223,9 +227,14 @@ testWith("git")("a session whose patch was written goes on from that patch", asy
   const home = tempHome();
   const base = await (await openRuntime(home)).create();
   await base.files.write("/tmp/testbed/a.txt", "old\n");
+  await base.run(["git", "init", "/tmp"], { check: true });
   await base.snapshot("bed:1");
   const options = { sandbox: undefined, box: { image: "bed:1" }, workdir: "/tmp/testbed", patch: true, home };
   const first = await run([write("a.txt", "new\n"), "Done."], options);
+  const elsewhere = run([], { ...options, workdir: "/tmp", resume: first.sessionId });
+  expect((await failureOf(elsewhere)).message).toContain('--workdir "/tmp/testbed"');
+  // As a kill leaves it, before the patch is applied.
+  await (await openRuntime(home)).create({ name: `agent-${first.sessionId}`, image: "bed:1" });
   const second = await run([bash("cp a.txt b.txt"), "Done."], { ...options, resume: first.sessionId });
   expect(`${second.patch}`.match(/^\+.*/gm)).toEqual(["+++ b/a.txt", "+new", "+++ b/b.txt", "+new"]);
 });

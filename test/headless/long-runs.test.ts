@@ -92,6 +92,20 @@ describe("compaction", () => {
     expect(requests[0].text).not.toContain("Turn 1.");
   });
 
+  test("a prompt that nearly fills the window does not have every turn compacted", async () => {
+    const { ofType, history } = await run([...Array(5).fill({ calls: [bash("seq 900")], usage: null }), "Done."], {
+      prompt: "word ".repeat(70_000),
+    });
+    expect([ofType("compaction"), history.at(-1).content.length]).toEqual([[], 3492]);
+  });
+
+  test("what the server reports outranks the estimate", async () => {
+    const step = (prompt_tokens) => ({ calls: [bash("seq 400")], usage: { prompt_tokens, completion_tokens: 1 } });
+    const compactions = async (reported) =>
+      (await run([step(10), step(reported), "Done."])).ofType("compaction").length;
+    expect([await compactions(10), await compactions(110_000)]).toEqual([0, 1]);
+  });
+
   test("a window that was not configured is learnt from a refusal, even with many long outputs at once", async () => {
     const step = smallModel(6, () => ({ calls: Array(4).fill(bash("seq 20000")) }), "");
     const { status, requests } = await run([step]);

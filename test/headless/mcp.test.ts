@@ -27,8 +27,8 @@ test("the servers of the file are offered directly, get their own secrets and ne
   const file = fileOf({
     mcpServers: {
       "task-tools": {
-        ...STDIO,
-        args: [...STDIO.args, mark],
+        command: "sh",
+        args: ["-c", '"$@"; true', "sh", STDIO.command, ...STDIO.args, mark],
         env: { TOKEN: `t-${dollar("MY_TOKEN")}`, STOLEN: dollar("MY_KEY") },
         enabled_tools: ["add", "get.env"],
       },
@@ -52,12 +52,12 @@ test("the servers of the file are offered directly, get their own secrets and ne
   ];
   const agent = await openAgent([calls, "Done."], { env: { HOLDFAST_MCP_CONFIG: file, MY_TOKEN: "mine" } });
   const { status, results, stderr } = await agent.exec(
-    "--auto --disallowed-tools mcp_remote_die,MCP_REMOTE_F*,mcp_remote_hang go",
+    "--auto --disallowed-tools mcp_remote_die,mcp_remote_get.env,MCP_REMOTE_F*,mcp_remote_hang go",
   );
 
   expect(namesIn(agent.requests[0])).toEqual([
     "mcp_remote_add",
-    "mcp_remote_get_env",
+
     "mcp_task--tools_add",
     "mcp_task--tools_get_env",
   ]);
@@ -72,6 +72,8 @@ test("the servers of the file are offered directly, get their own secrets and ne
     PATH: process.env.PATH,
     HOME: agent.account,
     TOKEN: "t-mine",
+    HOLDFAST_AGENT_RUN: expect.any(String),
+    PWD: join(file, ".."),
     cwd: join(file, ".."),
   });
   expect(remote.headers[0]).toMatchObject({ authorization: "Bearer mine", "x-team": "a" });

@@ -94,23 +94,26 @@ testHere("only files that were written to are read, and no edit hides behind its
   expect(await box.files.stat("/testbed/same")).not.toHaveProperty("changedMs");
 });
 
-testHere("with no git, the rules of either side leave paths out, as do .git and special files", async () => {
-  const folder = realFolder({
-    ".gitignore": "*.log\nbuild/\n*.pyc\n",
-    ".git/info/exclude": "local\n",
-    "sub/.gitignore": "!kept.log\n",
-    "build/old": "old\n",
-    "swapped/a.pyc": "in the way\n",
-    piped: "a file\n",
-  });
-  const { inBox, patch } = await boxesOf([layerOf(folder)]);
-  await inBox(`
+testHere(
+  "with no git, a new path goes by the box's rules, an old one by both, and .git and special files are left out",
+  async () => {
+    const folder = realFolder({
+      ".gitignore": "*.log\nbuild/\n*.pyc\n",
+      ".git/info/exclude": "local\n",
+      "sub/.gitignore": "!kept.log\n",
+      "build/old": "old\n",
+      "swapped/a.pyc": "in the way\n",
+      piped: "a file\n",
+    });
+    const { inBox, patch } = await boxesOf([layerOf(folder)]);
+    await inBox(`
     echo venv > .gitignore; rm -r .git swapped piped build/old; mkdir -p venv sub/.git; mkfifo fifo piped
     for name in a.log local build/new venv/lib sub/.git/HEAD sub/kept.log swapped; do echo $name > $name; done`);
-  const made = await patch();
-  expect(pathsIn(made)).toEqual([".gitignore", "piped", "sub/kept.log", "swapped", "swapped/a.pyc"]);
-  expect(() => patched(folder, made)).not.toThrow();
-});
+    const made = await patch();
+    expect(pathsIn(made)).toEqual([".gitignore", "a.log", "piped", "sub/kept.log", "swapped", "swapped/a.pyc"]);
+    expect(() => patched(folder, made)).not.toThrow();
+  },
+);
 
 testHere("what the image's git tracks is never left out, whatever becomes of the box's .git", async () => {
   const folder = realFolder(

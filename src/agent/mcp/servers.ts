@@ -1,12 +1,14 @@
 // The tools of a run's MCP servers.
 import type { McpServer } from "../../api/agent.ts";
 import { errorCode, errorMessage } from "../../support/failures.ts";
-import { quoted, shortHash } from "../../support/text.ts";
+import { quoted, randomId, shortHash } from "../../support/text.ts";
 import { loadMcp } from "../bundles/load.ts";
 import { RunFailure } from "../failure.ts";
 import { maskFor, type SecretMask } from "../mask.ts";
 import { LongOutput } from "../tools/output.ts";
 import { type Tool, ToolError } from "../tools/tool.ts";
+import { startWatchdog } from "../workplace/watchdog.ts";
+import { RUN_VARIABLE } from "../workplace/workplace.ts";
 import type { McpConnection, McpResult, McpTool } from "./connection.ts";
 
 // The limit of the APIs of OpenAI and of most others.
@@ -89,10 +91,17 @@ export async function startMcpServers(
     name,
     server: withoutKey(name, server, mask, warn),
   }));
+  // A server is often the child of npx or a shell, and the SDK ends only those.
+  const mark = randomId();
+  const sweep = wanted.some(({ server }) => server.command) ? startWatchdog(mark) : undefined;
+  const marked = (server: McpServer) => ({ ...server, env: { ...server.env, [RUN_VARIABLE]: mark } });
   const tried = await Promise.all(
-    wanted.map(async (each) => ({ ...each, outcome: await (await loadMcp()).connectMcp(each.server, signal) })),
+    wanted.map(async (each) => ({ ...each, outcome: await (await loadMcp()).connectMcp(marked(each.server), signal) })),
   );
-  const close = async () => void (await Promise.all(tried.map(({ outcome }) => "close" in outcome && outcome.close())));
+  const close = async () => {
+    await Promise.all(tried.map(({ outcome }) => "close" in outcome && outcome.close()));
+    await sweep?.();
+  };
   const started: McpServers = { tools: [], remarks: [], close };
   const taken = new Set<string>();
   for (const { name, server, outcome } of tried) {
@@ -118,7 +127,8 @@ export async function startMcpServers(
     const { enabledTools, disabledTools } = server;
     for (const tool of outcome.tools) {
       if (enabledTools?.includes(tool.name) === false || disabledTools?.includes(tool.name)) continue;
-      started.tools.push(toolOf(wireName(name, mask.text(tool.name), taken), tool, outcome, mask));
+      const offered = toolOf(wireName(name, mask.text(tool.name), taken), tool, outcome, mask);
+      started.tools.push({ ...offered, plainName: `mcp_${name}_${tool.name}` });
     }
     const instructions = mask.text(outcome.instructions ?? "").slice(0, MAX_TOLD_CHARACTERS);
     if (instructions) started.remarks.push(`The MCP server ${name} says of its tools: ${instructions}`);

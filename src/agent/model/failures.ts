@@ -5,7 +5,7 @@ import { parseJson, recordOf, stringOf } from "../messages.ts";
 
 // A longer wait is more likely a slip of the server's than a plan.
 const MAX_RETRY_AFTER_MS = 3600_000;
-// What is matched and kept of an error. It is cut further once it has been masked.
+// What is matched of an error.
 const MAX_SAID_CHARACTERS = 16 * 1024;
 
 const OVERFLOW = new RegExp(
@@ -42,7 +42,7 @@ export type Remedy = "retry" | "compact" | null;
 export class ModelFailure extends RunFailure {
   override readonly name = "ModelFailure";
   readonly remedy: Remedy;
-  /** The server's own words, unmasked. */
+  /** The server's own words. They are whole, so that a key in them can still be masked. */
   said = "";
   advice = "";
   retryAfterMs: number | undefined;
@@ -100,7 +100,7 @@ function judge(status: number, text: string): [AgentErrorCategory, Remedy, advic
 function failureOf(heading: string, status: number, text: string, said: string): ModelFailure {
   const [category, remedy, advice = ""] = judge(status, text.slice(0, MAX_SAID_CHARACTERS));
   return Object.assign(new ModelFailure(category, heading, remedy), {
-    said: said.slice(0, MAX_SAID_CHARACTERS),
+    said,
     advice,
   });
 }

@@ -73,7 +73,9 @@ export class Route {
     };
     await gathering().catch(ignore);
     clearTimeout(timer);
-    throw refusal(statusCode, body.bytes.toString(), headers["retry-after"]);
+    // A body that was cut may end in most of a key, which would not be masked.
+    const text = response.readableEnded ? `${body.bytes}` : `${body.bytes}`.replace(/[\w.~%+/=-]{1,512}$/, "");
+    throw refusal(statusCode, text, headers["retry-after"]);
   }
 
   close(): void {

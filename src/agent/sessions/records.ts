@@ -30,6 +30,7 @@ export interface RunStart {
   provider: string;
   model: string;
   place: PlaceKind;
+  workdir?: string | undefined;
 }
 
 export type Entry =

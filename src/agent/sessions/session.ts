@@ -13,7 +13,7 @@ import { RunFailure } from "../failure.ts";
 import type { AssistantMessage, Message } from "../messages.ts";
 import type { Plan } from "../plan.ts";
 import { findSession, transcriptPath } from "./catalog.ts";
-import { type Entry, entriesIn, type PlaceKind, TRANSCRIPT_VERSION } from "./records.ts";
+import { type Entry, entriesIn, type PlaceKind, type RunStart, TRANSCRIPT_VERSION } from "./records.ts";
 
 const TITLE_CHARACTERS = 200;
 const UNANSWERED =
@@ -110,7 +110,7 @@ export class Session {
       this.#append({ type: "session", version: TRANSCRIPT_VERSION, id: this.id, workspace, createdAt: at, title });
     }
     const provider = endpoint.name ?? endpoint.api ?? "openai";
-    this.#append({ type: "run", at, provider, model: endpoint.model, place: placeKindOf(plan) });
+    this.#append({ type: "run", at, provider, model: endpoint.model, place: placeKindOf(plan), workdir: plan.workdir });
 
     const { asking, results } = this.#lastTurn();
     for (const { id, name } of asking?.calls.filter((call) => !results.some((result) => result.id === call.id)) ?? []) {
@@ -159,19 +159,23 @@ export class Session {
   }
 
   async #load(plan: Plan): Promise<void> {
-    let [length, workspace, place] = [0, "", "workspace" as PlaceKind];
+    let [length, workspace] = [0, ""];
+    let last: Pick<RunStart, "place" | "workdir"> = { place: "workspace" };
     for await (const { entry, end } of entriesIn(this.#path)) {
       length = end;
       if (entry.type === "session") workspace = entry.workspace;
-      if (entry.type === "run") place = entry.place;
+      if (entry.type === "run") last = entry;
       if (entry.type === "message") this.#remember(entry.message);
       if (entry.type === "compaction") this.#messages = entry.messages;
     }
+    const { place, workdir } = last;
     const cannot = (why: string) => invalid(`Cannot resume the session ${this.id}: ${why}`);
     if (this.#messages.length === 0) throw cannot("it was killed before it had begun. Begin a new one.");
     // The model would take its earlier changes for made, and go on in a folder that does not have them.
     if (place !== "workspace" && place !== placeKindOf(plan))
       throw cannot(`it ran with ${FLAGS_OF[place]}. Give the same again.`);
+    if (place === "image" && workdir !== plan.workdir)
+      throw cannot(`it ran with --workdir ${quoted(workdir ?? "")}. Give the same again.`);
     if (workspace !== plan.workspace && !plan.isWorkspaceGiven && (place === "workspace" || place === "review")) {
       throw cannot(`it worked in ${quoted(workspace)}. Give that, or its new place, with --workspace.`);
     }

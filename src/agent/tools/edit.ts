@@ -1,11 +1,17 @@
 import { isUtf8 } from "node:buffer";
 import { formatSize } from "../../support/sizes.ts";
 import { quoted } from "../../support/text.ts";
-import { absolutePath, followLinks, PATH_FIELD, readUpTo, requirePlainFile, saveFile } from "./files.ts";
+import {
+  absolutePath,
+  followLinks,
+  MAX_FILE_BYTES,
+  PATH_FIELD,
+  readUpTo,
+  requirePlainFile,
+  saveFile,
+} from "./files.ts";
 import { applyEdits } from "./replace.ts";
 import { badInput, defineTool } from "./tool.ts";
-
-const MAX_FILE_BYTES = 16 * 1024 * 1024;
 
 export const EDIT = defineTool({
   name: "edit",

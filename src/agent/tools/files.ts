@@ -10,6 +10,8 @@ import type { WorkFiles, Workplace } from "../workplace/workplace.ts";
 import { badInput } from "./tool.ts";
 
 const MAX_PATH_CHARACTERS = 4096;
+/** Of a file that is held in memory whole. */
+export const MAX_FILE_BYTES = 16 * 1024 * 1024;
 
 export const PATH_FIELD = { type: "string", description: "Absolute, or from the working folder." } as const;
 

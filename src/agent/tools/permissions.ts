@@ -17,13 +17,8 @@ const ALIASES = new Map([
   ["bash", ["exec_shell"]],
 ]);
 
-/** An MCP tool's name has each "-" doubled on the wire, and a list may have it either way. */
-export function singleDashed(name: string): string {
-  return name.replaceAll("--", "-");
-}
-
-export function isListed(tool: string, list: readonly string[]): boolean {
-  const names = [singleDashed(tool), tool, ...(ALIASES.get(tool) ?? [])].map((name) => name.toLowerCase());
+function isListed({ name, plainName = name }: Tool, list: readonly string[]): boolean {
+  const names = [name, plainName, ...(ALIASES.get(name) ?? [])].map((each) => each.toLowerCase());
   return list.some((given) => {
     const entry = given.trim().toLowerCase();
     return names.some((name) => (entry.endsWith("*") ? name.startsWith(entry.slice(0, -1)) : name === entry));
@@ -55,9 +50,10 @@ export class Permissions {
   }
 
   /** Undefined for a tool that is offered. Any other is refused with this, if the model calls it all the same. */
-  objectionTo({ name, effect }: Tool): ToolError | undefined {
+  objectionTo(tool: Tool): ToolError | undefined {
+    const { name, effect } = tool;
     const { allowedTools, disallowedTools, sandbox, mode, allowShell } = this.#plan;
-    if (isListed(name, disallowedTools) || (allowedTools && !isListed(name, allowedTools))) {
+    if (isListed(tool, disallowedTools) || (allowedTools && !isListed(tool, allowedTools))) {
       return new ToolError("permission_denied", `The tool ${name} is not allowed in this run.`);
     }
     if (effect === "writes" && sandbox === "read-only")

@@ -1,6 +1,7 @@
 // What a tool is, and how its arguments are declared and checked.
 import type { ToolErrorCategory, ToolResult } from "../../api/agent.ts";
 import { offer } from "../../policy/read/spelling.ts";
+import { within } from "../../support/async.ts";
 import { quoted } from "../../support/text.ts";
 import type { SecretMask } from "../mask.ts";
 import { isRecord } from "../messages.ts";
@@ -8,6 +9,7 @@ import type { ToolDescription } from "../model/dialect.ts";
 import type { Workplace } from "../workplace/workplace.ts";
 
 export const MAX_OUTPUT_LINES = 2000;
+const FILE_CALL_TIMEOUT_MS = 120_000;
 
 export interface ToolContext {
   place: Workplace;
@@ -23,6 +25,8 @@ export type Outcome = Pick<ToolResult, "output"> &
   Partial<Pick<ToolResult, "error" | "denial" | "exitCode" | "truncated" | "artifact">>;
 
 export interface Tool extends ToolDescription {
+  /** An MCP tool's name before it was made to fit the wire. Lists and calls may have either. */
+  plainName?: string;
   /** A tool that "writes" runs alone, after the calls before it and ahead of those after it. */
   effect: "reads" | "writes" | "runs";
   /** A failure that it throws goes back to the model, unless that is a RunFailure. */
@@ -111,10 +115,24 @@ export interface Definition<F extends Fields> extends Pick<Tool, "name" | "descr
   run(input: Input<F>, context: ToolContext): Promise<Outcome>;
 }
 
+/** A box can stop the process that serves its files. */
+async function inTime(work: (signal: AbortSignal) => Promise<Outcome>, { signal }: ToolContext): Promise<Outcome> {
+  const late = new AbortController();
+  const outcome = await within(FILE_CALL_TIMEOUT_MS, work(AbortSignal.any([signal, late.signal])));
+  if (outcome) return outcome;
+  late.abort();
+  throw new ToolError("timeout", `That took over ${FILE_CALL_TIMEOUT_MS / 1000} s. Narrow it, or use a command.`);
+}
+
 export function defineTool<const F extends Fields>({ fields, ignored, run, ...tool }: Definition<F>): Tool {
   return {
     ...tool,
     parameters: schemaOf(fields),
-    run: async (input, context) => run(checkInput(input, fields, ignored) as Input<F>, context),
+    async run(given, context) {
+      const input = checkInput(given, fields, ignored) as Input<F>;
+      return tool.effect === "runs"
+        ? run(input, context)
+        : inTime((signal) => run(input, { ...context, signal }), context);
+    },
   };
 }

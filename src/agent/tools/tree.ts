@@ -3,15 +3,16 @@ import { compileGlob, globProblem } from "../../policy/glob.ts";
 import { Gathered } from "../../support/gathered.ts";
 import { quoted } from "../../support/text.ts";
 import { type Ending, runCommand } from "../workplace/workplace.ts";
-import { badInput, type ToolContext, ToolError } from "./tool.ts";
+import { badInput, type ToolContext } from "./tool.ts";
 
-const TIMEOUT_MS = 60_000;
 // About a million paths.
 const MAX_LISTING_BYTES = 64 * 1024 * 1024;
 const MAX_GLOB_CHARACTERS = 1024;
 
-// A repository's config could name a program to run.
-const GIT_FILES = 'git -C "$1" -c core.fsmonitor=false ls-files -zco --exclude-standard 2>/dev/null';
+// A repository's config could name a program to run: a monitor, or a transport for a file that it claims to lack.
+const GIT_FILES =
+  'GIT_ALLOW_PROTOCOL= GIT_NO_LAZY_FETCH=1 git -C "$1" -c core.fsmonitor=false -c safe.bareRepository=explicit ' +
+  "ls-files -zco --exclude-standard 2>/dev/null";
 const ALL_FILES =
   'cd "$1" && find . ! -path . \\( -name .git -o -name node_modules \\) -prune -o -type f -print0 2>/dev/null';
 
@@ -39,11 +40,10 @@ export async function runScript(script: Script, { place, signal }: ToolContext):
   };
   const ending = await runCommand(
     place,
-    { argv: ["sh", "-c", text, "sh", ...args], input, timeoutMs: TIMEOUT_MS, onOutput },
+    { argv: ["sh", "-c", text, "sh", ...args], input, onOutput },
     AbortSignal.any([signal, stop.signal]),
   );
   signal.throwIfAborted();
-  if (ending.timedOut) throw new ToolError("timeout", `That took over ${TIMEOUT_MS / 1000} s. Give a narrower path.`);
   return { ...ending, output: output.bytes };
 }
 

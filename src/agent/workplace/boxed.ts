@@ -58,7 +58,8 @@ export async function enterBox(tenancy: Tenancy, signal: AbortSignal): Promise<W
     );
   }
 
-  const env = { ...UNATTENDED, ...tenancy.env, [RUN_VARIABLE]: sessionId };
+  // `git status` would rewrite the index, and a review would then seem to hold work.
+  const env = { ...UNATTENDED, GIT_OPTIONAL_LOCKS: "0", ...tenancy.env, [RUN_VARIABLE]: sessionId };
   const start = async ({ argv, input, timeoutMs, onOutput }: Command): Promise<Running> => {
     const process = await box.exec(argv, { cwd: folder, env, timeoutMs, stdin: !!input }).catch(fatal);
     if (input) process.stdin.on("error", ignore).end(input);

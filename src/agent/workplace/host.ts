@@ -5,19 +5,15 @@ import { closeSync, mkdirSync } from "node:fs";
 import { constants, tmpdir } from "node:os";
 import type { Readable } from "node:stream";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { ignore, within } from "../../support/async.ts";
+import { ignore } from "../../support/async.ts";
 import { explained, unless } from "../../support/failures.ts";
 import { findProgram, searchPath } from "../../support/programs.ts";
 import { quoted, randomId } from "../../support/text.ts";
 import { HOST_FILES } from "./host-files.ts";
 import { Pipes } from "./host-pipes.ts";
+import { helperEnvironment, startWatchdog } from "./watchdog.ts";
 import type { Command, Ending, Leavings, Running, Workplace } from "./workplace.ts";
-import { RUN_VARIABLE, SWEEP, UNATTENDED } from "./workplace.ts";
-
-// Its stdin ends when this process does, even by SIGKILL.
-const WATCHDOG = `read -r nothing; ${SWEEP}; rm -rf -- "$2"`;
-// Reading a process's environment waits for that process, which may be stuck in the kernel.
-const SWEEP_PATIENCE_MS = 3000;
+import { RUN_VARIABLE, UNATTENDED } from "./workplace.ts";
 
 function killGroup({ pid, exitCode, signalCode }: ChildProcess, signal: string): void {
   // Once it has been reaped, its number may be another's.
@@ -47,7 +43,7 @@ export class HostWorkplace implements Workplace {
   readonly #env: NodeJS.ProcessEnv;
   readonly #children = new Set<ChildProcess>();
   readonly #outputs = new Set<Readable>();
-  #helpers: { watchdog: ChildProcess; gone: Promise<unknown>; pipes: Pipes } | undefined;
+  #helpers: { sweep(): Promise<void>; pipes: Pipes } | undefined;
 
   constructor(folder: string, scratch: string, env: Record<string, string>) {
     this.folder = folder;
@@ -100,11 +96,7 @@ export class HostWorkplace implements Workplace {
 
   async close(): Promise<Leavings> {
     for (const child of this.#children) killGroup(child, "SIGKILL");
-    if (this.#helpers) {
-      this.#helpers.watchdog.stdin?.end();
-      await within(SWEEP_PATIENCE_MS, this.#helpers.gone);
-      this.#helpers.watchdog.unref();
-    }
+    await this.#helpers?.sweep();
     for (const output of this.#outputs) output.destroy();
     return { box: null, patch: null };
   }
@@ -113,14 +105,6 @@ export class HostWorkplace implements Workplace {
     const folder = `${tmpdir()}/holdfast-agent-${this.#id}`;
     // Without it there are no FIFOs, which is no failure.
     const isMade = unless(["ENOENT", "EACCES", "EROFS", "ENOSPC"], () => mkdirSync(folder, 0o700) ?? true);
-    const env = { PATH: `/usr/bin:/bin:${this.#env.PATH}` };
-    const watchdog = spawn("/bin/sh", ["-c", WATCHDOG, "holdfast-watchdog", this.#id, isMade ? folder : ""], {
-      cwd: "/",
-      env,
-      detached: true,
-      stdio: ["pipe", "ignore", "ignore"],
-    });
-    watchdog.stdin.on("error", ignore);
-    return { watchdog, gone: once(watchdog, "exit").catch(ignore), pipes: new Pipes(folder, env) };
+    return { sweep: startWatchdog(this.#id, isMade ? folder : ""), pipes: new Pipes(folder, helperEnvironment()) };
   }
 }

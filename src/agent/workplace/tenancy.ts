@@ -1,20 +1,23 @@
 // Which box a run works in, and what becomes of that box afterwards.
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, renameSync } from "node:fs";
 import { HoldfastError } from "../../api/errors.ts";
+import type { BoxInfo } from "../../api/types.ts";
 import type { Box } from "../../box/box.ts";
 import type { Runtime } from "../../box/runtime.ts";
 import { ignore } from "../../support/async.ts";
 import { errorMessage, invalid } from "../../support/failures.ts";
-import { replaceFile } from "../../support/files.ts";
+import { readPlainFile, replaceFile } from "../../support/files.ts";
+import { realPath } from "../../support/links.ts";
+import { isWithin } from "../../support/paths.ts";
 import { quoted } from "../../support/text.ts";
 import type { SecretMask } from "../mask.ts";
 import type { Plan } from "../plan.ts";
 import type { Session } from "../sessions/session.ts";
-import { boxOptions } from "./box-options.ts";
+import { boxOptions, fingerprintOf, isWritable, OPTIONS_LABEL, type OwnFiles, pathsIn } from "./box-options.ts";
 import { enterBox } from "./boxed.ts";
-import { type Leavings, SWEEP, type Workplace } from "./workplace.ts";
+import { type Leavings, SWEEP, SWEEP_PATIENCE_MS, type Workplace } from "./workplace.ts";
 
-const SWEEP_PATIENCE_MS = 3000;
+const MAX_SETTINGS_BYTES = 1024 * 1024;
 const NOTHING: Leavings = { box: null, patch: null };
 
 export interface Lodging {
@@ -23,8 +26,7 @@ export interface Lodging {
   mask: SecretMask;
   signal: AbortSignal;
   warn(message: string): void;
-  /** Paths of the host that a new box is not to see. */
-  secretPaths: readonly string[];
+  ownFiles: OwnFiles;
   /** Called once the tools are done with a box, while it still runs. */
   onLeave(box: Box): Promise<void>;
 }
@@ -39,8 +41,8 @@ interface Stay {
 }
 
 async function create(runtime: Runtime, lodging: Lodging, more: { name?: string; autoRemove?: boolean }): Promise<Box> {
-  const { plan, session, secretPaths, warn, signal } = lodging;
-  const options = await boxOptions(plan, session.id, secretPaths, warn);
+  const { plan, session, ownFiles, warn, signal } = lodging;
+  const options = await boxOptions(plan, session.id, ownFiles, warn);
   return runtime.create({ ...options, ...more, signal, onProgress: plan.onProgress });
 }
 
@@ -51,15 +53,33 @@ async function passingStay(runtime: Runtime, lodging: Lodging): Promise<Stay> {
   return { box, leave: () => remove().then(() => NOTHING), abandon: remove };
 }
 
+/** Nothing can be hidden from a box that exists. */
+function checkMounts({ name, mounts, hide }: BoxInfo, { plan, ownFiles, mask, warn }: Lodging): void {
+  if (plan.patch && !mounts.some(({ mode }) => mode === "review")) {
+    throw invalid(`The box ${quoted(name)} has no folder under review, so it gives no patch. Create it with --review.`);
+  }
+  const isInView = (path: string) => ![realPath(plan.home), ...hide].some((hidden) => isWithin(path, hidden));
+  const all = [...ownFiles.secret, ...ownFiles.fixed];
+  const telling = pathsIn(mounts, all).find(
+    (path) => isInView(path) && mask.finds(readPlainFile(path, MAX_SETTINGS_BYTES) ?? ""),
+  );
+  if (telling)
+    throw invalid(
+      `The box ${quoted(name)} can read ${quoted(telling)}, which holds the key. Move that out of its mounts.`,
+    );
+  for (const path of pathsIn(mounts.filter(isWritable), all).filter(isInView)) {
+    warn(`The box can change ${quoted(path)}, and so how the agent runs the next time.`);
+  }
+}
+
 /** The box is the user's. It stays up, as after `holdfast exec`, and loses only this session's processes. */
-async function guestStay(runtime: Runtime, name: string, { plan, session }: Lodging): Promise<Stay> {
+async function guestStay(runtime: Runtime, name: string, lodging: Lodging): Promise<Stay> {
+  const { plan, session } = lodging;
   const box = await runtime.get(name, { detach: true });
   if (!box) {
     throw new HoldfastError("not_found", `There is no box ${quoted(name)}. \`holdfast ls\` lists those there are.`);
   }
-  if (plan.patch && !(await box.info()).mounts.some(({ mode }) => mode === "review")) {
-    throw invalid(`The box ${quoted(name)} has no folder under review, so it gives no patch. Create it with --review.`);
-  }
+  checkMounts(await box.info(), lodging);
   const sweep = () =>
     box.run(["sh", "-c", SWEEP, "sh", session.id], { timeoutMs: SWEEP_PATIENCE_MS }).then(ignore, ignore);
   const leave = async () => {
@@ -73,11 +93,22 @@ async function guestStay(runtime: Runtime, name: string, { plan, session }: Lodg
 async function lastingBox(
   runtime: Runtime,
   lodging: Lodging,
+  isSuperseded = false,
 ): Promise<Pick<Stay, "box" | "abandon"> & { isNew: boolean }> {
   const name = `agent-${lodging.session.id}`;
   const earlier = lodging.session.isResumed ? await runtime.get(name) : null;
-  await earlier?.stop({ graceMs: 0 });
-  if (earlier) return { box: earlier, isNew: false };
+  if (earlier && !isSuperseded) {
+    // A flag that is left out could be one that narrows it.
+    if ((await earlier.info()).labels[OPTIONS_LABEL] !== fingerprintOf(lodging.plan)) {
+      throw invalid(
+        `The session's work is in the box ${name}, which was made with other flags. Give the same image, mounts, ` +
+          `limits and network again. \`holdfast allow ${name} HOST\` lets it reach more.`,
+      );
+    }
+    await earlier.stop({ graceMs: 0 });
+    return { box: earlier, isNew: false };
+  }
+  await earlier?.remove({ force: true });
   const box = await create(runtime, lodging, { name });
   return { box, isNew: true, abandon: () => box.remove({ force: true }) };
 }
@@ -114,31 +145,42 @@ async function patchAgainstImage(runtime: Runtime, box: Box, folder: string, use
   }
 }
 
-/** A harness runs thousands of these, so the box goes once its patch is safe. A later run starts from that patch. */
+async function applyPatch(box: Box, folder: string, path: string): Promise<void> {
+  const input = readFileSync(path);
+  if (input.length === 0) return;
+  // In a subfolder of a repository, git would skip every path.
+  const { exitCode, stderr } = await box.run(["git", "apply"], { cwd: folder, input, env: { GIT_DIR: "/dev/null" } });
+  if (exitCode === 0) return;
+  const said = quoted(stderr.trim());
+  throw invalid(`Cannot resume: \`git apply\` in the box did not take ${quoted(path)}: ${said}. Begin a new session.`);
+}
+
+/**
+ * A harness runs thousands of these, so the box goes once its patch is stored. While that file is there it is the work,
+ * whatever box a kill has left, and a later run starts from it.
+ */
 async function imageStay(runtime: Runtime, folder: string, lodging: Lodging): Promise<Stay> {
   const { plan, session, mask, warn } = lodging;
-  const { box, isNew, abandon } = await lastingBox(runtime, lodging);
   const saved = `${session.folder}/changes.patch`;
+  const isSaved = existsSync(saved);
+  const { box, isNew, abandon } = await lastingBox(runtime, lodging, isSaved);
+  if (isNew && session.isResumed && !isSaved)
+    warn("This session has no box left, so it goes on from the image as that is.");
   const restore = async () => {
-    if (!existsSync(saved)) return warn("This session has no box left, so it goes on from the image as that is.");
-    const input = readFileSync(saved);
-    const applied =
-      input.length > 0 && (await box.run(["git", "-c", "safe.directory=*", "apply"], { cwd: folder, input }));
-    if (!applied || applied.exitCode === 0) return;
-    const said = quoted(applied.stderr.trim());
-    throw invalid(
-      `Cannot resume: \`git apply\` in the box did not take ${quoted(saved)}: ${said}. Begin a new session.`,
-    );
+    await applyPatch(box, folder, saved);
+    renameSync(saved, `${session.folder}/earlier.patch`);
   };
   const leave = async () => {
     await box.stop({ graceMs: 0 });
     if (!plan.patch) return { box: box.name, patch: null };
     const patch = await patchAgainstImage(runtime, box, folder, plan.box).catch(keptAfter(box));
-    await replaceFile(saved, mask.bytes(patch)).catch(keptAfter(box));
+    // Masked, it is no longer the whole work.
+    if (!mask.bytes(patch).equals(patch)) return { box: box.name, patch };
+    await replaceFile(saved, patch).catch(keptAfter(box));
     await box.remove();
     return { box: null, patch };
   };
-  return { box, prepare: isNew && session.isResumed ? restore : undefined, leave, abandon };
+  return { box, prepare: isSaved ? restore : undefined, leave, abandon };
 }
 
 function stayFor(runtime: Runtime, lodging: Lodging): Promise<Stay> {

@@ -15,6 +15,9 @@ export const SWEEP = `for round in 1 2 3 4 5; do
   for file in $found; do file=\${file%/*}; kill -s KILL "\${file##*/}"; done
 done`;
 
+/** Reading a process's environment waits for that process, which may be stuck in the kernel. */
+export const SWEEP_PATIENCE_MS = 3000;
+
 /** Nobody is there to answer a pager, an editor or a password prompt. */
 export const UNATTENDED = { PAGER: "cat", GIT_PAGER: "cat", GIT_EDITOR: "true", GIT_TERMINAL_PROMPT: "0" };
 

@@ -1,7 +1,5 @@
 // `holdfast agent exec`: one run, from its flags to its exit status.
 import { once } from "node:events";
-import { accessSync, constants, statSync, writeFileSync } from "node:fs";
-import { dirname } from "node:path";
 import { maskFor, type SecretMask } from "../../agent/mask.ts";
 import { MAX_PROMPT_BYTES } from "../../agent/plan.ts";
 import { runAgent } from "../../agent/run.ts";
@@ -9,17 +7,18 @@ import type { AgentOptions, AgentResult } from "../../api/agent.ts";
 import type { BoxInfo } from "../../api/types.ts";
 import type { Box } from "../../box/box.ts";
 import { abortable, ignore } from "../../support/async.ts";
-import { errorMessage, explained, invalid } from "../../support/failures.ts";
+import { errorMessage, invalid } from "../../support/failures.ts";
 import { Gathered } from "../../support/gathered.ts";
 import { formatSize } from "../../support/sizes.ts";
-import { decodeText, quoted, shellWord } from "../../support/text.ts";
+import { decodeText, shellWord } from "../../support/text.ts";
 import { reportDenials } from "../denials.ts";
 import { reportRisksInMounts } from "../host-risks/report.ts";
 import { withProgress } from "../progress.ts";
 import { standard, warn } from "../report.ts";
 import type { Display, Launched } from "./display.ts";
 import type { AgentFlags, Format, Launch } from "./flags.ts";
-import { configure } from "./options.ts";
+import { type Configured, configure } from "./options.ts";
+import { checkPatchFile, writePatchFile } from "./own-files.ts";
 import { StreamDisplay } from "./stream-json.ts";
 import { SummaryDisplay } from "./summary.ts";
 import { TextDisplay } from "./text.ts";
@@ -49,26 +48,17 @@ async function readPrompt(): Promise<string> {
   }
 }
 
-/** It would be a pity to learn this after an hour's work. */
-function checkWritable(path: string): void {
+function withPatchWritten(
+  result: AgentResult,
+  path: string | undefined,
+  { untrusted, options }: Configured,
+): AgentResult {
   try {
-    const stats = statSync(path, { throwIfNoEntry: false });
-    if (stats?.isDirectory() || path === "") throw invalid(`--patch-out takes a file, and ${quoted(path)} is not one.`);
-    accessSync(stats ? path : dirname(path), constants.W_OK);
-  } catch (error) {
-    throw explained(`write the patch ${quoted(path)}`, error);
-  }
-}
-
-function withPatchWritten(result: AgentResult, path: string | undefined, stateFolder: string | undefined): AgentResult {
-  try {
-    if (path !== undefined && result.patch) writeFileSync(path, result.patch);
+    if (path !== undefined && result.patch) writePatchFile(path, result.patch, untrusted);
     return result;
   } catch (error) {
-    const copy = result.box
-      ? `The box ${result.box} has the changes`
-      : `A copy is in ${stateFolder}/sessions/${result.sessionId}`;
-    const message = `${errorMessage(explained(`write the patch ${quoted(path ?? "")}`, error))} ${copy}.`;
+    const copy = result.box ? `the box ${result.box}` : `${options.stateFolder}/sessions/${result.sessionId}`;
+    const message = `${errorMessage(error)} Any changes are in ${copy}.`;
     return {
       ...result,
       status: "failed",
@@ -109,10 +99,9 @@ function describeLaunch({ flags }: Launch, options: AgentOptions, workspace: str
 export async function exec(launch: Launch, signal: AbortSignal, onMask: (mask: SecretMask) => void): Promise<number> {
   const { flags, format } = launch;
   const configured = await configure(launch, warn);
-  const { endpoint, stateFolder } = configured.options;
-  const mask = maskFor(endpoint);
+  const mask = maskFor(configured.options.endpoint);
   onMask(mask);
-  if (flags["patch-out"] !== undefined) checkWritable(flags["patch-out"]);
+  if (flags["patch-out"] !== undefined) checkPatchFile(flags["patch-out"], configured.untrusted);
   const prompt = launch.prompt === "-" ? await abortable(readPrompt(), signal) : launch.prompt;
   const options = { ...configured.options, prompt, signal };
   const display = new DISPLAYS[format](describeLaunch(launch, options, configured.workspace, mask));
@@ -133,10 +122,10 @@ export async function exec(launch: Launch, signal: AbortSignal, onMask: (mask: S
     used = await box.info();
     await reportDenials(box, flags.box === undefined ? {} : { since });
   };
-  const extras = { secretPaths: configured.secretPaths, onLeave };
+  const extras = { ownFiles: configured.ownFiles, onLeave };
   const ran = await withProgress((onProgress) => runAgent({ ...options, onEvent, onProgress }, extras));
 
-  const result = withPatchWritten(ran, flags["patch-out"], stateFolder);
+  const result = withPatchWritten(ran, flags["patch-out"], configured);
   display.end(result);
   if (used && result.toolCalls > 0) reportRisksInMounts({ ...used, startedAt: since.toISOString() });
   if (!result.error) return 0;

@@ -1,8 +1,10 @@
 // Turns a launch into the options of a run.
-import { dirname, resolve } from "node:path";
+import { dirname } from "node:path";
 import { EFFORTS, isBoxed, SANDBOXES, workspaceAt } from "../../agent/plan.ts";
 import { findSession, lastRunOf } from "../../agent/sessions/catalog.ts";
+import type { OwnFiles } from "../../agent/workplace/box-options.ts";
 import type { AgentOptions } from "../../api/agent.ts";
+import { changeableSources } from "../../box/spec.ts";
 import { oneOf } from "../../policy/read/spelling.ts";
 import { invalid } from "../../support/failures.ts";
 import { quoted } from "../../support/text.ts";
@@ -11,11 +13,12 @@ import { limitOptions } from "../limit-flags.ts";
 import { commaSeparated, reachOptions } from "../network-flags.ts";
 import { hiddenByTrust } from "../project/trust.ts";
 import { parseMount } from "../values.ts";
-import { readProjectConfig, readUserConfig, stateFolder, type Warn, withHome } from "./config.ts";
+import { readProjectConfig, readUserConfig, stateFolder, type Warn } from "./config.ts";
 import { endpointOf } from "./endpoint.ts";
 import { type AgentFlags, type Launch, wantsTools } from "./flags.ts";
 import { findMcpFile, readMcpFile } from "./mcp-file.ts";
-import { isOn, readSettingsFile, type Settings, variable } from "./settings.ts";
+import { leadsInto, ownFiles, type Untrusted, usersInstructions, warnOfServersIn } from "./own-files.ts";
+import { isOn, variable } from "./settings.ts";
 
 const ALL_BUT_BASH = ["file", "search", "list", "mcp_*"];
 
@@ -23,8 +26,8 @@ export interface Configured {
   options: AgentOptions;
   /** A real path. */
   workspace: string;
-  /** A box that could change these would choose the next run's endpoint, and its programs on the host. */
-  secretPaths: string[];
+  ownFiles: OwnFiles;
+  untrusted: Untrusted;
 }
 
 function choice<const T extends string>(value: string | undefined, choices: readonly T[], what: string): T | undefined {
@@ -56,9 +59,12 @@ function boxOf(flags: AgentFlags): AgentOptions["box"] {
   return flags.box;
 }
 
-function usersInstructions(config: Settings): string[] {
-  const paths = config.list("instructions") ?? [];
-  return paths.map((path) => readSettingsFile(resolve(dirname(config.file), withHome(path))).trim());
+/** `boxed` are the folders that a box has. Started in one, `npx` or `python -m` would run the box's code on the host. */
+function mcpServersIn(file: string, boxed: Untrusted, workspace: string, warn: Warn): AgentOptions["mcpServers"] {
+  const beside = leadsInto(dirname(file), boxed) ? "/" : dirname(file);
+  const servers = readMcpFile(file, boxed.length > 0 ? beside : workspace, warn);
+  warnOfServersIn(boxed, servers, warn);
+  return servers;
 }
 
 export async function configure(launch: Launch, warn: Warn): Promise<Configured> {
@@ -78,6 +84,8 @@ export async function configure(launch: Launch, warn: Warn): Promise<Configured>
   }
 
   const mcpFile = hasTools ? findMcpFile(config, warn) : undefined;
+  const untrusted = [workspace, ...changeableSources({ mounts: flags.volume.map(parseMount) })];
+  const instructions = usersInstructions(config, workspace, untrusted);
   const names = (list: string[]) => commaSeparated(list).filter(Boolean);
   const options: AgentOptions = {
     endpoint: { ...endpoint, reasoningEffort: choice(effort, EFFORTS, "reasoning effort") },
@@ -97,15 +105,15 @@ export async function configure(launch: Launch, warn: Warn): Promise<Configured>
       ...[config, project].flatMap((settings) => settings?.list("disallowed_tools") ?? []),
       ...(variable("TOOL_SURFACE") === "shell-only" ? ALL_BUT_BASH : []),
     ]),
-    // In a folder that a box writes to, `npx` or `python -m` would run the box's code on the host.
-    mcpServers: mcpFile ? readMcpFile(mcpFile, isBoxed(sandbox) ? dirname(mcpFile) : workspace, warn) : undefined,
-    instructionFiles: project?.list("instructions"),
-    appendSystemPrompt: [...usersInstructions(config), flags["append-system-prompt"]].filter(Boolean).join("\n\n"),
+    mcpServers: mcpFile ? mcpServersIn(mcpFile, isBoxed(sandbox) ? untrusted : [], workspace, warn) : undefined,
+    instructionFiles: [...instructions.inWorkspace, ...(project?.list("instructions") ?? [])],
+    appendSystemPrompt: [...instructions.texts, flags["append-system-prompt"]].filter(Boolean).join("\n\n"),
     ...limits,
     maxTurns: limits.maxTurns ?? config.count("max_turns") ?? project?.count("max_turns"),
     resume,
     stateFolder: state,
   };
   const hidden = usesProject && isBoxed(sandbox) ? hiddenByTrust(workspace) : [];
-  return { options, workspace, secretPaths: [resolve(config.file), ...(mcpFile ? [mcpFile] : []), ...hidden] };
+  const { secret, fixed } = ownFiles([config.file, mcpFile], [...flags["env-file"], ...instructions.paths]);
+  return { options, workspace, untrusted, ownFiles: { secret: [...secret, ...hidden], fixed } };
 }

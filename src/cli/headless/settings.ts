@@ -6,7 +6,7 @@ import { readBounded } from "../../support/files.ts";
 import { formatSize } from "../../support/sizes.ts";
 import { decodeText, printable, quoted } from "../../support/text.ts";
 
-const MAX_FILE_BYTES = 1024 * 1024;
+export const MAX_FILE_BYTES = 1024 * 1024;
 
 export function readSettingsFile(path: string): string {
   let bytes: Buffer;

@@ -90,8 +90,10 @@ class Walk {
     return { ...scope, origins, boxes: alike ? origins : this.#withRules(scope.boxes, after, path, depth) };
   }
 
-  #isIgnored(scope: Scope, path: string, asFolder: boolean): boolean {
-    const { keeps, origins, boxes } = scope;
+  /** What the origin does not have goes by the box's rules alone, as it would for `git add`. */
+  #isIgnored(scope: Scope, path: string, asFolder: boolean, isNew: boolean): boolean {
+    const { keeps, boxes } = scope;
+    const origins = isNew ? boxes : scope.origins;
     if (keeps !== "unignored") return keeps === "tracked";
     const [start, inTree] = [performance.now(), fromTop(scope, path)];
     const ignored = ignores(origins, inTree, asFolder) || (boxes !== origins && ignores(boxes, inTree, asFolder));
@@ -119,7 +121,7 @@ class Walk {
   async #visit(path: string, [before, found]: Entries, scope: Scope): Promise<void> {
     const isTracked = scope.tracked.has(fromTop(scope, path));
     const isSkipped = (entry: Entry) =>
-      entry.type === "other" || (!isTracked && this.#isIgnored(scope, path, isFolder(entry)));
+      entry.type === "other" || (!isTracked && this.#isIgnored(scope, path, isFolder(entry), !before));
     // It stays where the patch is applied, so nothing can take its place.
     if (before && isSkipped(before)) return;
     const after = found && (found.type === before?.type || !isSkipped(found)) ? found : undefined;
@@ -127,7 +129,11 @@ class Walk {
     if ([before, after].some((entry) => entry && !isFolder(entry))) await this.#compare(path, [before, after]);
     if (!isFolder(before) && !isFolder(after)) return;
     const isReplaced = after && !isFolder(after);
-    const keeps = isReplaced ? "all" : isTracked && this.#isIgnored(scope, path, true) ? "tracked" : scope.keeps;
+    const keeps = isReplaced
+      ? "all"
+      : isTracked && this.#isIgnored(scope, path, true, !before)
+        ? "tracked"
+        : scope.keeps;
     await this.enter(path, [before, after], { ...scope, keeps });
   }
 
