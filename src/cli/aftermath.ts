@@ -15,13 +15,15 @@ export function isUnderReview({ mounts = [] }: { mounts?: readonly { mode?: stri
   return mounts.some(({ mode }) => mode === "review");
 }
 
+export function noticeKeptChanges(name: string): void {
+  notice(
+    `The changes are kept in the box. See them with \`holdfast diff ${name}\`, and take them with \`holdfast apply ${name}\`.`,
+  );
+}
+
 export async function concludeEnded(box: Box, info: BoxInfo): Promise<void> {
   reportRisksInMounts(info);
-  if (isUnderReview(info)) {
-    notice(
-      `The changes are kept in the box. See them with \`holdfast diff ${box.name}\`, and take them with \`holdfast apply ${box.name}\`.`,
-    );
-  }
+  if (isUnderReview(info)) noticeKeptChanges(box.name);
   // A stop may be half of a restart, and a fork has its origin's labels.
   if (info.labels[UNTIL_SEEN] === box.name && info.reason !== "stopped") await box.remove().catch(ignore);
 }

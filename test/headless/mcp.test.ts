@@ -112,7 +112,7 @@ test("a server that cannot be used is a warning, unless it is required", async (
   const { status, warnings } = await run(["Done."], { mcpServers });
   expect([status, ...warnings]).toEqual([
     "completed",
-    expect.stringContaining("ENOENT"),
+    expect.stringContaining('no program "/no/such/program"'),
     expect.stringContaining("It said: No such token **********"),
     expect.stringContaining("within 0.05 s"),
   ]);

@@ -9,7 +9,8 @@ import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import type { McpServer } from "../../api/agent.ts";
 import { HeadAndTail } from "../../keeper/collect.ts";
 import { abortable, ignore, within } from "../../support/async.ts";
-import { errorMessage, unless } from "../../support/failures.ts";
+import { errorCode, errorMessage, unless } from "../../support/failures.ts";
+import { quoted } from "../../support/text.ts";
 
 const CONNECT_TIMEOUT_MS = 10_000;
 const CALL_TIMEOUT_MS = 60_000;
@@ -115,6 +116,9 @@ export async function connectMcp(server: McpServer, given: AbortSignal): Promise
     } catch (error) {
       failure ??= error;
     }
+  }
+  if (errorCode(failure) === "ENOENT") {
+    return { problem: `There is no program ${quoted(server.command ?? "")}, or no folder to start it in`, stderr: "" };
   }
   const cause = failure instanceof Error && failure.cause ? `: ${errorMessage(failure.cause)}` : "";
   const problem = deadline.aborted

@@ -72,12 +72,13 @@ export class Toolbox {
 
   async #call(call: ToolCall, around: Surroundings): Promise<ToolResult> {
     const startedAt = new Date();
-    const { signal, mask } = around;
+    const { signal, mask, place } = around;
     const patience = lagging(signal);
     const outcome = await abortable(this.#attempt(call, around), patience.signal).catch((error): Outcome => {
       if (error instanceof RunFailure) this.#fail(error);
       if (signal.aborted) return { error: "cancelled", output: "The run was stopped before this call had ended." };
-      const output = errorMessage(error);
+      // The model gave most paths from the working folder.
+      const output = errorMessage(error).replaceAll(`"${place.folder}/`, '"');
       return { error: categoryOf(error), output, ...(error instanceof Denial && { denial: output }) };
     });
     patience.release();

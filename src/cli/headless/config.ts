@@ -54,7 +54,9 @@ function readToml(path: string): Settings {
     if (!(error instanceof TomlError)) throw error;
     // The rest of its message quotes the file.
     const [problem = ""] = error.message.replace("Invalid TOML document: ", "").split("\n");
-    const hint = /[“”‘’]/.test(text.split("\n")[error.line - 1] ?? "") ? " Use straight quotes." : "";
+    const hint = /[“”‘’\u00a0]/.test(text.split("\n")[error.line - 1] ?? "")
+      ? " Use straight quotes and plain spaces."
+      : "";
     throw invalid(`${quoted(path)} is not valid TOML, at line ${error.line}: ${printable(problem)}.${hint}`);
   }
 }

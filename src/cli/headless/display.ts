@@ -1,6 +1,7 @@
 // How a run is shown, in any of the formats.
 import type { AgentEvent, AgentResult } from "../../api/agent.ts";
 import { printable } from "../../support/text.ts";
+import { noticeKeptChanges } from "../aftermath.ts";
 import { notice, warn } from "../report.ts";
 
 /** What is known of a run before it begins. None of it holds the key. */
@@ -48,5 +49,18 @@ export function remarkOn(event: AgentEvent): void {
     notice(
       `Compacted the conversation, from about ${grouped(event.tokensBefore)} tokens to ${grouped(event.tokensAfter)}.`,
     );
+  }
+}
+
+/** Where the work is, if it is not in the workspace. */
+export function remarkOnLeavings({ box, patch }: AgentResult, { patchFile, keepsBox }: Launched): void {
+  if (patch && patchFile) {
+    notice(
+      printable(patch.length > 0 ? `The patch is in ${patchFile}.` : `Nothing has changed, so ${patchFile} is empty.`),
+    );
+  }
+  if (box && keepsBox === "review") noticeKeptChanges(box);
+  if (box && keepsBox === "image") {
+    notice(`The work is in the box ${box}. \`holdfast cp\` fetches files from it, and \`holdfast rm\` removes it.`);
   }
 }

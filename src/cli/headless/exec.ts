@@ -15,7 +15,7 @@ import { reportDenials } from "../denials.ts";
 import { reportRisksInMounts } from "../host-risks/report.ts";
 import { withProgress } from "../progress.ts";
 import { standard, warn } from "../report.ts";
-import type { Display, Launched } from "./display.ts";
+import { type Display, type Launched, remarkOnLeavings } from "./display.ts";
 import type { AgentFlags, Format, Launch } from "./flags.ts";
 import { type Configured, configure } from "./options.ts";
 import { checkPatchFile, writePatchFile } from "./own-files.ts";
@@ -104,7 +104,8 @@ export async function exec(launch: Launch, signal: AbortSignal, onMask: (mask: S
   if (flags["patch-out"] !== undefined) checkPatchFile(flags["patch-out"], configured.untrusted);
   const prompt = launch.prompt === "-" ? await abortable(readPrompt(), signal) : launch.prompt;
   const options = { ...configured.options, prompt, signal };
-  const display = new DISPLAYS[format](describeLaunch(launch, options, configured.workspace, mask));
+  const launched = describeLaunch(launch, options, configured.workspace, mask);
+  const display = new DISPLAYS[format](launched);
 
   const stdout = standard("stdout");
   let draining: Promise<unknown> | undefined;
@@ -127,6 +128,7 @@ export async function exec(launch: Launch, signal: AbortSignal, onMask: (mask: S
 
   const result = withPatchWritten(ran, flags["patch-out"], configured);
   display.end(result);
+  remarkOnLeavings(result, launched);
   if (used && result.toolCalls > 0) reportRisksInMounts({ ...used, startedAt: since.toISOString() });
   if (!result.error) return 0;
   const isTemporary = options.mode !== "no-tools" && ["network", "timeout"].includes(result.error.category);

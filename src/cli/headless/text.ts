@@ -1,7 +1,7 @@
 // A run as a person follows it: the answer on stdout, and on stderr a line for each call and a summary.
 import { stringOf } from "../../agent/messages.ts";
 import type { AgentEvent, AgentResult, ToolResult } from "../../api/agent.ts";
-import { printable, shellWord } from "../../support/text.ts";
+import { printable } from "../../support/text.ts";
 import { notice, print, reportFailure, standard } from "../report.ts";
 import { type Display, formatDuration, grouped, type Launched, remarkOn } from "./display.ts";
 
@@ -66,8 +66,8 @@ export class TextDisplay implements Display {
   }
 
   end(result: AgentResult): void {
-    const { status, error, durationMs, turns, toolCalls, usage, sessionId, box, patch } = result;
-    const { hasTools, patchFile } = this.#launched;
+    const { status, error, durationMs, turns, toolCalls, usage, sessionId } = result;
+    const { hasTools } = this.#launched;
     if (this.#showsPending) this.#stderr.write(ERASE_LINE);
     this.#endLine();
     if (error && status === "failed") reportFailure(error.message);
@@ -78,19 +78,6 @@ export class TextDisplay implements Display {
     const tokens = `, ${counted(usage.inputTokens, "token")} in${cached} and ${grouped(usage.outputTokens)} out`;
     const work = `${counted(turns, "turn")}, ${counted(toolCalls, "tool call")}${usage.inputTokens > 0 ? tokens : ""}`;
     notice(`${HEADINGS[status]} ${formatDuration(durationMs)}: ${work}. To go on, add --resume ${sessionId}.`);
-    if (patch && patchFile)
-      notice(
-        printable(
-          `${patch.length > 0 ? "The patch is in" : "Nothing has changed, so there is nothing in"} ${shellWord(patchFile)}.`,
-        ),
-      );
-    if (box && this.#launched.keepsBox === "review") {
-      notice(
-        `The changes are kept in a box. See them with \`holdfast diff ${box}\`, and take them with \`holdfast apply ${box}\`.`,
-      );
-    } else if (box && this.#launched.keepsBox) {
-      notice(`The work is in the box ${box}. \`holdfast cp\` fetches files from it, and \`holdfast rm\` removes it.`);
-    }
   }
 
   get #columns(): number {
@@ -111,8 +98,10 @@ export class TextDisplay implements Display {
   #showResult(result: ToolResult): void {
     const { id, name, error, durationMs } = result;
     const notes = [problemOf(result), durationMs >= SLOW_MS && formatDuration(durationMs)].filter(Boolean).join(", ");
-    const note = notes && ` (${shortened(notes, Math.floor(this.#columns / 2))})`;
-    const subject = shortened(this.#subjects.get(id) ?? name, Math.max(20, this.#columns - note.length - 5));
+    const whole = shortened(this.#subjects.get(id) ?? name, this.#columns);
+    const note =
+      notes && ` (${shortened(notes, Math.max(Math.floor(this.#columns / 2), this.#columns - whole.length - 8))})`;
+    const subject = shortened(whole, Math.max(20, this.#columns - note.length - 5));
     this.#subjects.delete(id);
     this.#stderr.write(
       `  ${error ? this.#coloured(RED, "✗") : this.#coloured(GREEN, "✓")} ${subject}${this.#coloured(DIM, note)}\n`,
