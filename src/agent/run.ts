@@ -84,6 +84,7 @@ class Run {
     // The first cause counts: whatever fails after an abort fails because of it.
     await working.catch(this.#fail);
     let failure: RunFailure | undefined = this.#stop.signal.reason;
+    this.#stop.abort();
     clearTimeout(timer);
     signal?.removeEventListener("abort", interrupt);
 

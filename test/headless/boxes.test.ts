@@ -239,6 +239,20 @@ testWith("git")("a session whose patch was written goes on from that patch", asy
   expect(`${second.patch}`.match(/^\+.*/gm)).toEqual(["+++ b/a.txt", "+new", "+++ b/b.txt", "+new"]);
 });
 
+testWith("busybox")("commands in the background, silent or not, hold up neither a review nor a patch", async () => {
+  const calls = [
+    bash("sleep 999", { background: true }),
+    bash("while echo; do :; done", { background: true }),
+    write("a.txt"),
+  ];
+  const places = [{ review: true }, { box: { image: imageWith({}, TESTBED) }, workdir: "/testbed" }];
+  for (const place of places) {
+    const { error, patch, home } = await run([calls, "Done."], { sandbox: undefined, patch: true, ...place });
+    expect([error, `${patch}`]).toEqual([null, expect.stringContaining("+++ b/a.txt")]);
+    expect((await boxesOf(home)).join()).toMatch(place.review ? /^\S+ stopped$/ : /^$/);
+  }
+});
+
 testWith("busybox")("--image alone has the workspace mounted", async () => {
   const { outputs, read } = await run([[bash("readlink /bin/sh; echo made > a")], "Done."], {
     sandbox: undefined,

@@ -1,6 +1,6 @@
 import { ignore } from "../../support/async.ts";
 import { formatSize } from "../../support/sizes.ts";
-import { randomId } from "../../support/text.ts";
+
 import { type Command, type Ending, runCommand } from "../workplace/workplace.ts";
 import { Log, LongOutput, maskingDecoder } from "./output.ts";
 import { badInput, defineTool, type Outcome, type Tool, type ToolContext, ToolError } from "./tool.ts";
@@ -41,13 +41,14 @@ async function inForeground(job: Job, seconds: number, context: ToolContext): Pr
 export function bashTool(): Tool {
   let inBackground = 0;
 
-  async function startInBackground(job: Job, { place, mask }: ToolContext): Promise<Outcome> {
+  async function startInBackground(job: Job, { place, mask, signal }: ToolContext): Promise<Outcome> {
     if (inBackground >= MAX_IN_BACKGROUND) {
       throw new ToolError("execution_failed", `${MAX_IN_BACKGROUND} commands are in the background. Stop some first.`);
     }
-    const path = `${place.scratch}/${randomId()}.log`;
+    const [log, decode] = [new Log(place, signal), maskingDecoder(mask)];
+    const { path } = log;
+    // The log is opened only at its first byte.
     await place.files.write(path, "");
-    const [log, decode] = [new Log(place, path), maskingDecoder(mask)];
     const running = await place.start({ ...job, onOutput: (bytes) => log.add(Buffer.from(decode(bytes))) });
     inBackground++;
     void running.ended

@@ -30,9 +30,11 @@ export class Log {
   readonly #written: Promise<boolean>;
   #bytes = 0;
 
-  constructor({ files, scratch }: Workplace, path = `${scratch}/${randomId()}.log`) {
+  /** Nothing is written after `signal` aborts. A write would boot a box that has been stopped. */
+  constructor({ files, scratch }: Workplace, signal?: AbortSignal) {
+    const path = `${scratch}/${randomId()}.log`;
     this.path = path;
-    this.#written = files.write(path, this.#content, { append: true }).then(
+    this.#written = files.write(path, this.#content, { append: true, signal }).then(
       () => true,
       () => this.#content.destroy() && false,
     );
