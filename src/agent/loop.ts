@@ -50,6 +50,7 @@ export class Loop {
   readonly #means: Means;
   /** Unlike `usage`, this counts an estimate wherever the server reported nothing. */
   #tokensSpent = 0;
+  #hasOverflowed = false;
 
   constructor(means: Means) {
     this.#means = means;
@@ -90,6 +91,12 @@ export class Loop {
         );
       } else if (cutReplies > 0 || (isEmpty && !wasEmpty)) {
         session.add({ role: "user", text: cutReplies > 0 ? CUT_NOTICE : EMPTY_NOTICE, origin: "notice" });
+      } else if (isEmpty && this.tally.toolCalls === 0 && !this.tally.answer) {
+        throw new RunFailure(
+          "unresolved",
+          "parse",
+          "The model gave only empty replies. Check the model and its server.",
+        );
       } else {
         if (isEmpty) emit({ type: "warning", message: "The model ended with an empty reply." });
         return;
@@ -121,7 +128,9 @@ export class Loop {
         return reply;
       } catch (error) {
         if (!isOverflow(error) || overflows > MAX_OVERFLOWS_IN_A_ROW) throw error;
-        context.overflowed(messages);
+        // A gateway's hiccup must not cramp the rest of the run.
+        if (!error.isGuess || this.#hasOverflowed) context.overflowed(messages);
+        this.#hasOverflowed = true;
         if (!(await this.#compact(context, session))) throw error;
       }
     }
@@ -205,6 +214,6 @@ export class Loop {
   }
 }
 
-function isOverflow(error: unknown): boolean {
+function isOverflow(error: unknown): error is ModelFailure {
   return error instanceof ModelFailure && error.remedy === "compact";
 }

@@ -5,6 +5,8 @@ import { isRecord } from "./messages.ts";
 
 // Local servers take any key. Masking one such as "test" would spoil the files that the model reads and writes.
 const MIN_SECRET_CHARACTERS = 8;
+// Not asterisks, which a shell would expand if the model copied them into a command.
+const MASK = "REDACTED";
 const STAND_IN =
   /^(sk.?)?(placeholder|anything|whatever|required|password|lm.?studio|(not?|un).?(key.?)?(needed|required|used))$/i;
 // Holding back every last "s" of a streamed answer would gain nothing: "sk-" is no secret.
@@ -40,12 +42,15 @@ export class SecretMask {
 
   /** Whether a text has what may be a masked secret. */
   showsIn(text: string): boolean {
-    return this.#spellings.length > 0 && text.includes("*".repeat(MIN_SECRET_CHARACTERS));
+    return this.#spellings.length > 0 && text.includes(MASK);
   }
 
   /** The length stays as it is. */
   text(text: string): string {
-    return this.#spellings.reduce((masked, spelling) => masked.replaceAll(spelling, "*".repeat(spelling.length)), text);
+    return this.#spellings.reduce(
+      (masked, spelling) => masked.replaceAll(spelling, MASK.padEnd(spelling.length, "_")),
+      text,
+    );
   }
 
   bytes(bytes: Buffer): Buffer {

@@ -178,8 +178,9 @@ type Filled =
   | "home"
   | "stateFolder";
 
-/** `workspace` is a real path. */
-export type Plan = AgentOptions & Required<Pick<AgentOptions, Filled>> & { isWorkspaceGiven: boolean };
+/** `workspace` is a real path. `given` tells a choice from a default. */
+export type Plan = AgentOptions &
+  Required<Pick<AgentOptions, Filled>> & { given: Pick<AgentOptions, "workspace" | "sandbox"> };
 
 export function defaultStateFolder(home: string = defaultHome()): string {
   return `${home}/headless`;
@@ -232,10 +233,11 @@ function checkPlace({ box, workdir, review, patch, sandbox }: Plan): void {
 
 export function planOf(options: AgentOptions): Plan {
   const given = check.checkOptions(options, AGENT_OPTIONS);
-  const { sandbox = "workspace-write", mode = "auto", home = defaultHome() } = given;
+  const { sandbox = "workspace-write", mode = "auto", home = defaultHome(), box } = given;
   if (!given.endpoint) throw invalid("The option endpoint is missing. It needs a url and a model.");
   if (!given.prompt?.trim() && !given.resume) throw invalid("The prompt is empty. Say what the agent is to do.");
   if (given.resume && mode === "no-tools") throw invalid("A run with no tools has no session to resume.");
+  const workspace = workspaceAt(given.workspace);
   const plan: Plan = {
     env: {},
     disallowedTools: [],
@@ -249,8 +251,9 @@ export function planOf(options: AgentOptions): Plan {
     mode,
     home,
     stateFolder: resolve(given.stateFolder ?? defaultStateFolder(home)),
-    workspace: workspaceAt(given.workspace),
-    isWorkspaceGiven: given.workspace !== undefined,
+    workspace,
+    box: typeof box === "object" && box.hide ? { ...box, hide: box.hide.map((path) => resolve(workspace, path)) } : box,
+    given: { workspace: given.workspace, sandbox: given.sandbox },
   };
   checkPlace(plan);
   return plan;

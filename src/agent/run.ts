@@ -80,6 +80,7 @@ class Run {
     if (signal?.aborted) interrupt();
     signal?.addEventListener("abort", interrupt);
     const timer = timeoutMs === undefined ? undefined : setTimeout(timeOut, timeoutMs);
+    if (this.#mask.finds(prompt)) this.#warn("The prompt has the key in it, which the model gets masked.");
     const working = session ? this.#work(session) : this.#loop.answer(this.#mask.data(prompt));
     // The first cause counts: whatever fails after an abort fails because of it.
     await working.catch(this.#fail);
@@ -146,7 +147,7 @@ class Run {
       mask,
       signal: this.#stop.signal,
       warn: this.#warn,
-      ownFiles: { ...ownFiles, secret: [...ownFiles.secret, plan.stateFolder] },
+      ownFiles: { ...ownFiles, secret: [...ownFiles.secret, ...session.hidden, plan.stateFolder] },
       onLeave,
     });
   }

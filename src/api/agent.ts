@@ -97,7 +97,7 @@ export interface AgentOptions {
   workspace?: string;
   /** Default: "workspace-write". */
   sandbox?: AgentSandbox;
-  /** The name or id of a box to work in, or what to make a new one with. */
+  /** The name or id of a box to work in, or what to make a new one with. Paths in `hide` start at the workspace. */
   box?: string | AgentBoxOptions;
   /** A folder of the image or of the named box, to work in. The workspace is then not mounted. */
   workdir?: string;

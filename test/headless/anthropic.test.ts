@@ -1,6 +1,6 @@
 // Anthropic's Messages API.
 import { expect, test } from "vitest";
-import { KEY, run } from "./support/agent.ts";
+import { KEY, MASKED, run } from "./support/agent.ts";
 import { anthropicEvents, bash, call, refusing, streamed } from "./support/model.ts";
 
 const ANTHROPIC = { api: "anthropic", model: "claude-sonnet-4-5" };
@@ -104,6 +104,6 @@ test("a refusal gives the server's words, less the key", async () => {
   const body = { type: "error", error: { type: "authentication_error", message: `invalid x-api-key ${KEY}` } };
   expect((await ask([refusing(401, body)])).error).toEqual({
     category: "authentication",
-    message: `The model's server answered 401: invalid x-api-key ${"*".repeat(KEY.length)}. Check the key.`,
+    message: `The model's server answered 401: invalid x-api-key ${MASKED}. Check the key.`,
   });
 });

@@ -216,9 +216,10 @@ testWith("busybox", "git")(
     expect(`${sh(copy, `git apply ${patch}; cat a.txt d/b`)}`.trim()).toBe("new\nb");
     expect(await boxesOf(agent.boxes)).toEqual([]);
 
-    expect((await agent.exec(`--auto --image ${image} --workdir /nowhere go`)).meta.error).toContain(
-      'no folder "/nowhere"',
-    );
+    expect(
+      (await agent.exec(`--auto --image ${image} --workdir /nowhere --patch-out ${patch} go`)).meta.error,
+    ).toContain('no folder "/nowhere"');
+    expect(fs.readFileSync(patch, "utf8")).toBe("");
     expect(await boxesOf(agent.boxes)).toEqual([]);
   },
 );

@@ -102,7 +102,7 @@ test("a key is masked wherever a stream is cut, but for at most its first three 
       }
       given.push(stream("", true));
       expect(given.every((piece) => piece.isWellFormed())).toBe(true);
-      expect(given.join("")).toMatch(new RegExp(`^${mask.text(text).replace(/\*{16}/g, "[s*][k*][-*]\\*{13}")}$`));
+      expect(given.join("")).toMatch(new RegExp(`^${mask.text(text).replace(/RED/g, "[sR][kE][-D]")}$`));
     }),
   );
 });

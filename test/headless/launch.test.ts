@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { tempFolder, writeFiles } from "../support/machine.ts";
 import { openCli } from "../support/programs.ts";
-import { KEY, openAgent, QUICK_RETRIES, textsUnder, UNBOXED } from "./support/agent.ts";
+import { KEY, MASKED, openAgent, QUICK_RETRIES, textsUnder, UNBOXED } from "./support/agent.ts";
 import { bash, call, chunk, refusing, streamed } from "./support/model.ts";
 
 const SCHEMA = { schema_version: 1, schema: "codewhale.exec-stream" };
@@ -105,12 +105,11 @@ test("the key is nowhere but in its header, whatever the model and the server do
     { config: QUICK_RETRIES, files: { "../.env": `KEY=${KEY}\n` }, env: { COPY: `Bearer ${KEY}`, OTHER: "harmless" } },
   );
   const { status, stdout, stderr, results, meta } = await launch(agent);
-  const stars = "*".repeat(KEY.length);
   expect(results[0].output).toContain("OTHER=harmless");
   expect(results[0].output).not.toMatch(/MY_KEY|COPY/);
-  expect(results[1].output).toContain(`MY_KEY=${stars}`);
-  expect(fs.readFileSync(results[2].artifact, "utf8")).toContain(`MY_KEY=${stars}`);
-  expect(results[5].output).toBe(`KEY=${stars}\n`);
+  expect(results[1].output).toContain(`MY_KEY=${MASKED}`);
+  expect(fs.readFileSync(results[2].artifact, "utf8")).toContain(`MY_KEY=${MASKED}`);
+  expect(results[5].output).toBe(`KEY=${MASKED}\n`);
   expect([status, meta.error_category]).toEqual([1, "authentication"]);
 
   const said = stdout

@@ -113,7 +113,7 @@ test("a server that cannot be used is a warning, unless it is required", async (
   expect([status, ...warnings]).toEqual([
     "completed",
     expect.stringContaining('no program "/no/such/program"'),
-    expect.stringContaining("It said: No such token **********"),
+    expect.stringContaining("It said: No such token REDACTED__"),
     expect.stringContaining("within 0.05 s"),
   ]);
   await expect.poll(() => processesWith(seconds)).toEqual([]);

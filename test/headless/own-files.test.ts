@@ -5,7 +5,7 @@ import { expect, test } from "vitest";
 import { repository, sh } from "../support/git.ts";
 import { tempFolder, testWith, writeFiles } from "../support/machine.ts";
 import { openCli } from "../support/programs.ts";
-import { KEY, openAgent, run, UNBOXED } from "./support/agent.ts";
+import { KEY, MASKED, openAgent, run, UNBOXED } from "./support/agent.ts";
 import { bash, call, refusing } from "./support/model.ts";
 
 const once = (calls) => [({ body }) => (body.messages.length > 2 ? "Done." : calls)];
@@ -105,8 +105,32 @@ test("a key in the URL is masked too, and so is one that the end of an error cut
   const inUrl = await run([({ url }) => refusing(404, url)], {
     endpoint: { key: undefined, path: `/chat?key=${KEY}` },
   });
-  expect(inUrl.error.message).toContain(`/chat?key=${"*".repeat(KEY.length)}`);
+  expect(inUrl.error.message).toContain(`/chat?key=${MASKED}`);
   const cut = (_, response) =>
     void response.writeHead(401).write(`Wrong key ${KEY.slice(0, -1)}`, () => response.destroy());
   expect((await run([cut])).error.message).toBe("The model's server answered 401: Wrong key. Check the key.");
+});
+
+test("a call that holds the key is refused, and never made with its mask", async () => {
+  const removing = (key) =>
+    run([bash("rm test-key"), "Done."], { files: { "test-key": "", REDACTED: "" }, endpoint: { key } });
+  const { results, workspace } = await removing("test-key");
+  expect([results[0].output, fs.readdirSync(workspace).length]).toEqual([expect.stringContaining("not made"), 2]);
+  expect((await removing(KEY)).has("test-key")).toBe(false);
+});
+
+test("a resumed session stays read-only, keeps its files hidden, and goes to no other host unasked", async () => {
+  const agent = await openAgent([({ body }) => (body.messages.at(-1).role === "tool" ? "Done." : bash("cat secret"))], {
+    files: { secret: "Private" },
+  });
+  await agent.exec("--auto --sandbox read-only --hide secret go");
+  expect((await agent.exec("--auto --continue")).stderr).toContain("it ran with --sandbox read-only");
+  expect((await agent.exec("--auto --sandbox workspace-write --continue")).results[0].output).toBe("[No output]");
+
+  const elsewhere = `http://localhost:${agent.port}`;
+  expect((await agent.execWith({ env: { HOLDFAST_BASE_URL: elsewhere } }, "--auto --continue")).stderr).toContain(
+    'spoke to "127.0.0.1"',
+  );
+  expect((await agent.exec("--auto --continue --base-url", elsewhere)).results[0].output).toBe("[No output]");
+  expect((await agent.exec("--auto go")).results[0].output).toBe("Private");
 });

@@ -340,6 +340,22 @@ describe("requests", () => {
     expect(requests.map(({ body }) => body.tools)).toEqual([_, []]);
   });
 
+  test("a limit on output that is over the server's own is dropped", async () => {
+    const picky = ({ body }) =>
+      body.max_tokens
+        ? refusing(400, "maximum context length is 9 (5 in the messages, 99 in the completion)")
+        : "Done.";
+    expect(await run([picky], { endpoint: { maxOutputTokens: 99 } })).toMatchObject({
+      status: "completed",
+      requests: { length: 2 },
+    });
+  });
+
+  test("a model that says nothing has finished only if it has done something", async () => {
+    const [idle, busy] = [await run([""]), await run([call("exec_shell", { command: "echo a" }), ""])];
+    expect([idle.reason, busy.reason, busy.outputs]).toEqual(["unresolved", "resolved", ["a\n"]]);
+  });
+
   test("after `length` the model is told, and goes on", async () => {
     const { answer, history } = await run([{ text: "One, ", finish: "length" }, "two."]);
     expect([answer, history[1].content]).toEqual(["One, two.", expect.stringContaining("length limit")]);

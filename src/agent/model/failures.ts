@@ -45,6 +45,8 @@ export class ModelFailure extends RunFailure {
   /** The server's own words. They are whole, so that a key in them can still be masked. */
   said = "";
   advice = "";
+  /** Whether the server gave no words, so that the remedy rests on its status alone. */
+  isGuess = false;
   retryAfterMs: number | undefined;
 
   constructor(category: AgentErrorCategory, message: string, remedy: Remedy) {

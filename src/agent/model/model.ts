@@ -18,6 +18,7 @@ const RETRY: Required<AgentRetry> = { maxRetries: 3, initialDelayMs: 1000, maxDe
 // So that runs which failed together do not all come back together.
 const JITTER = 0.1;
 const MAX_QUOTED_CHARACTERS = 600;
+const HOLDS_KEY = "The call was not made, as its arguments hold the key of this run. Use another value.";
 
 export interface Reply {
   message: AssistantMessage;
@@ -86,7 +87,7 @@ export class Model {
       } catch (error) {
         signal.throwIfAborted();
         const failure = failureBehind(error);
-        const change = failure.category === "invalid_input" && !failure.remedy && dialect.adapt(failure.said);
+        const change = failure.category === "invalid_input" && dialect.adapt(failure.said);
         if (!change && (failure.remedy !== "retry" || retries >= maxRetries)) throw this.#final(failure, retries + 1);
 
         const backOffMs = Math.min(initialDelayMs * factor ** retries, maxDelayMs) * (1 + JITTER * Math.random());
@@ -139,7 +140,10 @@ export class Model {
     if (mayBeCut && text === "{}") return flawed(cut);
     try {
       const input: unknown = JSON.parse(text);
-      return isRecord(input) ? this.#mask.data({ ...call, input }) : flawed("The arguments must be a JSON object.");
+      if (!isRecord(input)) return flawed("The arguments must be a JSON object.");
+      // Masked, it would be another call.
+      const flaw = this.#mask.finds(JSON.stringify(input)) ? HOLDS_KEY : undefined;
+      return this.#mask.data({ ...call, input, flaw });
     } catch {
       const start = this.#mask.text(text).slice(0, MAX_QUOTED_CHARACTERS);
       return flawed(mayBeCut ? cut : `The arguments are not valid JSON. Make the call again. They began: ${start}`);
@@ -154,6 +158,7 @@ export class Model {
 
   #final(failure: ModelFailure, attempts: number): ModelFailure {
     const sentences = [this.#describe(failure), attempts > 1 && `It was tried ${attempts} times.`, failure.advice];
-    return new ModelFailure(failure.category, sentences.filter(Boolean).join(" "), failure.remedy);
+    const final = new ModelFailure(failure.category, sentences.filter(Boolean).join(" "), failure.remedy);
+    return Object.assign(final, { isGuess: failure.said.trim() === "" });
   }
 }

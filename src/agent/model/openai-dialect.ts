@@ -17,6 +17,7 @@ import { OpenAiStream } from "./openai-stream.ts";
 
 // These refuse a message that has tool calls and no reasoning_content, even if it had no reasoning.
 const WANTS_REASONING = /deepseek|kimi|moonshot/i;
+const OUTPUT_LIMIT = "the limit on output";
 const EFFORTS = { auto: undefined, off: "none", low: "low", medium: "medium", high: "high", max: "xhigh" };
 
 function extraFields(fields: object | undefined): { openaiCompatible: JSONObject } {
@@ -77,7 +78,13 @@ export class OpenAiDialect implements Dialect {
     const complaints: [field: string, isMeant: boolean, change: string][] = [
       ["reasoning_content", said.includes("reasoning_content"), this.#sendsReasoning ? "without it" : "with it"],
       ["stream_options", /stream_options|include_usage/.test(said), "without it"],
-      ["max_tokens", !!maxOutputTokens && said.includes("max_completion_tokens"), "with max_completion_tokens"],
+      [
+        "max_tokens",
+        !!maxOutputTokens && /instead|supported/i.test(said) && said.includes("max_completion_tokens"),
+        "with max_completion_tokens",
+      ],
+      // Launchers set one figure for every model.
+      [OUTPUT_LIMIT, !!maxOutputTokens && /max_(completion_)?tokens|in the completion/.test(said), "without it"],
       ["reasoning_effort", reasoningEffort !== "auto" && /reasoning.effort/i.test(said), "without it"],
       ["name", /messages\S*\.name\b|property 'name' is unsupported/.test(said), "without it"],
     ];
@@ -94,7 +101,9 @@ export class OpenAiDialect implements Dialect {
     return {
       stream: streams,
       stream_options: streams && !this.#refused.has("stream_options") ? { include_usage: true } : undefined,
-      [this.#refused.has("max_tokens") ? "max_completion_tokens" : "max_tokens"]: maxOutputTokens,
+      [this.#refused.has("max_tokens") ? "max_completion_tokens" : "max_tokens"]: this.#refused.has(OUTPUT_LIMIT)
+        ? undefined
+        : maxOutputTokens,
       reasoning_effort: this.#refused.has("reasoning_effort") ? undefined : EFFORTS[reasoningEffort],
       ...(tools.length === 0 && messages.some(({ role }) => role === "tool") && { tools: [] }),
     };

@@ -1,6 +1,6 @@
 // A transcript is a file of these, one to a line. docs/storage.md describes the format.
 import { createReadStream } from "node:fs";
-import type { AgentResult } from "../../api/agent.ts";
+import type { AgentResult, AgentSandbox } from "../../api/agent.ts";
 import { HoldfastError } from "../../api/errors.ts";
 import { explained } from "../../support/failures.ts";
 import { Gathered } from "../../support/gathered.ts";
@@ -29,6 +29,11 @@ export interface RunStart {
   at: string;
   provider: string;
   model: string;
+  /** Of the model's server. */
+  host: string;
+  sandbox: AgentSandbox;
+  /** Paths of the host, which later runs hide too. */
+  hide: string[];
   place: PlaceKind;
   workdir?: string | undefined;
 }
@@ -57,7 +62,7 @@ function isSound(entry: Record<string, unknown>, isFirst: boolean): boolean {
   const { type, version, message, messages } = entry;
   if (isFirst)
     return type === "session" && version === TRANSCRIPT_VERSION && hasStrings(entry, "id", "workspace", "title");
-  if (type === "run") return hasStrings(entry, "provider", "model", "place");
+  if (type === "run") return hasStrings(entry, "provider", "model", "host", "place") && Array.isArray(entry.hide);
   if (type === "compaction") return Array.isArray(messages) && messages.every(isMessage);
   return type === "message" ? isMessage(message) : typeof type === "string";
 }

@@ -11,6 +11,7 @@ import { realPath } from "../../support/links.ts";
 import { quoted, randomId, shortHash } from "../../support/text.ts";
 import { RunFailure } from "../failure.ts";
 import type { AssistantMessage, Message } from "../messages.ts";
+import { parseBaseUrl } from "../model/endpoint.ts";
 import type { Plan } from "../plan.ts";
 import { findSession, transcriptPath } from "./catalog.ts";
 import { type Entry, entriesIn, type PlaceKind, type RunStart, TRANSCRIPT_VERSION } from "./records.ts";
@@ -53,6 +54,8 @@ export class Session {
   /** It holds the transcript, and whatever else is kept of the session. */
   readonly folder: string;
   readonly isResumed: boolean;
+  /** What this run or an earlier one was told to hide. */
+  hidden: string[] = [];
   readonly #path: string;
   #messages: Message[] = [];
   #fd: number | undefined;
@@ -77,6 +80,7 @@ export class Session {
     session.#release = await claim(session.id, stateFolder);
     try {
       if (resume) await session.#load(plan);
+      session.hidden = [...new Set([...session.hidden, ...((typeof plan.box === "object" && plan.box.hide) || [])])];
       return session;
     } catch (error) {
       session.close();
@@ -99,7 +103,7 @@ export class Session {
 
   /** `prompt` has been masked. */
   begin(plan: Plan, prompt: string | undefined): void {
-    const { workspace, endpoint } = plan;
+    const { workspace, endpoint, sandbox, workdir } = plan;
     const at = new Date().toISOString();
     if (!this.isResumed) {
       this.#writing(() => {
@@ -109,8 +113,9 @@ export class Session {
       const title = (prompt ?? "").slice(0, TITLE_CHARACTERS).toWellFormed();
       this.#append({ type: "session", version: TRANSCRIPT_VERSION, id: this.id, workspace, createdAt: at, title });
     }
-    const provider = endpoint.name ?? endpoint.api ?? "openai";
-    this.#append({ type: "run", at, provider, model: endpoint.model, place: placeKindOf(plan), workdir: plan.workdir });
+    const { name, api = "openai", model, url } = endpoint;
+    const server = { provider: name ?? api, model, host: parseBaseUrl(url).hostname };
+    this.#append({ type: "run", at, ...server, sandbox, hide: this.hidden, place: placeKindOf(plan), workdir });
 
     const { asking, results } = this.#lastTurn();
     for (const { id, name } of asking?.calls.filter((call) => !results.some((result) => result.id === call.id)) ?? []) {
@@ -160,7 +165,7 @@ export class Session {
 
   async #load(plan: Plan): Promise<void> {
     let [length, workspace] = [0, ""];
-    let last: Pick<RunStart, "place" | "workdir"> = { place: "workspace" };
+    let last: RunStart | undefined;
     for await (const { entry, end } of entriesIn(this.#path)) {
       length = end;
       if (entry.type === "session") workspace = entry.workspace;
@@ -168,15 +173,19 @@ export class Session {
       if (entry.type === "message") this.#remember(entry.message);
       if (entry.type === "compaction") this.#messages = entry.messages;
     }
-    const { place, workdir } = last;
+
     const cannot = (why: string) => invalid(`Cannot resume the session ${this.id}: ${why}`);
-    if (this.#messages.length === 0) throw cannot("it was killed before it had begun. Begin a new one.");
+    if (!last || this.#messages.length === 0) throw cannot("it was killed before it had begun. Begin a new one.");
+    const { place, workdir, sandbox, hide } = last;
+    this.hidden = hide;
+    if (sandbox === "read-only" && !plan.given.sandbox)
+      throw cannot("it ran with --sandbox read-only. Give that again, or another.");
     // The model would take its earlier changes for made, and go on in a folder that does not have them.
     if (place !== "workspace" && place !== placeKindOf(plan))
       throw cannot(`it ran with ${FLAGS_OF[place]}. Give the same again.`);
     if (place === "image" && workdir !== plan.workdir)
       throw cannot(`it ran with --workdir ${quoted(workdir ?? "")}. Give the same again.`);
-    if (workspace !== plan.workspace && !plan.isWorkspaceGiven && (place === "workspace" || place === "review")) {
+    if (workspace !== plan.workspace && !plan.given.workspace && (place === "workspace" || place === "review")) {
       throw cannot(`it worked in ${quoted(workspace)}. Give that, or its new place, with --workspace.`);
     }
     this.#writing(() => {

@@ -9,13 +9,17 @@ import { Denial, type Tool, ToolError } from "./tool.ts";
 
 const NEEDS_AUTO = "needs approval, and nobody can give it in this run (see --auto)";
 
-/** Other names that a list may use for a tool. */
+/** Other names that a list or a call may use for a tool. */
 const ALIASES = new Map([
   ["read", ["file", "read_file"]],
   ["write", ["file", "write_file"]],
   ["edit", ["file", "edit_file"]],
   ["bash", ["exec_shell"]],
 ]);
+
+export function isCalled({ name, plainName }: Tool, called: string): boolean {
+  return called === plainName || (called !== "file" && !!ALIASES.get(name)?.includes(called));
+}
 
 function isListed({ name, plainName = name }: Tool, list: readonly string[]): boolean {
   const names = [name, plainName, ...(ALIASES.get(name) ?? [])].map((each) => each.toLowerCase());

@@ -8,7 +8,7 @@ import type { ToolCall } from "../messages.ts";
 import { bashTool } from "./bash.ts";
 import { EDIT } from "./edit.ts";
 import { LIST } from "./list.ts";
-import type { Permissions } from "./permissions.ts";
+import { isCalled, type Permissions } from "./permissions.ts";
 import { READ } from "./read.ts";
 import { SEARCH } from "./search.ts";
 import { badInput, Denial, type Outcome, type Tool, type ToolContext, ToolError } from "./tool.ts";
@@ -67,7 +67,7 @@ export class Toolbox {
   }
 
   #find(name: string): Tool | undefined {
-    return this.#all.find((tool) => tool.name === name) ?? this.#all.find((tool) => tool.plainName === name);
+    return this.#all.find((tool) => tool.name === name) ?? this.#all.find((tool) => isCalled(tool, name));
   }
 
   async #call(call: ToolCall, around: Surroundings): Promise<ToolResult> {

@@ -23,7 +23,7 @@ export const WRITE = defineTool({
     const old = await statIfThere(place.files, path);
     if (old) requirePlainFile(given, old);
     if (old && mask.showsIn(content) && mask.finds(`${await readUpTo(place.files, path, MAX_FILE_BYTES, signal)}`)) {
-      throw badInput(`${quoted(given)} holds a secret that you see as asterisks, and this would destroy it. Use edit.`);
+      throw badInput(`${quoted(given)} holds a secret that you see as REDACTED, and this would destroy it. Use edit.`);
     }
     const bytes = Buffer.from(content);
     await saveFile(place.files, path, bytes, old);

@@ -12,7 +12,7 @@ import { isWithin } from "../../support/paths.ts";
 import { quoted, shortHash } from "../../support/text.ts";
 import type { Plan } from "../plan.ts";
 
-const SESSION_LABEL = "holdfast.agent-session";
+export const SESSION_LABEL = "holdfast.agent-session";
 export const OPTIONS_LABEL = "holdfast.agent-options";
 
 /** Absolute paths of the host, which count in whichever mount they turn up. */

@@ -13,7 +13,15 @@ import { quoted } from "../../support/text.ts";
 import type { SecretMask } from "../mask.ts";
 import type { Plan } from "../plan.ts";
 import type { Session } from "../sessions/session.ts";
-import { boxOptions, fingerprintOf, isWritable, OPTIONS_LABEL, type OwnFiles, pathsIn } from "./box-options.ts";
+import {
+  boxOptions,
+  fingerprintOf,
+  isWritable,
+  OPTIONS_LABEL,
+  type OwnFiles,
+  pathsIn,
+  SESSION_LABEL,
+} from "./box-options.ts";
 import { enterBox } from "./boxed.ts";
 import { type Leavings, SWEEP, SWEEP_PATIENCE_MS, type Workplace } from "./workplace.ts";
 
@@ -48,6 +56,11 @@ async function create(runtime: Runtime, lodging: Lodging, more: { name?: string;
 
 /** The work is in the real folder, so the box goes with the run, however that ends. */
 async function passingStay(runtime: Runtime, lodging: Lodging): Promise<Stay> {
+  const { id, isResumed } = lodging.session;
+  // A run that is killed between making its box and booting it leaves that.
+  for (const left of isResumed ? await runtime.list({ labels: { [SESSION_LABEL]: id } }) : []) {
+    if (left.autoRemove && left.status === "created") await (await runtime.get(left.id))?.remove().catch(ignore);
+  }
   const box = await create(runtime, lodging, { autoRemove: true });
   const remove = () => box.remove({ force: true });
   return { box, leave: () => remove().then(() => NOTHING), abandon: remove };

@@ -150,6 +150,14 @@ export function endpointOf(launch: Launch, config: Settings, saved: RunStart | u
     );
   }
 
+  const { hostname } = parseBaseUrl(url);
+  if (saved && saved.host !== hostname && (flags["base-url"] ?? flags.provider) === undefined) {
+    throw invalid(
+      `That session spoke to ${quoted(saved.host)}, and all of it would now go to ${quoted(hostname)}. ` +
+        "Choose with --base-url or --provider.",
+    );
+  }
+
   const [api, key] = [apiOf(table, vendor), keyFor(flags, table, parseBaseUrl(url), vendor)];
   const headers = table.pairs("http_headers");
   const asBearer = key && api === "anthropic" && table.text("auth_mode") === "bearer";

@@ -18,7 +18,7 @@ import { standard, warn } from "../report.ts";
 import { type Display, type Launched, remarkOnLeavings } from "./display.ts";
 import type { AgentFlags, Format, Launch } from "./flags.ts";
 import { type Configured, configure } from "./options.ts";
-import { checkPatchFile, writePatchFile } from "./own-files.ts";
+import { preparePatchFile, writePatchFile } from "./own-files.ts";
 import { StreamDisplay } from "./stream-json.ts";
 import { SummaryDisplay } from "./summary.ts";
 import { TextDisplay } from "./text.ts";
@@ -101,7 +101,7 @@ export async function exec(launch: Launch, signal: AbortSignal, onMask: (mask: S
   const configured = await configure(launch, warn);
   const mask = maskFor(configured.options.endpoint);
   onMask(mask);
-  if (flags["patch-out"] !== undefined) checkPatchFile(flags["patch-out"], configured.untrusted);
+  if (flags["patch-out"] !== undefined) preparePatchFile(flags["patch-out"], !!launch.resume, configured.untrusted);
   const prompt = launch.prompt === "-" ? await abortable(readPrompt(), signal) : launch.prompt;
   const options = { ...configured.options, prompt, signal };
   const launched = describeLaunch(launch, options, configured.workspace, mask);

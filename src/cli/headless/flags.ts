@@ -24,7 +24,7 @@ const RUN_FLAGS = {
   auto: { help: "Let it run commands, and make every call. Without this, it only answers" },
   workspace: { short: "C", value: "FOLDER", help: "Work on this folder, not the current one" },
   "no-project-config": { help: "Read no settings from the workspace" },
-  "append-system-prompt": { value: "TEXT", help: "Add this to the system prompt" },
+  "append-system-prompt": { value: "TEXT", repeats: true, help: "Add this to the system prompt" },
   "allowed-tools": { value: "A,B", repeats: true, help: "Offer only these tools" },
   "disallowed-tools": { value: "A,B", repeats: true, help: "Neither offer nor run these" },
   "max-turns": { value: "NUMBER", help: "Fail after this many calls of the model" },

@@ -4,9 +4,9 @@ import { SecretMask } from "../../agent/mask.ts";
 import { HoldfastError } from "../../api/errors.ts";
 import { ignore, within } from "../../support/async.ts";
 import type { Command } from "../command.ts";
-import { describeFailure, flush, print, printVersion, reportFailure, standard } from "../report.ts";
+import { describeFailure, flush, print, printJson, printVersion, reportFailure, standard } from "../report.ts";
 import { exec } from "./exec.ts";
-import { help, type Launch, readLaunch, SUMMARY } from "./flags.ts";
+import { type Format, help, type Launch, readLaunch, SUMMARY } from "./flags.ts";
 import { printSessions } from "./sessions.ts";
 import { printEvent } from "./stream-json.ts";
 
@@ -18,14 +18,14 @@ const LAST_FLUSH_MS = 5000;
 
 /** Every way out passes through here, so that stdout is flushed and its last line says how the run ended. */
 class Ending {
-  readonly #isStream: boolean;
+  readonly #format: Format;
   readonly #interruption = new AbortController();
   #signalled: { status: number; at: number } | undefined;
   #isLeaving = false;
   mask = new SecretMask([]);
 
   constructor({ format }: Launch) {
-    this.#isStream = format === "stream-json";
+    this.#format = format;
     for (const name of ["SIGINT", "SIGTERM", "SIGHUP"] as const) process.on(name, () => this.#onSignal(name));
     // Nobody would see the rest.
     standard("stdout").on("error", () => this.#interrupt());
@@ -38,7 +38,8 @@ class Ending {
 
   fail(error: unknown): Promise<never> {
     const message = this.mask.text(describeFailure(error));
-    if (this.#isStream && !this.#isLeaving) printEvent("error", { error: message });
+    if (this.#format === "stream-json" && !this.#isLeaving) printEvent("error", { error: message });
+    if (this.#format === "json" && !this.#isLeaving) printJson({ success: false, status: "failed", error: message });
     reportFailure(message);
     return this.leave(1);
   }

@@ -90,7 +90,7 @@ export async function configure(launch: Launch, warn: Warn): Promise<Configured>
   const options: AgentOptions = {
     endpoint: { ...endpoint, reasoningEffort: choice(effort, EFFORTS, "reasoning effort") },
     workspace: flags.workspace,
-    sandbox,
+    sandbox: asked === undefined ? undefined : sandbox,
     box: boxOf(flags),
     workdir: flags.workdir,
     review: flags.review,
@@ -107,7 +107,7 @@ export async function configure(launch: Launch, warn: Warn): Promise<Configured>
     ]),
     mcpServers: mcpFile ? mcpServersIn(mcpFile, isBoxed(sandbox) ? untrusted : [], workspace, warn) : undefined,
     instructionFiles: [...instructions.inWorkspace, ...(project?.list("instructions") ?? [])],
-    appendSystemPrompt: [...instructions.texts, flags["append-system-prompt"]].filter(Boolean).join("\n\n"),
+    appendSystemPrompt: [...instructions.texts, ...flags["append-system-prompt"]].filter(Boolean).join("\n\n"),
     ...limits,
     maxTurns: limits.maxTurns ?? config.count("max_turns") ?? project?.count("max_turns"),
     resume,

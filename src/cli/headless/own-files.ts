@@ -63,8 +63,7 @@ export function warnOfServersIn(untrusted: Untrusted, servers: Record<string, Mc
   }
 }
 
-/** It is checked at the start too, as it would be a pity to learn of a slip after an hour's work. */
-export function checkPatchFile(path: string, untrusted: Untrusted): void {
+function checkPatchFile(path: string, untrusted: Untrusted): void {
   const link = linkIn(path, untrusted);
   if (link)
     throw invalid(`--patch-out would follow ${quoted(link)}, a link that could lead anywhere. Give another path.`);
@@ -75,6 +74,16 @@ export function checkPatchFile(path: string, untrusted: Untrusted): void {
   } catch (error) {
     throw explained(`write the patch ${quoted(path)}`, error);
   }
+}
+
+/**
+ * It would be a pity to learn of a slip after an hour's work. And however a new session ends, a harness must not find
+ * another task's patch there.
+ */
+export function preparePatchFile(path: string, isResumed: boolean, untrusted: Untrusted): void {
+  checkPatchFile(path, untrusted);
+  const isPlain = statSync(path, { throwIfNoEntry: false })?.isFile() ?? true;
+  if (isPlain && !isResumed) writePatchFile(path, Buffer.alloc(0), untrusted);
 }
 
 export function writePatchFile(path: string, patch: Buffer, untrusted: Untrusted): void {

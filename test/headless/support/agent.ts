@@ -10,6 +10,7 @@ import { scriptedModel } from "./model.ts";
 
 export const AGENT = join(ROOT, "entry/holdfast-agent.cjs");
 export const KEY = "sk-live-4fJq9ZxW2mTb7RkV0nHs";
+export const MASKED = "REDACTED".padEnd(KEY.length, "_");
 export const QUICK_RETRIES = "[retry]\ninitial_delay = 0.001\n";
 export const UNBOXED = "--sandbox danger-full-access";
 
