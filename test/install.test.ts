@@ -7,6 +7,7 @@ import { bash, scriptedModel } from "./headless/support/model.ts";
 import { ROOT, tempFolder, tempHome, testWith, writeFiles } from "./support/machine.ts";
 import { start } from "./support/programs.ts";
 
+const UNUSED = ["*.map", "*.ts", "*.cts", "*.mts", "*.md", "*.mdx"].map((pattern) => `--exclude=${pattern}`);
 const USE = `import { Runtime } from "holdfast";
 const runtime = await Runtime.open();
 console.log((await runtime.run(["echo", "library"])).stdout.trim());`;
@@ -33,7 +34,7 @@ function install(spec) {
   const needed = Object.keys(packages).filter((path) => path && !packages[path].dev && fs.existsSync(join(ROOT, path)));
   // Far quicker than `npm pack`, which compresses.
   const tarballs = needed.map((path, index) => {
-    run(project, "tar", "-cf", `${index}.tar`, "-C", join(ROOT, path, ".."), "--exclude=*.map", basename(path));
+    run(project, "tar", "-cf", `${index}.tar`, "-C", join(ROOT, path, ".."), ...UNUSED, basename(path));
     return `./${index}.tar`;
   });
   run(project, "npm", "install", "--offline", "--ignore-scripts", "--no-audit", "--allow-git=all", spec, ...tarballs);

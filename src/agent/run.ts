@@ -17,7 +17,7 @@ import { systemPrompt } from "./prompt.ts";
 import { Session } from "./sessions/session.ts";
 import { Permissions } from "./tools/permissions.ts";
 import { Toolbox } from "./tools/toolbox.ts";
-import type { OwnFiles } from "./workplace/box-options.ts";
+import type { OwnFiles } from "./workplace/guards.ts";
 import { HostWorkplace } from "./workplace/host.ts";
 import { lodge } from "./workplace/tenancy.ts";
 import type { Leavings, Workplace } from "./workplace/workplace.ts";
@@ -65,29 +65,12 @@ class Run {
 
   async toItsEnd(): Promise<AgentResult> {
     const startedAt = Date.now();
-    const { mode, signal, timeoutMs, prompt = "" } = this.#plan;
+    const { mode, prompt = "" } = this.#plan;
     const session = mode === "no-tools" ? undefined : await Session.open(this.#plan);
-
-    const interrupt = () => this.#fail(new RunFailure("canceled", "state", "The run was interrupted."));
-    const timeOut = () =>
-      this.#fail(
-        new RunFailure(
-          "timeout",
-          "timeout",
-          `The run reached its time limit of ${Number(timeoutMs) / 1000} s (--timeout).`,
-        ),
-      );
-    if (signal?.aborted) interrupt();
-    signal?.addEventListener("abort", interrupt);
-    const timer = timeoutMs === undefined ? undefined : setTimeout(timeOut, timeoutMs);
     if (this.#mask.finds(prompt)) this.#warn("The prompt has the key in it, which the model gets masked.");
-    const working = session ? this.#work(session) : this.#loop.answer(this.#mask.data(prompt));
-    // The first cause counts: whatever fails after an abort fails because of it.
-    await working.catch(this.#fail);
-    let failure: RunFailure | undefined = this.#stop.signal.reason;
-    this.#stop.abort();
-    clearTimeout(timer);
-    signal?.removeEventListener("abort", interrupt);
+    let failure = await this.#untilStopped(() =>
+      session ? this.#work(session) : this.#loop.answer(this.#mask.data(prompt)),
+    );
 
     const { box, patch } = await this.#close().catch((error): Leavings => {
       if (failure) this.#warn(errorMessage(error));
@@ -110,6 +93,27 @@ class Run {
     };
     session?.close(result);
     return result;
+  }
+
+  /** Resolves to the first cause of a failure: whatever fails after an abort fails because of it. */
+  async #untilStopped(work: () => Promise<void>): Promise<RunFailure | undefined> {
+    const { signal, timeoutMs = 0 } = this.#plan;
+    const interrupt = () => this.#fail(new RunFailure("canceled", "state", "The run was interrupted."));
+    const late = new RunFailure(
+      "timeout",
+      "timeout",
+      `The run reached its limit of ${timeoutMs / 1000} s (--timeout).`,
+    );
+    const timer = timeoutMs > 0 ? setTimeout(this.#fail, timeoutMs, late) : undefined;
+    if (signal?.aborted) interrupt();
+    signal?.addEventListener("abort", interrupt);
+    await work().catch(this.#fail);
+    clearTimeout(timer);
+    signal?.removeEventListener("abort", interrupt);
+    const failure: RunFailure | undefined = this.#stop.signal.reason;
+    // What has been left in the background stops too.
+    this.#stop.abort();
+    return failure;
   }
 
   async #work(session: Session): Promise<void> {

@@ -85,12 +85,14 @@ test("the servers of the file are offered directly, get their own secrets and ne
 test("whatever goes wrong with a call goes back to the model", async () => {
   const tool = (name, input = {}) => call(`mcp_s_${name}`, input);
   const steps = [
-    [tool("add", { a: "one" }), tool("fail"), tool("flood"), tool("hang")],
+    [tool("add", { a: "one" }), tool("fail"), tool("flood"), call("mcp_slow_hang")],
     tool("die"),
     tool("fail"),
     "Done.",
   ];
-  const { results, status } = await run(steps, { mcpServers: { s: { ...STDIO, callTimeoutMs: 1000 } } });
+  const { results, status } = await run(steps, {
+    mcpServers: { s: STDIO, slow: { url: (await overHttp()).url, callTimeoutMs: 50 } },
+  });
   expect(results).toMatchObject([
     { error: expect.any(String), output: expect.stringContaining("number") },
     { error: "tool_reported_failure", output: "It broke" },

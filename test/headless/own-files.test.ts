@@ -16,7 +16,7 @@ test("a config, a policy and a file of variables in the workspace can be read th
   const names = ["own/c.toml", "own/policy.yaml", "own/vars"];
   const calls = [
     bash("cat own/vars"),
-    ...names.map((name) => bash(`echo >> ${name}`)),
+    ...names.map((name) => call("write", { path: name, content: "" })),
     bash("rm link"),
     bash("mv own other"),
   ];

@@ -39,10 +39,10 @@ describe.each(["workspace-write", "danger-full-access"])("under %s", (sandbox) =
   test("a timeout kills the command with its children, and keeps what it wrote", async () => {
     const seconds = uniqueSeconds();
     const { results } = await use([
-      bash(`echo begun; sleep ${seconds} & sleep ${seconds}`, { timeout: 0.5 }),
+      bash(`echo begun; sleep ${seconds} & sleep ${seconds}`, { timeout: 1 }),
       onceThereAre(0, seconds),
     ]);
-    expect(results).toMatchObject([{ error: "timeout", output: expect.stringMatching(/^begun\n.*after 0.5 s/) }]);
+    expect(results).toMatchObject([{ error: "timeout", output: expect.stringMatching(/^begun\n.*after 1 s/) }]);
   });
 
   test("a child in the background holds nothing up, runs on between calls, and ends with the run", async () => {

@@ -1,27 +1,17 @@
 // What a new box for the tools is made with.
-import { existsSync } from "node:fs";
-import { basename, dirname, resolve } from "node:path";
-import type { CreateOptions, Mount } from "../../api/types.ts";
+import { resolve } from "node:path";
+import type { CreateOptions } from "../../api/types.ts";
 import { combined } from "../../box/additions.ts";
 import { holdsHome, projectFolders } from "../../box/git/project-folders.ts";
 import { gitOptions } from "../../box/git/settings.ts";
 import { changeableSources } from "../../box/spec.ts";
 import { invalid } from "../../support/failures.ts";
-import { realPath, trace } from "../../support/links.ts";
-import { isWithin } from "../../support/paths.ts";
 import { quoted, shortHash } from "../../support/text.ts";
 import type { Plan } from "../plan.ts";
+import { guarding, type OwnFiles } from "./guards.ts";
 
 export const SESSION_LABEL = "holdfast.agent-session";
 export const OPTIONS_LABEL = "holdfast.agent-options";
-
-/** Absolute paths of the host, which count in whichever mount they turn up. */
-export interface OwnFiles {
-  /** A box may neither read nor change these. */
-  secret: readonly string[];
-  /** It may read these. */
-  fixed: readonly string[];
-}
 
 async function mountOptions(plan: Plan, given: CreateOptions, warn: (message: string) => void): Promise<CreateOptions> {
   const { workspace, review, sandbox, allowHome } = plan;
@@ -37,43 +27,6 @@ async function mountOptions(plan: Plan, given: CreateOptions, warn: (message: st
   const untrusted = changeableSources(combined(given, placed));
   const guarded = mode === "rw" ? checkout : undefined;
   return combined(await gitOptions({ folder: workspace, guarded, untrusted, more: [] }), placed);
-}
-
-/** Those of the paths that lie in these mounts, each by the name under which it does. */
-export function pathsIn(mounts: readonly Mount[], paths: readonly string[]): string[] {
-  const sources = mounts.flatMap((mount) => ("source" in mount ? realPath(mount.source) : []));
-  const isMounted = (path: string) => sources.some((source) => isWithin(path, source));
-  const namesOf = (path: string) => [`${realPath(dirname(path))}/${basename(path)}`, path, realPath(path)];
-  return [...new Set(paths.filter(existsSync).flatMap((path) => namesOf(path).find(isMounted) ?? []))];
-}
-
-export function isWritable({ mode = "rw" }: Mount): boolean {
-  return mode === "rw";
-}
-
-/** Only hiding guards the links on the way to a file, so a fixed one that is behind a link is hidden too. */
-function guarding({ secret, fixed }: OwnFiles, mounts: readonly Mount[]): CreateOptions {
-  const writable = mounts
-    .filter(isWritable)
-    .flatMap((mount) => ("source" in mount ? { ...mount, source: realPath(mount.source) } : []));
-  const isLinked = (path: string) =>
-    trace(path)?.hops.some(([link]) => writable.some(({ source }) => isWithin(link, source)));
-  const asGiven = (path: string) =>
-    writable.some(({ source }) => isWithin(path, source)) ? [path] : pathsIn(mounts, [path]);
-  const hide = [
-    ...pathsIn(mounts, secret),
-    ...[...secret, ...fixed].filter(existsSync).filter(isLinked).flatMap(asGiven),
-  ];
-  const plain = pathsIn(
-    writable,
-    fixed.filter((path) => !isLinked(path)),
-  ).filter((path) => !hide.some((hidden) => isWithin(path, hidden)));
-  const readOnly = writable.flatMap(({ source, target }) =>
-    plain
-      .filter((path) => path !== source && isWithin(path, source))
-      .map((path): Mount => ({ source: path, target: target + path.slice(source.length), mode: "ro" })),
-  );
-  return { hide, mounts: readOnly.filter(({ target }) => !mounts.some((mount) => mount.target === target)) };
 }
 
 /** It differs if the box would. */

@@ -1,31 +1,20 @@
 // Which box a run works in, and what becomes of that box afterwards.
 import { existsSync, readFileSync, renameSync } from "node:fs";
 import { HoldfastError } from "../../api/errors.ts";
-import type { BoxInfo } from "../../api/types.ts";
 import type { Box } from "../../box/box.ts";
 import type { Runtime } from "../../box/runtime.ts";
 import { ignore } from "../../support/async.ts";
 import { errorMessage, invalid } from "../../support/failures.ts";
-import { readPlainFile, replaceFile } from "../../support/files.ts";
-import { realPath } from "../../support/links.ts";
-import { isWithin } from "../../support/paths.ts";
+import { replaceFile } from "../../support/files.ts";
 import { quoted } from "../../support/text.ts";
 import type { SecretMask } from "../mask.ts";
 import type { Plan } from "../plan.ts";
 import type { Session } from "../sessions/session.ts";
-import {
-  boxOptions,
-  fingerprintOf,
-  isWritable,
-  OPTIONS_LABEL,
-  type OwnFiles,
-  pathsIn,
-  SESSION_LABEL,
-} from "./box-options.ts";
+import { boxOptions, fingerprintOf, OPTIONS_LABEL, SESSION_LABEL } from "./box-options.ts";
 import { enterBox } from "./boxed.ts";
+import { exposedIn, type OwnFiles } from "./guards.ts";
 import { type Leavings, SWEEP, SWEEP_PATIENCE_MS, type Workplace } from "./workplace.ts";
 
-const MAX_SETTINGS_BYTES = 1024 * 1024;
 const NOTHING: Leavings = { box: null, patch: null };
 
 export interface Lodging {
@@ -66,33 +55,20 @@ async function passingStay(runtime: Runtime, lodging: Lodging): Promise<Stay> {
   return { box, leave: () => remove().then(() => NOTHING), abandon: remove };
 }
 
-/** Nothing can be hidden from a box that exists. */
-function checkMounts({ name, mounts, hide }: BoxInfo, { plan, ownFiles, mask, warn }: Lodging): void {
-  if (plan.patch && !mounts.some(({ mode }) => mode === "review")) {
-    throw invalid(`The box ${quoted(name)} has no folder under review, so it gives no patch. Create it with --review.`);
-  }
-  const isInView = (path: string) => ![realPath(plan.home), ...hide].some((hidden) => isWithin(path, hidden));
-  const all = [...ownFiles.secret, ...ownFiles.fixed];
-  const telling = pathsIn(mounts, all).find(
-    (path) => isInView(path) && mask.finds(readPlainFile(path, MAX_SETTINGS_BYTES) ?? ""),
-  );
-  if (telling)
-    throw invalid(
-      `The box ${quoted(name)} can read ${quoted(telling)}, which holds the key. Move that out of its mounts.`,
-    );
-  for (const path of pathsIn(mounts.filter(isWritable), all).filter(isInView)) {
-    warn(`The box can change ${quoted(path)}, and so how the agent runs the next time.`);
-  }
-}
-
 /** The box is the user's. It stays up, as after `holdfast exec`, and loses only this session's processes. */
 async function guestStay(runtime: Runtime, name: string, lodging: Lodging): Promise<Stay> {
-  const { plan, session } = lodging;
+  const { plan, session, ownFiles, mask, warn } = lodging;
   const box = await runtime.get(name, { detach: true });
   if (!box) {
     throw new HoldfastError("not_found", `There is no box ${quoted(name)}. \`holdfast ls\` lists those there are.`);
   }
-  checkMounts(await box.info(), lodging);
+  const info = await box.info();
+  if (plan.patch && !info.mounts.some(({ mode }) => mode === "review")) {
+    throw invalid(`The box ${quoted(name)} has no folder under review, so it gives no patch. Create it with --review.`);
+  }
+  for (const path of exposedIn(info, ownFiles, plan.home, mask)) {
+    warn(`The box can change ${quoted(path)}, and so how the agent runs the next time.`);
+  }
   const sweep = () =>
     box.run(["sh", "-c", SWEEP, "sh", session.id], { timeoutMs: SWEEP_PATIENCE_MS }).then(ignore, ignore);
   const leave = async () => {

@@ -48,7 +48,10 @@ class Ending {
     this.#isLeaving = true;
     const flushed = flush().then(
       () => status,
-      (error) => reportFailure(error) ?? 1,
+      (error) => {
+        reportFailure(error);
+        return 1;
+      },
     );
     const flushedStatus = await (this.#signalled ? within(LAST_FLUSH_MS, flushed) : flushed);
     process.exit(this.#signalled?.status ?? flushedStatus);

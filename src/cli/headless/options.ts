@@ -2,7 +2,7 @@
 import { dirname } from "node:path";
 import { EFFORTS, isBoxed, SANDBOXES, workspaceAt } from "../../agent/plan.ts";
 import { findSession, lastRunOf } from "../../agent/sessions/catalog.ts";
-import type { OwnFiles } from "../../agent/workplace/box-options.ts";
+import type { OwnFiles } from "../../agent/workplace/guards.ts";
 import type { AgentOptions } from "../../api/agent.ts";
 import { changeableSources } from "../../box/spec.ts";
 import { oneOf } from "../../policy/read/spelling.ts";

@@ -1,7 +1,7 @@
 // The files that a launch reads and writes on the host, where they lie in a folder that a box or a repository controls.
 import { accessSync, constants, statSync, writeFileSync } from "node:fs";
 import { dirname, relative, resolve } from "node:path";
-import type { OwnFiles } from "../../agent/workplace/box-options.ts";
+import type { OwnFiles } from "../../agent/workplace/guards.ts";
 import type { McpServer } from "../../api/agent.ts";
 import { explained, invalid, unless } from "../../support/failures.ts";
 import { readPlainFile } from "../../support/files.ts";
