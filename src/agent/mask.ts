@@ -1,7 +1,7 @@
 // Keeps the key out of all that the agent shows, stores, sends to the model or hands to a program.
 import type { AgentEndpoint } from "../api/agent.ts";
 import { spellingsOf } from "../egress/secrets/spellings.ts";
-import { isRecord } from "./messages.ts";
+import { isFields } from "../support/json.ts";
 
 // Local servers take any key. Masking one such as "test" would spoil the files that the model reads and writes.
 const MIN_SECRET_CHARACTERS = 8;
@@ -61,7 +61,7 @@ export class SecretMask {
   data<T>(value: T): T {
     if (typeof value === "string") return this.text(value).toWellFormed() as T;
     if (Array.isArray(value)) return value.map((item) => this.data(item)) as T;
-    if (!isRecord(value)) return value;
+    if (!isFields(value)) return value;
     return Object.fromEntries(Object.entries(value).map(([key, item]) => [this.data(key), this.data(item)])) as T;
   }
 

@@ -15,9 +15,9 @@ import { defaultHome } from "../box/home.ts";
 import { SYSTEM } from "../box/images/names.ts";
 import { CREATE_OPTIONS } from "../box/spec.ts";
 import { errorMessage, explained, invalid } from "../support/failures.ts";
+import { isFields } from "../support/json.ts";
 import { formatSize } from "../support/sizes.ts";
 import { quoted } from "../support/text.ts";
-import { isRecord } from "./messages.ts";
 
 // Over the context of any model.
 export const MAX_PROMPT_BYTES = 16 * 1024 * 1024;
@@ -99,7 +99,7 @@ const MCP_OPTIONS = {
 };
 
 function mcpServers(value: unknown, option: string): Record<string, McpServer> {
-  if (!isRecord(value)) throw invalid(`${option} must be an object of servers, by their names.`);
+  if (!isFields(value)) throw invalid(`${option} must be an object of servers, by their names.`);
   const checked = check.listOf(MAX_MCP_SERVERS, (entry) => {
     const [name, given] = entry as [string, unknown];
     const server = check.checkOptions(given, MCP_OPTIONS);

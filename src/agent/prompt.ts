@@ -2,7 +2,7 @@
 import { errorMessage } from "../support/failures.ts";
 import { isWithin } from "../support/paths.ts";
 import { formatSize } from "../support/sizes.ts";
-import { decodeText, quoted } from "../support/text.ts";
+import { decodeProse, quoted } from "../support/text.ts";
 import type { Plan } from "./plan.ts";
 import { followLinks, readUpTo } from "./tools/files.ts";
 import type { Workplace } from "./workplace/workplace.ts";
@@ -28,14 +28,6 @@ interface Reading {
   warn(message: string): void;
 }
 
-function textOf(bytes: Buffer): string {
-  try {
-    return decodeText(bytes);
-  } catch {
-    return bytes.toString();
-  }
-}
-
 /** It is read where the tools run, since a repository's link could lead to any file of the user's. */
 async function instructionsIn(name: string, { place, signal, warn }: Reading): Promise<string> {
   const { files, folder, isBoxed } = place;
@@ -47,7 +39,7 @@ async function instructionsIn(name: string, { place, signal, warn }: Reading): P
     const isCut = bytes.length > MAX_FILE_BYTES;
     if (isCut) warn(`Only the first ${formatSize(MAX_FILE_BYTES)} of ${quoted(name)} go to the model.`);
     // Whole lines only, since half of a secret would not be masked.
-    const text = isCut ? textOf(bytes.subarray(0, MAX_FILE_BYTES)).replace(/\n[^\n]*$/, "") : textOf(bytes);
+    const text = isCut ? decodeProse(bytes.subarray(0, MAX_FILE_BYTES)).replace(/\n[^\n]*$/, "") : decodeProse(bytes);
     return text.trim() && `The project's instructions, from ${name}:\n\n${text.replaceAll("\r\n", "\n").trim()}`;
   } catch (error) {
     signal.throwIfAborted();
@@ -63,9 +55,8 @@ export async function systemPrompt(plan: Plan, remarks: readonly string[], readi
       ({ type }) => type === "file",
       () => false,
     );
-  const names: string[] = [];
   const present = await Promise.all(USUAL_FILES.map(isFile));
-  names.push(...USUAL_FILES.filter((_, index) => present[index]).slice(0, 1));
+  const names = USUAL_FILES.filter((_, index) => present[index]).slice(0, 1);
   for (const name of plan.instructionFiles) {
     if (await isFile(name)) names.push(name);
     else warn(`There is no file of instructions ${quoted(name)} in the working folder.`);

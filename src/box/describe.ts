@@ -102,6 +102,10 @@ export function spentError(name: string, verb: string): HoldfastError {
   );
 }
 
+export function missingError(nameOrId: string): HoldfastError {
+  return new HoldfastError("not_found", `There is no box ${quoted(nameOrId)}. \`holdfast ls\` lists those there are.`);
+}
+
 export function removedError(name: string): HoldfastError {
   return new HoldfastError("not_found", `Box ${quoted(name)} has been removed. Create a new one.`);
 }

@@ -76,8 +76,8 @@ export function isJob(spec: BoxSpec): boolean {
   return spec.entrypoint.length + spec.cmd.length > 0;
 }
 
-export function isUnderReview(spec: BoxSpec): boolean {
-  return spec.mounts.some(({ mode }) => mode === "review");
+export function isUnderReview({ mounts }: Pick<BoxSpec, "mounts">): boolean {
+  return mounts.some(({ mode }) => mode === "review");
 }
 
 /** The host's files and folders that the box can change. */

@@ -1,10 +1,10 @@
 // Finding the boxes that a command is about.
-import { HoldfastError } from "../api/errors.ts";
+
 import type { BoxInfo, CreateOptions } from "../api/types.ts";
 import type { Box } from "../box/box.ts";
+import { missingError } from "../box/describe.ts";
 import { Runtime } from "../box/runtime.ts";
 import { mapLimited } from "../support/async.ts";
-import { quoted } from "../support/text.ts";
 import { withProgress } from "./progress.ts";
 import { OWN_FAILURE, printLine, reportFailure, warn } from "./report.ts";
 import { splitPair } from "./values.ts";
@@ -33,7 +33,7 @@ export function createBox(runtime: Runtime, options: CreateOptions): Promise<Box
 export async function findBox(runtime: Runtime, nameOrId: string): Promise<Box> {
   const box = await runtime.get(nameOrId, { detach: true });
   if (box) return box;
-  throw new HoldfastError("not_found", `There is no box ${quoted(nameOrId)}. \`holdfast ls\` lists those there are.`);
+  throw missingError(nameOrId);
 }
 
 export function withBox<T>(nameOrId: string | undefined, work: (box: Box) => Promise<T>): Promise<T> {

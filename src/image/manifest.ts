@@ -1,9 +1,9 @@
 // Reads indexes, manifests and configurations, in OCI's form and in Docker's. All of it is a stranger's JSON.
 import { type ErrorCode, HoldfastError } from "../api/errors.ts";
+import { type Fields, fieldsOf, isFields, listOf, parseJson, textOf } from "../support/json.ts";
 import { formatSize } from "../support/sizes.ts";
 import { quoted } from "../support/text.ts";
 import { digestOf } from "./digest.ts";
-import { type Fields, fieldsOf, isFields, listOf, parseJson, textOf } from "./json.ts";
 import { BASE_LABEL, type Descriptor, type Image, type ImageDefaults, MAX_LAYERS } from "./model.ts";
 import { checkPlatform, type Platform, platformIn, platformText, THIS_PLATFORM } from "./platform.ts";
 import { isDigest } from "./reference.ts";

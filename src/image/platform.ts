@@ -1,7 +1,7 @@
 // Which of an index's images suits a machine.
 import { HoldfastError } from "../api/errors.ts";
+import { fieldsOf, textOf } from "../support/json.ts";
 import { printable } from "../support/text.ts";
-import { fieldsOf, textOf } from "./json.ts";
 
 export interface Platform {
   os: string;

@@ -1,7 +1,8 @@
 // Anthropic's Messages API.
 import { AnthropicMessagesLanguageModel, getModelCapabilities } from "@ai-sdk/anthropic/internal";
 import { APICallError, type JSONObject, type LanguageModelV3Message } from "@ai-sdk/provider";
-import { type AssistantMessage, parseJson } from "../messages.ts";
+import { parseJson } from "../../support/json.ts";
+import type { AssistantMessage } from "../messages.ts";
 import {
   callOptions,
   type Dialect,

@@ -1,7 +1,7 @@
 // Reads what went wrong with a call of the model, and says whether trying again can help.
 import type { AgentErrorCategory } from "../../api/agent.ts";
+import { fieldsOf, parseJson, textOf } from "../../support/json.ts";
 import { RunFailure } from "../failure.ts";
-import { parseJson, recordOf, stringOf } from "../messages.ts";
 
 // A longer wait is more likely a slip of the server's than a plan.
 const MAX_RETRY_AFTER_MS = 3600_000;
@@ -77,11 +77,11 @@ export function retryAfterMs(header: string | undefined, now = Date.now()): numb
 /** OpenRouter puts the real cause in `metadata.raw`. */
 function wordsOf(payload: unknown): string {
   const whole = Array.isArray(payload) ? payload[0] : payload;
-  const error = recordOf(whole).error ?? whole;
-  const { message, detail, metadata } = recordOf(error);
-  const words = stringOf(error) || stringOf(message) || stringOf(detail) || JSON.stringify(error);
-  const { raw } = recordOf(metadata);
-  return raw ? `${words}: ${stringOf(raw) || JSON.stringify(raw)}` : words;
+  const error = fieldsOf(whole).error ?? whole;
+  const { message, detail, metadata } = fieldsOf(error);
+  const words = textOf(error) || textOf(message) || textOf(detail) || JSON.stringify(error);
+  const { raw } = fieldsOf(metadata);
+  return raw ? `${words}: ${textOf(raw) || JSON.stringify(raw)}` : words;
 }
 
 function judge(status: number, text: string): [AgentErrorCategory, Remedy, advice?: string] {
@@ -118,9 +118,9 @@ export function refusal(status: number, body: string, retryAfter: string | undef
 
 /** For an error that came with the status 200. */
 export function errorInStream(error: unknown): ModelFailure {
-  const { code, type, status } = recordOf(error);
+  const { code, type, status } = fieldsOf(error);
   const given = [code, status].map(Number).find((number) => number >= 400 && number < 600);
-  const byKind = STATUS_BY_KIND.find(([kind]) => kind.test(`${stringOf(type)} ${stringOf(code)}`))?.[1];
+  const byKind = STATUS_BY_KIND.find(([kind]) => kind.test(`${textOf(type)} ${textOf(code)}`))?.[1];
   const heading = "The model's server failed in the middle of its reply";
   return failureOf(heading, given ?? byKind ?? 500, JSON.stringify(error), wordsOf(error));
 }

@@ -3,9 +3,10 @@ import { setTimeout as delay } from "node:timers/promises";
 import type { AgentEndpoint, AgentEvent, AgentRetry, TokenUsage } from "../../api/agent.ts";
 import { abortable } from "../../support/async.ts";
 import { errorMessage } from "../../support/failures.ts";
+import { isFields } from "../../support/json.ts";
 import { loadAnthropic, loadOpenAi } from "../bundles/load.ts";
 import type { SecretMask } from "../mask.ts";
-import { type AssistantMessage, isRecord, type ToolCall } from "../messages.ts";
+import type { AssistantMessage, ToolCall } from "../messages.ts";
 import type { Dialect, Question, RawCall, RawReply } from "./dialect.ts";
 import { headersOf, routeOf } from "./endpoint.ts";
 import { ModelFailure } from "./failures.ts";
@@ -140,7 +141,7 @@ export class Model {
     if (mayBeCut && text === "{}") return flawed(cut);
     try {
       const input: unknown = JSON.parse(text);
-      if (!isRecord(input)) return flawed("The arguments must be a JSON object.");
+      if (!isFields(input)) return flawed("The arguments must be a JSON object.");
       // Masked, it would be another call.
       const flaw = this.#mask.finds(JSON.stringify(input)) ? HOLDS_KEY : undefined;
       return this.#mask.data({ ...call, input, flaw });

@@ -1,6 +1,7 @@
 // Puts tool calls together from their deltas. Servers disagree on nearly every field of those.
+
+import { fieldsOf, isFields, parseJson, textOf } from "../../support/json.ts";
 import { randomId } from "../../support/text.ts";
-import { isRecord, parseJson, recordOf, stringOf } from "../messages.ts";
 import type { RawCall } from "./dialect.ts";
 import { ModelFailure } from "./failures.ts";
 
@@ -12,13 +13,13 @@ interface Delta extends RawCall {
 }
 
 function readDelta(value: unknown): Delta {
-  const { id, index, function: called, extra_content } = recordOf(value);
-  const { name, arguments: given } = recordOf(called);
+  const { id, index, function: called, extra_content } = fieldsOf(value);
+  const { name, arguments: given } = fieldsOf(called);
   return {
-    id: stringOf(id).trim(),
+    id: textOf(id).trim(),
     index: typeof index === "number" ? index : undefined,
-    name: stringOf(name).trim(),
-    arguments: isRecord(given) ? JSON.stringify(given) : stringOf(given),
+    name: textOf(name).trim(),
+    arguments: isFields(given) ? JSON.stringify(given) : textOf(given),
     echo: extra_content ? { extra_content } : undefined,
   };
 }
@@ -26,7 +27,7 @@ function readDelta(value: unknown): Delta {
 /** For servers that give two calls neither ids nor indexes of their own. */
 function beginsAnother(call: Delta, delta: Delta): boolean {
   if (call.name && delta.name && call.name !== delta.name) return true;
-  return delta.arguments.startsWith("{") && call.arguments.endsWith("}") && isRecord(parseJson(call.arguments));
+  return delta.arguments.startsWith("{") && call.arguments.endsWith("}") && isFields(parseJson(call.arguments));
 }
 
 export class CallAssembler {

@@ -1,6 +1,6 @@
 // Rewrites what an OpenAI-compatible server sends as what OpenAI would send, which is what the provider reads.
 import { createParser } from "eventsource-parser";
-import { isRecord, parseJson, recordOf, stringOf } from "../messages.ts";
+import { fieldsOf, isFields, listOf, parseJson, textOf } from "../../support/json.ts";
 import type { RawCall } from "./dialect.ts";
 import { cutOff, errorInStream, ModelFailure } from "./failures.ts";
 import { CallAssembler } from "./openai-calls.ts";
@@ -11,21 +11,17 @@ function event(delta: object, finish_reason?: string, usage?: object): string {
   return `data: ${JSON.stringify({ choices: [{ delta, finish_reason }], usage })}\n\n`;
 }
 
-function listOf(value: unknown): unknown[] {
-  return Array.isArray(value) ? value : [];
-}
-
 function count(value: unknown): number | undefined {
   return typeof value === "number" && value >= 0 ? value : undefined;
 }
 
 function plainUsage(usage: Record<string, unknown>): object {
-  const cached = recordOf(usage.prompt_tokens_details).cached_tokens ?? usage.prompt_cache_hit_tokens;
+  const cached = fieldsOf(usage.prompt_tokens_details).cached_tokens ?? usage.prompt_cache_hit_tokens;
   return {
     prompt_tokens: count(usage.prompt_tokens),
     completion_tokens: count(usage.completion_tokens),
     prompt_tokens_details: { cached_tokens: count(cached ?? usage.cached_tokens) },
-    completion_tokens_details: { reasoning_tokens: count(recordOf(usage.completion_tokens_details).reasoning_tokens) },
+    completion_tokens_details: { reasoning_tokens: count(fieldsOf(usage.completion_tokens_details).reasoning_tokens) },
   };
 }
 
@@ -84,7 +80,7 @@ export class OpenAiStream {
   }
 
   #takeWhole(text: string): string {
-    const { choices, error } = recordOf(parseJson(text));
+    const { choices, error } = fieldsOf(parseJson(text));
     if (!error && listOf(choices).length === 0) throw notAReply(text);
     const rewritten = this.#take(text);
     this.#isDone = true;
@@ -97,21 +93,21 @@ export class OpenAiStream {
     const chunk = parseJson(data);
     // To go on without it would be to lose a piece of the text, or of a command.
     if (chunk === undefined) throw data.startsWith("{") ? cutOff() : notAReply(data);
-    const { choices, error, usage, object } = recordOf(chunk);
-    const choice = recordOf(listOf(choices)[0]);
+    const { choices, error, usage, object } = fieldsOf(chunk);
+    const choice = fieldsOf(listOf(choices)[0]);
     if (error || choice.error || object === "error") throw errorInStream(error || choice.error || chunk);
     if (choice.finish_reason === "error") throw errorInStream("It gave no cause.");
 
     const reported = usage ?? choice.usage;
-    if (isRecord(reported)) this.#usage = plainUsage(reported);
-    this.#finishReason = stringOf(choice.finish_reason) || this.#finishReason;
-    const delta = recordOf(choice.delta ?? choice.message);
+    if (isFields(reported)) this.#usage = plainUsage(reported);
+    this.#finishReason = textOf(choice.finish_reason) || this.#finishReason;
+    const delta = fieldsOf(choice.delta ?? choice.message);
     for (const call of listOf(delta.tool_calls)) this.#assembler.add(call);
-    if (isRecord(delta.function_call)) this.#assembler.add({ function: delta.function_call });
+    if (isFields(delta.function_call)) this.#assembler.add({ function: delta.function_call });
     for (const detail of listOf(delta.reasoning_details)) this.reasoningDetails.push(detail);
 
-    const reasoning = [delta.reasoning_content, delta.reasoning, delta.reasoning_text].map(stringOf).find(Boolean);
-    const content = Array.isArray(delta.content) ? delta.content : stringOf(delta.content) + stringOf(delta.refusal);
+    const reasoning = [delta.reasoning_content, delta.reasoning, delta.reasoning_text].map(textOf).find(Boolean);
+    const content = Array.isArray(delta.content) ? delta.content : textOf(delta.content) + textOf(delta.refusal);
     return reasoning || content.length > 0 ? event({ content, reasoning_content: reasoning }) : "";
   }
 

@@ -4,8 +4,9 @@ import type { AgentResult, AgentSandbox } from "../../api/agent.ts";
 import { HoldfastError } from "../../api/errors.ts";
 import { explained } from "../../support/failures.ts";
 import { Gathered } from "../../support/gathered.ts";
+import { fieldsOf, isFields, parseJson } from "../../support/json.ts";
 import { quoted } from "../../support/text.ts";
-import { isRecord, type Message, parseJson, recordOf } from "../messages.ts";
+import type { Message } from "../messages.ts";
 
 export const TRANSCRIPT_VERSION = 1;
 // Over a whole context of any model, and under the longest string.
@@ -47,14 +48,14 @@ export type Entry =
   | ({ type: "end"; at: string } & Pick<AgentResult, "status" | "reason" | "usage">);
 
 function hasStrings(value: unknown, ...names: string[]): boolean {
-  return names.every((name) => typeof recordOf(value)[name] === "string");
+  return names.every((name) => typeof fieldsOf(value)[name] === "string");
 }
 
 function isMessage(value: unknown): boolean {
-  const { role, calls, thoughts } = recordOf(value);
+  const { role, calls, thoughts } = fieldsOf(value);
   if (role === "tool") return hasStrings(value, "id", "name", "output");
   if (role !== "assistant") return role === "user" && hasStrings(value, "text");
-  const isCall = (call: unknown) => hasStrings(call, "id", "name") && isRecord(recordOf(call).input);
+  const isCall = (call: unknown) => hasStrings(call, "id", "name") && isFields(fieldsOf(call).input);
   return hasStrings(value, "text") && Array.isArray(thoughts) && Array.isArray(calls) && calls.every(isCall);
 }
 
@@ -80,7 +81,7 @@ export async function* entriesIn(path: string): AsyncGenerator<{ entry: Entry; e
       let from = 0;
       for (let at = chunk.indexOf("\n"); at >= 0; at = chunk.indexOf("\n", from)) {
         line.add(chunk.subarray(from, at + 1));
-        const entry = recordOf(parseJson(line.bytes.toString()));
+        const entry = fieldsOf(parseJson(line.bytes.toString()));
         if (number === 1 && Number(entry.version) > TRANSCRIPT_VERSION) {
           throw new HoldfastError(
             "unsupported",

@@ -19,8 +19,7 @@ import { type Entry, entriesIn, type PlaceKind, type RunStart, TRANSCRIPT_VERSIO
 const TITLE_CHARACTERS = 200;
 const UNANSWERED =
   "The run was killed during this call. It was not made again: check what it did before you repeat it.";
-const FLAGS_OF: Record<PlaceKind, string> = {
-  workspace: "no --review, --workdir or --box",
+const FLAGS_OF: Record<Exclude<PlaceKind, "workspace">, string> = {
   review: "--review",
   image: "--image and --workdir",
   box: "--box",

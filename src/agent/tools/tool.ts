@@ -2,9 +2,9 @@
 import type { ToolErrorCategory, ToolResult } from "../../api/agent.ts";
 import { offer } from "../../policy/read/spelling.ts";
 import { within } from "../../support/async.ts";
+import { isFields } from "../../support/json.ts";
 import { quoted } from "../../support/text.ts";
 import type { SecretMask } from "../mask.ts";
-import { isRecord } from "../messages.ts";
 import type { ToolDescription } from "../model/dialect.ts";
 import type { Workplace } from "../workplace/workplace.ts";
 
@@ -81,7 +81,7 @@ function schemaOf(fields: Fields): Record<string, unknown> {
 
 function checkValue(value: unknown, field: Field, name: string): unknown {
   if ("items" in field) {
-    if (Array.isArray(value) && value.every(isRecord)) return value.map((item) => checkInput(item, field.items));
+    if (Array.isArray(value) && value.every(isFields)) return value.map((item) => checkInput(item, field.items));
     throw badInput(`${name} must be an array of objects with ${Object.keys(field.items).join(" and ")}.`);
   }
   if ("minimum" in field) {

@@ -1,8 +1,11 @@
 // Which box a run works in, and what becomes of that box afterwards.
+
 import { existsSync, readFileSync, renameSync } from "node:fs";
 import { HoldfastError } from "../../api/errors.ts";
 import type { Box } from "../../box/box.ts";
+import { missingError } from "../../box/describe.ts";
 import type { Runtime } from "../../box/runtime.ts";
+import { isUnderReview } from "../../box/spec.ts";
 import { ignore } from "../../support/async.ts";
 import { errorMessage, invalid } from "../../support/failures.ts";
 import { replaceFile } from "../../support/files.ts";
@@ -59,11 +62,9 @@ async function passingStay(runtime: Runtime, lodging: Lodging): Promise<Stay> {
 async function guestStay(runtime: Runtime, name: string, lodging: Lodging): Promise<Stay> {
   const { plan, session, ownFiles, mask, warn } = lodging;
   const box = await runtime.get(name, { detach: true });
-  if (!box) {
-    throw new HoldfastError("not_found", `There is no box ${quoted(name)}. \`holdfast ls\` lists those there are.`);
-  }
+  if (!box) throw missingError(name);
   const info = await box.info();
-  if (plan.patch && !info.mounts.some(({ mode }) => mode === "review")) {
+  if (plan.patch && !isUnderReview(info)) {
     throw invalid(`The box ${quoted(name)} has no folder under review, so it gives no patch. Create it with --review.`);
   }
   for (const path of exposedIn(info, ownFiles, plan.home, mask)) {

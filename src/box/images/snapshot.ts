@@ -2,10 +2,10 @@
 import type { ImageInfo } from "../../api/images.ts";
 import type { Abortable } from "../../api/types.ts";
 import { composeImage } from "../../image/compose.ts";
-import { type Fields, fieldsOf } from "../../image/json.ts";
 import { BASE_LABEL, type Image } from "../../image/model.ts";
 import type { ImageRecord } from "../../image/store/catalog.ts";
 import type { ImageStore } from "../../image/store/store.ts";
+import { type Fields, fieldsOf } from "../../support/json.ts";
 import { quoted } from "../../support/text.ts";
 import type { BoxRef } from "../backend.ts";
 import type { HomeAccess } from "../home-access.ts";

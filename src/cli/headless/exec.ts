@@ -10,7 +10,7 @@ import { abortable, ignore } from "../../support/async.ts";
 import { errorMessage, invalid } from "../../support/failures.ts";
 import { Gathered } from "../../support/gathered.ts";
 import { formatSize } from "../../support/sizes.ts";
-import { decodeText, shellWord } from "../../support/text.ts";
+import { decodeProse, shellWord } from "../../support/text.ts";
 import { reportDenials } from "../denials.ts";
 import { reportRisksInMounts } from "../host-risks/report.ts";
 import { withProgress } from "../progress.ts";
@@ -41,11 +41,7 @@ async function readPrompt(): Promise<string> {
     if (prompt.length > MAX_PROMPT_BYTES)
       throw invalid(`The prompt is over ${formatSize(MAX_PROMPT_BYTES)}. Put the text in a file.`);
   }
-  try {
-    return decodeText(prompt.bytes);
-  } catch {
-    return prompt.bytes.toString();
-  }
+  return decodeProse(prompt.bytes);
 }
 
 function withPatchWritten(

@@ -1,8 +1,8 @@
 // The user's file of MCP servers. No file of the workspace's is ever taken for it.
 import { dirname, isAbsolute, resolve } from "node:path";
-import { isRecord } from "../../agent/messages.ts";
 import type { McpServer } from "../../api/agent.ts";
 import { errorMessage, invalid } from "../../support/failures.ts";
+import { isFields } from "../../support/json.ts";
 import { quoted } from "../../support/text.ts";
 import { usualFile, type Warn, withHome } from "./config.ts";
 import { readSettingsFile, Settings, variable } from "./settings.ts";
@@ -39,7 +39,7 @@ function readJson(path: string): Settings {
       `${quoted(path)} is not valid JSON${where}. It needs straight double quotes, no comments and no comma after a last item.`,
     );
   }
-  if (isRecord(value)) return new Settings(path, value);
+  if (isFields(value)) return new Settings(path, value);
   throw invalid(`${quoted(path)} must hold an object, such as {"mcpServers": {}}.`);
 }
 

@@ -1,8 +1,9 @@
 // Reads values out of a TOML or JSON file. An error names the file and the key, and never a value, which may be a secret.
-import { isRecord } from "../../agent/messages.ts";
-import { likelyWord } from "../../policy/read/spelling.ts";
+
+import { letters, likelyWord } from "../../policy/read/spelling.ts";
 import { explained, invalid } from "../../support/failures.ts";
 import { readBounded } from "../../support/files.ts";
+import { isFields } from "../../support/json.ts";
 import { formatSize } from "../../support/sizes.ts";
 import { decodeText, printable, quoted } from "../../support/text.ts";
 
@@ -33,11 +34,7 @@ export function isOn(value: string | undefined): boolean | undefined {
   return value === undefined ? undefined : /^(1|true|yes|on)$/i.test(value);
 }
 
-/** base_url may be written baseUrl, baseURL or base-url. */
-function letters(key: string): string {
-  return key.toLowerCase().replace(/[\s_-]/g, "");
-}
-
+/** Keys go by their letters, so base_url may be written baseUrl, baseURL or base-url. */
 export class Settings {
   readonly file: string;
   readonly #values: Record<string, unknown>;
@@ -67,7 +64,7 @@ export class Settings {
   /** With `over`'s values in place of these. Tables are merged. */
   with(over: Settings | undefined): Settings {
     const merge = (under: unknown, above: unknown): unknown => {
-      if (!isRecord(under) || !isRecord(above)) return above;
+      if (!isFields(under) || !isFields(above)) return above;
       const merged = new Map(Object.entries(under));
       for (const [key, value] of Object.entries(above)) {
         const same = [...merged.keys()].find((each) => letters(each) === letters(key)) ?? key;
@@ -111,7 +108,7 @@ export class Settings {
   }
 
   table(key: string): Settings | undefined {
-    const values = this.#take(key, "a table of settings", isRecord);
+    const values = this.#take(key, "a table of settings", isFields);
     return values && new Settings(this.file, values, `${this.#prefix}${key}.`);
   }
 

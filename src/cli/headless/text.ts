@@ -1,6 +1,7 @@
 // A run as a person follows it: the answer on stdout, and on stderr a line for each call and a summary.
-import { stringOf } from "../../agent/messages.ts";
+
 import type { AgentEvent, AgentResult, ToolResult } from "../../api/agent.ts";
+import { textOf } from "../../support/json.ts";
 import { printable } from "../../support/text.ts";
 import { notice, print, reportFailure, standard } from "../report.ts";
 import { type Display, formatDuration, grouped, type Launched, remarkOn } from "./display.ts";
@@ -14,7 +15,7 @@ const HEADINGS = { completed: "Done in", failed: "Failed after", interrupted: "I
 
 function subjectOf(name: string, input: Record<string, unknown>): string {
   const { command, pattern, path, glob } = input;
-  const plain = [command, pattern, path, glob].map(stringOf).filter(Boolean).join(" ");
+  const plain = [command, pattern, path, glob].map(textOf).filter(Boolean).join(" ");
   return `${name} ${name.startsWith("mcp_") ? JSON.stringify(input) : plain}`;
 }
 

@@ -1,7 +1,7 @@
 // A status that was not the one hoped for, in words.
 import { HoldfastError } from "../../api/errors.ts";
+import { fieldsOf, listOf, parseJson, textOf } from "../../support/json.ts";
 import { quoted } from "../../support/text.ts";
-import { fieldsOf, listOf, parseJson, textOf } from "../json.ts";
 import { Setback } from "./retry.ts";
 import type { Reply } from "./transport.ts";
 

@@ -1,7 +1,7 @@
 // Answers a registry's challenges: with a password, or with a token from the server that it names.
 import { HoldfastError } from "../../api/errors.ts";
 import { errorMessage } from "../../support/failures.ts";
-import { fieldsOf, parseJson, textOf } from "../json.ts";
+import { fieldsOf, parseJson, textOf } from "../../support/json.ts";
 import { DOCKER_HUB } from "../reference.ts";
 import type { Credentials } from "./access.ts";
 import { type Challenge, parseChallenges } from "./challenge.ts";

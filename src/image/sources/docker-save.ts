@@ -1,9 +1,9 @@
 // What `docker save` writes. Since Docker 25 that is an OCI layout as well; before, it had no manifest.
 import { ignore } from "../../support/async.ts";
 import { invalid } from "../../support/failures.ts";
+import { fieldsOf, listOf, parseJson, textOf } from "../../support/json.ts";
 import { quoted } from "../../support/text.ts";
 import { digestIn, digestOf, newHash } from "../digest.ts";
-import { fieldsOf, listOf, parseJson, textOf } from "../json.ts";
 import {
   checkLayerCount,
   describeImage,

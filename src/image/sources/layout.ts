@@ -1,8 +1,8 @@
 // An OCI image layout, in a folder or in an archive.
 import { HoldfastError } from "../../api/errors.ts";
 import { invalid } from "../../support/failures.ts";
+import { textOf } from "../../support/json.ts";
 import { quoted } from "../../support/text.ts";
-import { textOf } from "../json.ts";
 import { type IndexEntry, malformed, parseManifest } from "../manifest.ts";
 import { hexOf } from "../model.ts";
 import { asRegistryName, type LocalName } from "../reference.ts";

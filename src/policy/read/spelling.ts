@@ -19,7 +19,7 @@ function slipsBetween(a: string, b: string): number {
   return last[b.length] as number;
 }
 
-function letters(word: string): string {
+export function letters(word: string): string {
   return word.toLowerCase().replace(/[\s_-]/g, "");
 }
 

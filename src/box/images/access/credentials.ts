@@ -1,11 +1,11 @@
 // What `docker login` has stored: in config.json, or with the helper program that it names.
 import { execFile } from "node:child_process";
 import { HoldfastError } from "../../../api/errors.ts";
-import { type Fields, fieldsOf, parseJson, textOf } from "../../../image/json.ts";
 import { canonicalRegistry, DOCKER_HUB } from "../../../image/reference.ts";
 import type { Credentials } from "../../../image/registry/access.ts";
 import { ignore } from "../../../support/async.ts";
 import { invalid } from "../../../support/failures.ts";
+import { type Fields, fieldsOf, parseJson, textOf } from "../../../support/json.ts";
 import { quoted } from "../../../support/text.ts";
 import { readSettings } from "./docker-files.ts";
 

@@ -1,8 +1,8 @@
 // Where Docker keeps its settings.
 import { homedir } from "node:os";
-import { type Fields, isFields, parseJson } from "../../../image/json.ts";
 import { explained, invalid, unless } from "../../../support/failures.ts";
 import { readBounded } from "../../../support/files.ts";
+import { type Fields, isFields, parseJson } from "../../../support/json.ts";
 import { formatSize } from "../../../support/sizes.ts";
 import { quoted } from "../../../support/text.ts";
 

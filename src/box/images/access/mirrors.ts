@@ -1,6 +1,6 @@
-import { listOf, textOf } from "../../../image/json.ts";
 import { canonicalRegistry, DOCKER_HUB } from "../../../image/reference.ts";
 import { invalid } from "../../../support/failures.ts";
+import { listOf, textOf } from "../../../support/json.ts";
 import { entriesIn, readSettings } from "./docker-files.ts";
 
 const VARIABLE = "HOLDFAST_REGISTRY_MIRRORS";

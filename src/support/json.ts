@@ -1,12 +1,12 @@
 // Looking into JSON of which nothing is known. What is not of the wanted type reads as empty.
-import { decodeText } from "../support/text.ts";
+import { decodeText } from "./text.ts";
 
 export type Fields = Record<string, unknown>;
 
 /** Undefined if it is not JSON. The parser's own message is never shown, since it quotes what may be a secret. */
-export function parseJson(bytes: Uint8Array): unknown {
+export function parseJson(json: string | Uint8Array): unknown {
   try {
-    return JSON.parse(decodeText(bytes));
+    return JSON.parse(typeof json === "string" ? json : decodeText(json));
   } catch {
     return undefined;
   }
