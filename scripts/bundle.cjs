@@ -11,6 +11,8 @@ const LATE_SOURCES = {
   "src/agent/bundles": ["agent", "openai", "anthropic", "inline-reasoning", "mcp"],
   "src/cli/bundles": ["formats", "headless"],
 };
+// These find a binary of their own when they load, or would if it were installed.
+const NATIVE_PACKAGES = ["libsql", "pg-native"];
 const LATE_BUNDLES = Object.values(LATE_SOURCES).flat();
 
 /** A hash of every file under these folders. */
@@ -44,7 +46,7 @@ function bundleOf(entryPoint, options) {
     define: { "import.meta.dirname": "__dirname" },
     // A real import() would start Node's module loader, which costs more than a box does.
     supported: { "dynamic-import": false },
-    external: LATE_BUNDLES.map((name) => `./${name}.ts`),
+    external: [...LATE_BUNDLES.map((name) => `./${name}.ts`), ...NATIVE_PACKAGES],
     write: false,
     ...options,
   });

@@ -10,7 +10,12 @@ import { openCli, start } from "./support/programs.ts";
 const LAYERS = [
   "index.ts",
   "cli",
+  "gateway",
+  "mcp",
+  "ssh",
+  "store",
   "agent",
+  "remote",
   "box",
   "egress",
   "policy",
