@@ -47,7 +47,10 @@ function parseAddress(text: string): bigint | null {
 /** The one spelling of an address: dotted if it is IPv4 or IPv4-mapped, and with no zone. Null for a name. */
 export function canonicalAddress(text: string): string | null {
   const address = parseAddress(text);
-  if (address === null) return null;
+  return address === null ? null : spelt(address);
+}
+
+function spelt(address: bigint): string {
   if ((address & ~IPV4_MASK) === MAPPED_PREFIX) {
     return [24n, 16n, 8n, 0n].map((shift) => (address >> shift) & 0xffn).join(".");
   }
@@ -117,6 +120,14 @@ function embeddedIn(address: bigint): bigint[] {
   if (holds(SIX_TO_FOUR, address)) return [ipv4At(address, 80n)];
   if (holds(TEREDO, address)) return [ipv4At(address, 64n), ipv4At(~address, 0n)];
   return holds(LOCAL_NAT64, address) ? localNat64Targets(address) : [];
+}
+
+/** The address, and those that a translator or a tunnel would take it to, all canonical. Empty for a name. */
+export function destinationsOf(text: string): string[] {
+  const address = parseAddress(text);
+  if (address === null) return [];
+  // "::" and "::1" only look like the old IPv4-compatible form.
+  return [address, ...(address > 1n ? embeddedIn(address) : [])].map(spelt);
 }
 
 /** What is no address at all may lead anywhere. */

@@ -12,6 +12,10 @@ export function isHostPattern(host: string): boolean {
   return host.includes("*");
 }
 
+export function endsInNumber(host: string): boolean {
+  return NUMERIC_LABEL.test(host.slice(host.lastIndexOf(".") + 1));
+}
+
 /** The same text for every spelling of one host. */
 export function canonicalHost(host: string): string {
   const name = host.toLowerCase();
@@ -78,8 +82,7 @@ export function hostMatches(pattern: string | null, host: string): boolean {
   if (pattern !== null && !isHostPattern(pattern)) return canonicalHost(pattern) === name;
   if (name === HOST_ALIAS) return false;
   const labels = name.split(".");
-  if (name.includes(":") || NUMERIC_LABEL.test(labels.at(-1) ?? ""))
-    return pattern === null && canonicalAddress(name) !== null;
+  if (name.includes(":") || endsInNumber(name)) return pattern === null && canonicalAddress(name) !== null;
   if (pattern === null) return true;
   return pairwise(stretched(pattern.toLowerCase().split("."), labels.length), labels, labelMatches);
 }
