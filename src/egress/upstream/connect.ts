@@ -20,6 +20,11 @@ export interface Peers {
   trust(url: URL): SecureContext;
   /** Completes "If its authority is your own, …". */
   howToTrust(url: URL): string;
+  /**
+   * Throws to refuse. With it, only the addresses that it was shown are dialled, through a proxy too. It is shown none
+   * if the name has none here, and the proxy is then given the name.
+   */
+  vet?(url: URL, addresses: readonly string[]): Promise<void>;
 }
 
 export function connector(env: NodeJS.ProcessEnv, peers: Peers): (url: URL, signal: AbortSignal) => Promise<Socket> {
@@ -41,7 +46,7 @@ export function connector(env: NodeJS.ProcessEnv, peers: Peers): (url: URL, sign
 async function dial(url: URL, env: NodeJS.ProcessEnv, peers: Peers, signal: AbortSignal): Promise<Socket> {
   const { host, port } = serverOf(url);
   const proxy = proxyTo(url, env);
-  if (proxy) return dialThrough(proxy, host, port, () => peers.trust(proxy), signal);
+  if (proxy && !peers.vet) return dialThrough(proxy, host, port, () => peers.trust(proxy), signal);
   const unreachable = (why: string, cause: unknown) => {
     const advice = isLoopback(host)
       ? `Check that ${peers.kind} runs there`
@@ -49,9 +54,12 @@ async function dial(url: URL, env: NodeJS.ProcessEnv, peers: Peers, signal: Abor
     return new HoldfastError("unavailable", `Cannot reach ${url.host}. ${why} ${advice}.`, { cause });
   };
   const found = await abortable(lookup(host, { all: true }), signal).catch((error) => {
+    if (proxy && !signal.aborted) return [];
     throw unreachable(`Its name was not found (${errorCode(error)}).`, error);
   });
   const addresses = found.map(({ address }) => address);
+  if (peers.vet) await abortable(peers.vet(url, addresses), signal);
+  if (proxy) return dialThrough(proxy, addresses[0] ?? host, port, () => peers.trust(proxy), signal);
   return dialAddresses(addresses, port, signal).catch((error: Error) => {
     throw unreachable(error.message, error.cause);
   });
