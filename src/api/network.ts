@@ -117,7 +117,7 @@ export interface NetworkEvent {
   method: string | null;
   /** Canonical, and without the query. */
   path: string | null;
-  /** The key of the policy's entry that decided. Null if none matched. */
+  /** The key of the policy's entry that decided. Null if none matched. An org's ceiling is "ceiling" or "ceiling:KEY". */
   rule: string | null;
   /** "audit" is a denial that was only logged, and "error" a failure of something that was allowed. */
   verdict: "allow" | "deny" | "audit" | "error";

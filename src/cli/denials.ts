@@ -2,6 +2,7 @@
 
 import type { NetworkCall, NetworkEvent } from "../api/network.ts";
 import type { Box } from "../box/box.ts";
+import { isByCeiling } from "../policy/ceiling.ts";
 import { isHostPattern } from "../policy/hosts.ts";
 import { INFERENCE_HOST } from "../policy/model.ts";
 import { whyUnreachable } from "../policy/read/place.ts";
@@ -15,7 +16,9 @@ const MAX_SUBJECT_CHARACTERS = 200;
 export const HEADINGS = { deny: "denied", audit: "audited, not blocked", error: "failed" };
 
 /** Undefined if no allowed host would help. The box chose the name, which must not act as a pattern. */
-export function placeThatWouldAllow({ reason, host, port }: NetworkEvent): string | undefined {
+export function placeThatWouldAllow(event: NetworkEvent): string | undefined {
+  const { reason, host, port } = event;
+  if (isByCeiling(event)) return undefined;
   const isPlain = host !== INFERENCE_HOST && !isHostPattern(host) && whyUnreachable(host) === null;
   return isPlain && (reason === "endpoint_not_listed" || reason === "program_not_listed")
     ? hostAndPort(host, port)
@@ -32,6 +35,7 @@ export function wayOut(event: NetworkEvent, allow: string): string {
   const { verdict, reason, rule, host, port, detail } = event;
   const command = `${allow} ${shellWord(WEB_PORTS.includes(port) ? host : hostAndPort(host, port))}`;
   const said = detail?.replace(/\.?$/, ".") ?? "";
+  if (isByCeiling(event)) return `${said} Only an admin of the org can change its ceiling.`;
   if (host === INFERENCE_HOST && rule === null) return "To give it a route: --inference URL";
   if (reason === "endpoint_not_listed")
     return placeThatWouldAllow(event) ? `To allow it: ${command}` : "It cannot be allowed.";

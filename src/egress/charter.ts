@@ -3,6 +3,7 @@ import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import type { Inference, NetworkEvent, PublishedPort } from "../api/network.ts";
 import type { KeeperConnection } from "../keeper/connection.ts";
+import type { Fence } from "../policy/fence.ts";
 import type { Entry } from "../policy/model.ts";
 import type { Authority } from "./tls/authority.ts";
 import type { BoundSecret } from "./tunnel.ts";
@@ -23,6 +24,12 @@ export interface Charter {
   authority: Authority | null;
   /** PEM texts. */
   extraCas: string[];
+  /** A second policy that all traffic must pass too. It grants nothing, and an empty one allows nothing. */
+  ceiling?: Entry[] | null;
+  /** Addresses that no policy can allow. `proxy` is not held to it, so that must be the operator's own. */
+  fence?: Fence;
+  /** A new connection to the gateway's API, for port 80 of GATEWAY_HOST. No policy, ceiling or fence applies. */
+  gateway?: () => Promise<Socket>;
 }
 
 export const NO_PROXY: ProxySettings = { https: null, http: null, none: "" };

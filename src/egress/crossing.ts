@@ -2,9 +2,9 @@
 
 import type { Socket } from "node:net";
 import { constants } from "node:os";
+import { isDeepStrictEqual } from "node:util";
 import type { Ask, SupervisorLink } from "../keeper/supervision.ts";
 import { isPublicAddress } from "../policy/addresses.ts";
-import { judgeAddresses } from "../policy/rules.ts";
 import type { Denial } from "../policy/verdicts.ts";
 import { deferred, ignore, within } from "../support/async.ts";
 import { errorCode, errorMessage } from "../support/failures.ts";
@@ -16,7 +16,7 @@ import { inspect } from "./http/inspect.ts";
 import { type Course, hostOf, type Regime } from "./regime.ts";
 import { splice } from "./splice/splice.ts";
 import type { Carriage, Decision, Tunnel } from "./tunnel.ts";
-import { dialAddresses } from "./upstream/dial.ts";
+import { asDialled, dialAddresses } from "./upstream/dial.ts";
 import { proxyFor } from "./upstream/proxy.ts";
 import { dialThrough } from "./upstream/proxy-tunnel.ts";
 import type { Resolver } from "./upstream/resolver.ts";
@@ -88,16 +88,24 @@ export class Crossing {
   #moveTo(regime: Regime): Denial | null {
     const [before, course] = [this.#course, regime.judge(this.#ask)];
     if ("verdict" in course) return course;
-    const { host, port } = course.passage.attempt;
-    // A connection goes on with the secrets and the guards that it began with.
-    const isOutdated =
-      before.manner === "splice"
-        ? course.manner !== "splice" || (course.guard.hostHeader && !before.guard.hostHeader)
-        : !regime.secrets.givesAllOf(this.#regime.secrets, host, port);
-    [this.#regime, this.#course] = [regime, { ...course, manner: before.manner }];
+    const isOutdated = this.#isOutdatedBy(regime, course);
+    [this.#regime, this.#course] = [regime, { ...course, manner: before.manner, secrets: before.secrets }];
     if (!isOutdated) return this.#judgeAddresses();
     const detail = "The policy has changed what is done with this host's traffic. Connect again.";
     return { verdict: "deny", rule: course.passage.rule, reason: "policy_denied", detail };
+  }
+
+  /** A connection goes on with the secrets, the guards, the route and the addresses that it began with. */
+  #isOutdatedBy(regime: Regime, course: Course): boolean {
+    const { manner, guard, secrets, target } = this.#course;
+    const { host, port } = course.passage.attempt;
+    const stillOwn = target.host === null ? regime.hostAddresses(target.port) : null;
+    if (stillOwn && this.#addresses?.some((address) => !stillOwn.includes(address))) return true;
+    if (manner === "splice") return course.manner !== "splice" || (course.guard.hostHeader && !guard.hostHeader);
+    if (manner === "inspect") return course.manner === "inference" || !course.secrets.givesAllOf(secrets, host, port);
+    return (
+      course.manner !== "inference" || !isDeepStrictEqual(regime.charter.inference, this.#regime.charter.inference)
+    );
   }
 
   close(errno: number = ENOBUFS): void {
@@ -143,13 +151,15 @@ export class Crossing {
   }
 
   #carry(client: Socket, located: Promise<void>): void {
-    const { secrets, certificates, charter } = this.#regime;
+    const { certificates, charter } = this.#regime;
+    const { secrets } = this.#course;
     const tunnel: Tunnel = {
       host: hostOf(this.#ask),
       port: this.#ask.port,
       program: this.#ask.programs[0]?.path ?? null,
       client,
       passage: () => this.#course.passage,
+      ceiling: () => this.#course.ceiling,
       dial: () => located.then(() => this.#dial()),
       isPublic: () => this.#addresses?.length === 0 || !!this.#addresses?.some(isPublicAddress),
       wrappedIn: (socket) => {
@@ -174,9 +184,10 @@ export class Crossing {
   }
 
   async #locate(): Promise<void> {
-    const { host } = this.#course.target;
+    if (this.#course.shortcut) return;
+    const { host, port } = this.#course.target;
     try {
-      this.#addresses = host === null ? this.#regime.charter.hostAddresses : await this.#around.resolver.resolve(host);
+      this.#addresses = host === null ? this.#regime.hostAddresses(port) : await this.#around.resolver.resolve(host);
     } catch (error) {
       if (!this.#proxy() || this.#course.byName === "never" || errorCode(error) === "limit_exceeded") throw error;
       this.#addresses = [];
@@ -190,16 +201,13 @@ export class Crossing {
   }
 
   #judgeAddresses(): Denial | null {
-    const { passage, checksAddresses } = this.#course;
-    if (!checksAddresses || !this.#addresses) return null;
-    if (this.#addresses.length > 0 || this.#course.byName !== "never") return judgeAddresses(passage, this.#addresses);
-    const detail = "The name has no address here to check.";
-    return { verdict: "deny", rule: passage.rule, reason: "ssrf_denied", detail };
+    return this.#addresses ? this.#regime.judgeAddresses(this.#course, this.#addresses) : null;
   }
 
   /** Only addresses that have passed are ever dialled: a refusal has closed the crossing by now. */
   async #dial(): Promise<Socket> {
     if (this.#over) throw new Error("The connection has been closed.");
+    if (this.#course.shortcut) return asDialled(await this.#course.shortcut());
     const [proxy, addresses, { host, port }] = [this.#proxy(), this.#addresses ?? [], this.#course.target];
     const named = this.#course.byName === "always" ? host : (addresses[0] ?? host);
     const isHeld = this.#course.manner === "splice" ? () => this.#client?.writableLength !== 0 : undefined;

@@ -43,6 +43,8 @@ export class Supervisor {
   #regime = new Regime(emptyCharter(0), new Map());
   /** Why the box's charter could not be had. Until it can, everything is refused. */
   #problem: string | undefined;
+  /** The last that was applied. */
+  #notice: PolicyNotice | undefined;
   readonly #budget = new Budget();
   readonly #asks: Ask[] = [];
   #isAnswering = false;
@@ -68,11 +70,32 @@ export class Supervisor {
     return this.ended;
   }
 
+  /**
+   * Loads the charter again, for a change that brings no new revision, and closes what it no longer allows. Resolves
+   * when that is in force. It never rejects: if the charter cannot be had, everything is refused until it can.
+   */
+  reload(): Promise<void> {
+    this.#inTurn(async () => {
+      // Nothing is asked before the first notice, which loads the charter itself.
+      if (!this.#notice || !this.#around.link.connection.isOpen) return;
+      const hadNone = this.#problem !== undefined;
+      await this.#enact(this.#notice);
+      if (hadNone) await this.#listen(this.#regime.charter.ports);
+    });
+    return this.#applying;
+  }
+
   #inTurn(work: () => Promise<unknown>): void {
     this.#applying = this.#applying.then(work).then(ignore, (error) => this.#around.link.connection.close(error));
   }
 
-  async #apply({ revision, links }: PolicyNotice): Promise<void> {
+  async #apply(notice: PolicyNotice): Promise<void> {
+    this.#notice = notice;
+    await this.#enact(notice);
+    this.#around.link.applied(notice.revision, this.#problem ?? (await this.#listen(this.#regime.charter.ports)));
+  }
+
+  async #enact({ revision, links }: PolicyNotice): Promise<void> {
     try {
       const charter = await this.#around.ward.load();
       if (charter.revision < revision) throw new Error("The box's record is older than its policy. Restart the box.");
@@ -84,7 +107,6 @@ export class Supervisor {
       crossing.reconsider(this.#regime);
       if ((at + 1) % RECONSIDERED_PER_TURN === 0) await nextTurn();
     }
-    this.#around.link.applied(revision, this.#problem ?? (await this.#listen(this.#regime.charter.ports)));
   }
 
   /** Resolves to what went wrong, or to nothing. A port that is taken is tried again for as long as the box runs. */

@@ -21,6 +21,8 @@ export interface Tunnel {
   wrappedIn(socket: Socket): void;
   /** Under the policy of the moment. */
   passage(): Passage;
+  /** The same under the org's ceiling, for the host that it really leads to. Null if there is none. */
+  ceiling(): Passage | null;
   /** A new half-open connection to an address that has been checked. Rejects with a HoldfastError. */
   dial(): Promise<Socket>;
   /** Whether that address is on the internet. Meaningful once `dial` has resolved. */

@@ -5,6 +5,8 @@ export const HOST_ALIAS = "host.holdfast.internal";
 export const HOST_ALIASES: readonly string[] = [HOST_ALIAS, "host.openshell.internal"];
 /** It is answered before any policy is asked. */
 export const INFERENCE_HOST = "inference.local";
+/** A workspace's way to its gateway's API. No policy can allow it or refuse it, and it is never looked up. */
+export const GATEWAY_HOST = "gateway.holdfast.internal";
 
 export const ANY_PROGRAM = "/**";
 

@@ -7,7 +7,7 @@ import { STRICT_TOOL_NAME } from "./calls/rpc.ts";
 import { escapeGlob, hasGlobSyntax } from "./glob.ts";
 import { canonicalHost, isHostPattern } from "./hosts.ts";
 import { OPERATION_TYPES, TOOL_CALL, WEBSOCKET_TEXT } from "./matchers.ts";
-import { INFERENCE_HOST } from "./model.ts";
+import { GATEWAY_HOST, INFERENCE_HOST } from "./model.ts";
 import { canonicalTarget } from "./paths.ts";
 import { MAX_PORT, whyUnreachable } from "./read/place.ts";
 
@@ -74,6 +74,7 @@ function requestNeed(event: NetworkEvent, method: string, path: string): Request
 
 function whyNotHost(host: string, port: number): string | null {
   if (host === INFERENCE_HOST) return "That name is routed by --inference, and not by a policy.";
+  if (host === GATEWAY_HOST) return "That name is routed by a gateway, and not by a policy.";
   if (isHostPattern(host) || !Number.isInteger(port) || port < 1 || port > MAX_PORT) return "There is no such place.";
   return whyUnreachable(host) ?? (CONTROL_PORTS.has(port) ? "That port controls a cluster." : null);
 }

@@ -75,6 +75,7 @@ export async function openProxy(upstream, options = {}) {
   const secrets = new Secrets(options.secrets ?? []);
   const { carry = (tunnel) => inspect(tunnel, { secrets, certificates }) } = options;
   let passage = endpoint && passageFor(host, port, endpoint);
+  let ceiling = options.ceiling ? passageFor(HOST, port, options.ceiling) : null;
   const carriages = [];
   const proxy = { events: [], dialled: [] };
   const server = net.createServer({ allowHalfOpen: true, pauseOnConnect: true, noDelay: true }, (client) => {
@@ -91,6 +92,7 @@ export async function openProxy(upstream, options = {}) {
       client,
       dial,
       isPublic: () => isPublic,
+      ceiling: () => ceiling,
       wrappedIn() {},
       hold: options.hold ?? (() => true),
     };
@@ -129,6 +131,10 @@ export async function openProxy(upstream, options = {}) {
       const socket = connect();
       socket.write(bytes);
       return { socket, heard: listen(socket) };
+    },
+    setCeiling(next) {
+      ceiling = passageFor(HOST, port, next);
+      for (const carriage of carriages) carriage.reconsider();
     },
     setEndpoint(next) {
       passage = passageFor(host, port, next);

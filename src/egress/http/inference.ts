@@ -2,16 +2,18 @@
 
 import type { Inference } from "../../api/network.ts";
 import { canonicalTarget } from "../../policy/paths.ts";
-import { ignore } from "../../support/async.ts";
+import type { Denial, RequestHead } from "../../policy/verdicts.ts";
 import { unbracketed } from "../../support/urls.ts";
 import { Mask } from "../secrets/mask.ts";
 import { inHeader } from "../secrets/swap.ts";
 import type { Carriage, Certificates, Tunnel } from "../tunnel.ts";
+import { CeilingCheck } from "./ceiling-check.ts";
 import { Conversation } from "./conversation.ts";
-import type { Exchange } from "./exchange.ts";
+import type { Exchange, Outbound } from "./exchange.ts";
 import { type Header, valuesOf } from "./headers.ts";
 import { withModel } from "./model-choice.ts";
 import { Refusal } from "./refusal.ts";
+import { headOf } from "./request.ts";
 
 const RULE = "inference";
 const MAX_REQUEST_BYTES = 10 * 1024 * 1024;
@@ -45,7 +47,9 @@ function headersFor(route: Inference, url: URL, given: readonly Header[]): Heade
   return headers;
 }
 
-async function serve(conversation: Conversation, exchange: Exchange, route: Inference | null): Promise<void> {
+type Call = Omit<Outbound, "onConnected">;
+
+async function callFor(conversation: Conversation, exchange: Exchange, route: Inference | null): Promise<Call> {
   const { method, headers } = exchange.request;
   if (!conversation.isSecure) throw new Refusal("unsupported_l7_protocol", "Use https://inference.local");
   const target = canonicalTarget(exchange.request.target);
@@ -61,24 +65,46 @@ async function serve(conversation: Conversation, exchange: Exchange, route: Infe
   const body = await exchange.hold(MAX_REQUEST_BYTES);
   if (!body) throw new Refusal("limit_exceeded", `The body is longer than ${MAX_REQUEST_BYTES} bytes`, 413);
   const url = new URL(route.url);
-  await exchange.forward({
+  return {
     target: url.pathname.replace(/(\/v1)?\/*$/, "") + path + query,
     headers: headersFor(route, url, headers),
     body: method === "POST" && model ? withModel(body, model) : body,
     tlsHost: url.protocol === "https:" ? unbracketed(url.hostname) : null,
     mask: key ? new Mask([key]) : null,
-    onConnected: () => conversation.record({ verdict: "allow", rule: RULE }),
-  });
+  };
 }
 
-/** `tunnel.dial()` leads to the host and port of the route's URL. No policy applies. */
+/** `tunnel.dial()` leads to the host and port of the route's URL. No policy applies but the org's ceiling. */
 export function serveInference(
   tunnel: Tunnel,
   context: { certificates: Certificates; route: Inference | null },
 ): Carriage {
-  const conversation: Conversation = new Conversation(tunnel, context.certificates, {
-    rule: () => RULE,
-    handle: (exchange) => serve(conversation, exchange, context.route).then(() => false),
-  });
-  return { reconsider: ignore };
+  let underWay: { head: RequestHead; body: Buffer | null } | null = null;
+  const handle = async (exchange: Exchange) => {
+    const call = await callFor(conversation, exchange, context.route);
+    const head = headOf({ ...exchange.request, target: call.target, headers: call.headers });
+    const ceiling = CeilingCheck.of(tunnel.ceiling(), head);
+    const audited: Denial | null = ceiling?.request(call.body) ?? null;
+    // The route's own path need not be canonical, and what was judged is what must be sent.
+    const target = ceiling ? ceiling.routed.path + ceiling.routed.query : call.target;
+    const onConnected = () => conversation.record(audited ?? { verdict: "allow", rule: RULE });
+    underWay = { head, body: call.body };
+    try {
+      await exchange.forward({ ...call, target, onConnected });
+    } finally {
+      underWay = null;
+    }
+    return false;
+  };
+  const conversation: Conversation = new Conversation(tunnel, context.certificates, { rule: () => RULE, handle });
+  return {
+    reconsider() {
+      try {
+        if (underWay) CeilingCheck.of(tunnel.ceiling(), underWay.head)?.request(underWay.body);
+      } catch (error) {
+        conversation.abort();
+        conversation.recordFailure(error);
+      }
+    },
+  };
 }

@@ -1,10 +1,11 @@
 // Carries a connection whose requests are judged one by one, or may be given a secret.
 import { WEBSOCKET_TEXT } from "../../policy/matchers.ts";
 import { judgeMessage, judgeRequest, routeRequest } from "../../policy/requests.ts";
-import type { RequestHead, RequestVerdict, Routed } from "../../policy/verdicts.ts";
+import type { Denial, RequestHead, RequestVerdict, Routed } from "../../policy/verdicts.ts";
 import type { Secrets } from "../secrets/secrets.ts";
 import { bodyEncoding, type Swap } from "../secrets/swap.ts";
 import type { Carriage, Certificates, Tunnel } from "../tunnel.ts";
+import { CeilingCheck } from "./ceiling-check.ts";
 import { Conversation, Denied, type Handler } from "./conversation.ts";
 import type { Exchange, Outbound } from "./exchange.ts";
 import { type Header, paired, valuesOf, WEBSOCKET_UPGRADE, without } from "./headers.ts";
@@ -26,6 +27,10 @@ interface UnderWay {
   body: Buffer | null;
   /** A WebSocket whose messages go by unread. */
   isOpaque: boolean;
+  /** What the server gets, if secrets were put in. */
+  sent: { head: RequestHead; body: Buffer | null } | null;
+  /** Of the request as it was written, and as it is sent. Whoever sets a secret could spell anything with its value. */
+  ceiling: { written: CeilingCheck | null; sent: CeilingCheck | null };
 }
 
 function tooLong(maxBytes: number): Refusal {
@@ -66,6 +71,9 @@ class Inspection implements Carriage, Handler {
       const isUnread = (underWay.isOpaque && routed.judgesMessages) || (routed.maxBodyBytes !== null && !underWay.body);
       if (isUnread) throw new Refusal("policy_denied", "The new policy has rules for what was going by unread");
       underWay.routed = routed;
+      this.#checkCeiling(underWay);
+      const unheard = Object.values(underWay.ceiling).find((check) => check?.routed.judgesMessages);
+      if (underWay.isOpaque && unheard) throw unheard.unread();
       verdictOn(underWay);
     } catch (error) {
       this.#conversation.abort();
@@ -78,20 +86,25 @@ class Inspection implements Carriage, Handler {
     const head = headOf(request);
     let routed = this.#route(head);
     let body: Buffer | null = request.framing ? null : NO_BODY;
-    if (routed.maxBodyBytes !== null && body === null) {
-      const maxBytes = Math.min(routed.maxBodyBytes, MAX_JUDGED_BODY_BYTES);
+    const ceiling = body === null ? CeilingCheck.of(this.#tunnel.ceiling(), head) : null;
+    const limits = [routed.maxBodyBytes, ceiling?.routed.maxBodyBytes ?? null].filter((limit) => limit !== null);
+    if (limits.length > 0 && body === null) {
+      const maxBytes = Math.min(Math.max(...limits), MAX_JUDGED_BODY_BYTES);
       body = await exchange.hold(maxBytes);
-      if (body === null) throw tooLong(maxBytes);
+      if (body === null) throw ceiling && routed.maxBodyBytes === null ? ceiling.unread() : tooLong(maxBytes);
       // The policy may have changed while the body came.
       routed = this.#route(head);
     }
     const readsMessages = routed.judgesMessages || Boolean(routed.endpoint?.rewriteWebSocket);
-    const underWay = { routed, body, isOpaque: request.isWebSocket && !readsMessages };
+    const isOpaque = request.isWebSocket && !readsMessages;
+    const underWay: UnderWay = { routed, body, isOpaque, sent: null, ceiling: { written: null, sent: null } };
+    const audited = this.#checkCeiling(underWay);
+    underWay.isOpaque &&= !underWay.ceiling.written?.routed.judgesMessages;
     const verdict = verdictOn(underWay);
     this.#underWay = underWay;
     let isTakenOver = false;
     try {
-      isTakenOver = await this.#carry(exchange, underWay, verdict);
+      isTakenOver = await this.#carry(exchange, underWay, verdict, audited);
       return isTakenOver;
     } finally {
       if (!isTakenOver) this.#underWay = null;
@@ -105,12 +118,33 @@ class Inspection implements Carriage, Handler {
     return routed;
   }
 
+  /** Under the ceiling of the moment. Throws what that refuses, and returns what it only audits. */
+  #checkCeiling(underWay: UnderWay): Denial | null {
+    const { routed, body, sent, ceiling } = underWay;
+    ceiling.written = CeilingCheck.of(this.#tunnel.ceiling(), routed.head);
+    const asWritten = ceiling.written?.request(body);
+    ceiling.sent = sent && CeilingCheck.of(this.#tunnel.ceiling(), sent.head, true);
+    const asSent = ceiling.sent?.request(sent?.body ?? body);
+    return asWritten ?? asSent ?? null;
+  }
+
+  /** What the ceiling audits takes the place of an allowance, and stands beside the box's own audit. */
+  #record(verdict: RequestVerdict | null, audited: Denial | null): void {
+    if (verdict && !(audited && verdict.verdict === "allow")) this.#conversation.record(verdict);
+    if (audited) this.#conversation.record(audited);
+  }
+
   #amendSubject(change: Partial<Subject>): void {
     const { subject } = this.#conversation;
     this.#conversation.subject = subject && { ...subject, ...change };
   }
 
-  async #carry(exchange: Exchange, underWay: UnderWay, verdict: RequestVerdict): Promise<boolean> {
+  async #carry(
+    exchange: Exchange,
+    underWay: UnderWay,
+    verdict: RequestVerdict,
+    audited: Denial | null,
+  ): Promise<boolean> {
     const { host, port } = this.#tunnel;
     const { request } = exchange;
     const swap = this.#secrets.swapFor({ host, port, path: underWay.routed.path });
@@ -126,9 +160,12 @@ class Inspection implements Carriage, Handler {
       mask: this.#secrets.maskFor(host, port),
       onConnected: () => {
         this.#checkCleartext(swap);
-        this.#conversation.record(verdict);
+        this.#record(verdict, auditedAsSent ?? audited);
       },
     };
+    if (swap.isUsed) underWay.sent = { head: headOf({ ...request, target, headers }), body: outbound.body };
+    const auditedAsSent = underWay.sent && this.#checkCeiling(underWay);
+    underWay.isOpaque &&= !underWay.ceiling.sent?.routed.judgesMessages;
     if (request.method === "TRACE" && swap.isUsed) {
       throw new Refusal("credential_endpoint_mismatch", "No secret is sent with TRACE, which would echo it");
     }
@@ -179,15 +216,18 @@ class Inspection implements Carriage, Handler {
   #screen(underWay: UnderWay, swap: Swap): (message: Buffer, isBinary: boolean) => Buffer {
     let hasRecordedAllow = false;
     return (message, isBinary) => {
-      const { routed } = underWay;
+      const { routed, ceiling } = underWay;
+      const audited = ceiling.written?.message(message, isBinary);
       const verdict = routed.judgesMessages
         ? judgeMessage(routed, isBinary ? { binary: true } : { text: message.toString() })
         : null;
       if (verdict?.verdict === "deny") throw new Denied(verdict);
       const outbound = routed.endpoint?.rewriteWebSocket && !isBinary ? swap.message(message) : message;
       this.#checkCleartext(swap);
-      if (verdict && (verdict.verdict === "audit" || verdict.calls?.length || !hasRecordedAllow))
-        this.#conversation.record(verdict);
+      const asSent = ceiling.sent ?? (outbound.equals(message) ? null : ceiling.written);
+      const auditedAsSent = asSent?.message(outbound, isBinary, true);
+      const isNews = verdict?.verdict === "audit" || verdict?.calls?.length || !hasRecordedAllow;
+      this.#record(isNews ? verdict : null, audited ?? auditedAsSent ?? null);
       hasRecordedAllow ||= verdict?.verdict === "allow";
       return outbound;
     };

@@ -33,11 +33,11 @@ export class Secrets {
     return this.#secrets.some((secret) => placesAt(secret, host, port).length > 0);
   }
 
-  /** Whether that host still gets every secret that it did, at every path. */
+  /** Whether that host still gets every secret that it did, with the same value and at every path. */
   givesAllOf(earlier: Secrets, host: string, port: number): boolean {
     const grants = (secrets: Secrets) =>
       secrets.#secrets.flatMap((secret) =>
-        placesAt(secret, host, port).map(({ path }) => `${secret.placeholder} ${path}`),
+        placesAt(secret, host, port).map(({ path }) => JSON.stringify([secret.placeholder, secret.value, path])),
       );
     const kept = new Set(grants(this));
     return grants(earlier).every((grant) => kept.has(grant));

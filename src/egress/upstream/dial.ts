@@ -69,6 +69,12 @@ export function openSocket(to: TcpNetConnectOpts): Socket {
     .unref();
 }
 
+/** Makes a socket from elsewhere behave as those of `openSocket` do. */
+export function asDialled(socket: Socket): Socket {
+  socket.allowHalfOpen = true;
+  return socket.on("error", ignore).unref();
+}
+
 /**
  * Bounds a dial by the time limit and the signal. `action` completes "Cannot …". `begin` reports later, never at
  * once, and returns what releases all that it has not handed over; that is called whatever the outcome.
