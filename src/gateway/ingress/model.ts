@@ -1,0 +1,33 @@
+import type { Duplex } from "node:stream";
+
+/** A published port, as reached by one of its hostnames. */
+export interface Destination {
+  /** The workspace's. */
+  id: string;
+  port: number;
+  isPublic: boolean;
+  /** May throw a HoldfastError, whose message only members are shown. */
+  dial(): Promise<Duplex>;
+  /** Called for each admitted request and each piece of data, so it must be cheap, and must not throw. */
+  onTraffic(): void;
+}
+
+export interface Visitor {
+  tokenId: string;
+}
+
+export interface Directory {
+  /** Null unless that is a live token of a member who may see the destination. */
+  admit(credential: { token: string } | { tokenId: string }, destination: Destination): Promise<Visitor | null>;
+  /** `end` is called if the token is revoked or the port withdrawn. Returns what stops watching. */
+  watch(destination: Destination, visitor: Visitor | null, end: () => void): () => void;
+}
+
+/** Where the client believes itself to be. */
+export interface Site {
+  hostname: string;
+  /** With the port, unless that is the scheme's own. */
+  host: string;
+  scheme: "http" | "https";
+  origin: string;
+}
