@@ -105,6 +105,7 @@ enum refusal process_start(struct process *process, struct command *command) {
   process->started = true;
   process->worker = command->program != PROGRAM_COMMAND;
   process->tends_files = command_tends_files(command);
+  process->tethered = command->tethered;
   process->terminal = process->output[STDOUT].terminal = command->terminal;
   if (command->timeout_ms) process->timeout_at_ms = monotonic_ms() + command->timeout_ms;
   for (char **word = command->argv; *word && buffer_length(&process->label) < MAX_LABEL_BYTES; word++) {
@@ -177,6 +178,13 @@ static void forget_oldest_unseen(void) {
   }
 }
 
+// The kernel does the rest: SIGHUP for a terminal's session, and for pipes an end of input and SIGPIPE.
+static void hang_up(struct process *process) {
+  process->seen = true;
+  watch_close(&process->input);
+  for (int i = 0; i < STREAM_COUNT; i++) watch_close(&process->output[i].watch);
+}
+
 static void settle(struct process *process) {
   if (!process->exited && !process->exit.timed_out && deadline_passed(process->timeout_at_ms)) {
     process->exit.timed_out = true;
@@ -197,6 +205,7 @@ static void settle(struct process *process) {
   attachments_send(process);
 
   if (process->worker && list_empty(&process->attachments)) process_signal(process, SIGKILL);
+  if (process->tethered && list_empty(&process->attachments)) hang_up(process);
   if (!unclaimed(process)) return;
   if (process->seen || process->worker) destroy(process);
   else forget_oldest_unseen();

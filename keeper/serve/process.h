@@ -18,6 +18,7 @@ struct process {
   bool seen;    // a client has received everything, so nothing needs keeping
   bool worker;  // one of the keeper's own programs: unlisted, and ended with its client
   bool tends_files;  // a worker that a pause leaves running
+  bool tethered;     // hung up on once it has no client
   bool terminal;
   struct winsize size;
   struct exit_status exit;

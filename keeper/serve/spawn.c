@@ -37,8 +37,9 @@ struct command command_take(struct frame *frame) {
   else command.group_count = group_count;
   command.groups = allocate((command.group_count + 1) * sizeof *command.groups);
   for (size_t i = 0; i < command.group_count; i++) command.groups[i] = take_u32(frame);
+  command.tethered = frame->left && take_u8(frame);
   // An id of -1 would mean "stay as you are" to the kernel.
-  if (command.program > PROGRAM_TRUST || command.input > STDIN_IF_ATTACHED || command.timeout_ms > INT64_MAX ||
+  if (command.program > PROGRAM_SOCKET || command.input > STDIN_IF_ATTACHED || command.timeout_ms > INT64_MAX ||
       command.uid == (uid_t)-1 || command.gid == (gid_t)-1)
     frame->bad = true;
   return command;
@@ -128,6 +129,7 @@ __attribute__((noreturn)) static void run_child(const struct command *command, c
   if (command->program == PROGRAM_FILES) serve_files();
   if (command->program == PROGRAM_TRUST) install_trust(command->argv);
   if (command->program == PROGRAM_DIAL) relay_port(command->argv[0]);
+  if (command->program == PROGRAM_SOCKET) serve_socket(command->argv);
   environ = command->envp;  // so that the search uses the command's own PATH
   execvp(command->argv[0], command->argv);
   give_up(errno == ENOENT ? NOT_FOUND : CANNOT_EXECUTE, "cannot run", command->argv[0]);

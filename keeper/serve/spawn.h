@@ -12,6 +12,7 @@ struct command {
   enum program program;
   enum input_mode input;
   bool terminal;
+  bool tethered;  // hung up on once it has no client
   struct winsize size;
   uint64_t timeout_ms;  // 0 for none
   uid_t uid;

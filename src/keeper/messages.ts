@@ -21,6 +21,8 @@ export interface Command {
   stdin: ValueOf<typeof Stdin>;
   terminal: TerminalSize | null;
   timeoutMs: number | null;
+  /** Has the keeper close its terminal or pipes once no client is attached. */
+  tethered?: boolean;
 }
 
 export function writeCommand(writer: Writer, command: Command): Writer {
@@ -40,7 +42,7 @@ export function writeCommand(writer: Writer, command: Command): Writer {
     .blobs(Object.entries(command.env).map(([name, value]) => `${name}=${value}`))
     .u32(groups.length);
   for (const group of groups) writer.u32(group);
-  return writer;
+  return writer.u8(command.tethered ?? false);
 }
 
 /** What a keeper has to know of a policy. */

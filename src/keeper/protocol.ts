@@ -71,7 +71,7 @@ export const Refusal = {
 
 export const Phase = { prepared: 0, running: 1, stopping: 2, ended: 3 } as const;
 export const Reason = { none: 0, exited: 1, stopped: 2, killed: 3, oom: 4 } as const;
-export const Program = { command: 0, files: 1, dial: 2, trust: 3 } as const;
+export const Program = { command: 0, files: 1, dial: 2, trust: 3, socket: 4 } as const;
 export const Stdin = { closed: 0, open: 1, ifAttached: 2 } as const;
 export const Pacing = { following: 0, paced: 1, pacedIfUnstarted: 2, snapshot: 3 } as const;
 export const Destination = { name: 0, address: 1, hostPort: 2 } as const;
@@ -89,7 +89,32 @@ export const FileFrame = {
   data: 64,
   result: 65,
 } as const;
-export const FileFlag = { noFollow: 1, recursive: 2, append: 4 } as const;
+export const HandleFrame = {
+  open: 10,
+  close: 11,
+  readAt: 12,
+  writeAt: 13,
+  nextEntries: 14,
+  sync: 15,
+  describe: 16,
+  change: 17,
+  locate: 18,
+  link: 19,
+  space: 20,
+} as const;
+export const FileFlag = {
+  noFollow: 1,
+  recursive: 2,
+  append: 4,
+  readable: 8,
+  writable: 16,
+  create: 32,
+  truncate: 64,
+  exclusive: 128,
+  folder: 256,
+  noFolder: 512,
+  setTimes: 1024,
+} as const;
 export const FILE_DEFAULT_MODE = 0xffffffff;
 
 /** What the keeper holds of each stream, and so the most that it sends ahead of an acknowledgement. */

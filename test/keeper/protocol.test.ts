@@ -32,6 +32,7 @@ test("the C and the TypeScript agree on every number", () => {
     pacing: protocol.Pacing,
     destination: protocol.Destination,
     file_frame: protocol.FileFrame,
+    handle_frame: protocol.HandleFrame,
     file_flag: protocol.FileFlag,
   };
   for (const [name, twin] of Object.entries(twins)) {
