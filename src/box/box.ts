@@ -237,6 +237,11 @@ export class Box implements AsyncDisposable {
     return connectThrough(new KeeperProcess(route, { id: randomId(), pacing: Pacing.paced, command }), port, signal);
   }
 
+  /** @internal `exec`, for one of the keeper's own programs or for a command that is tethered to its client. */
+  async spawn(argv: string[], options: ExecOptions, how: Partial<Command>): Promise<Process> {
+    return this.#exec(argv, check.checkOptions(options, EXEC_OPTIONS), how);
+  }
+
   /** @internal None unless the box is up. */
   async listeningPorts(): Promise<number[]> {
     const info = await this.info();
@@ -373,12 +378,12 @@ export class Box implements AsyncDisposable {
     return process;
   }
 
-  async #exec(argv: string[], request: check.Checked<typeof EXEC_OPTIONS>): Promise<Process> {
+  async #exec(argv: string[], request: check.Checked<typeof EXEC_OPTIONS>, how?: Partial<Command>): Promise<Process> {
     const { signal } = request;
     signal?.throwIfAborted();
     const generation = this.#bound ?? (await abortable(this.#bindForExec(), signal));
     const user = request.user === undefined ? undefined : await abortable(this.#account(request.user), signal);
-    const command: Command = execCommand(await this.#spec(), argv, { ...request, user });
+    const command: Command = { ...execCommand(await this.#spec(), argv, { ...request, user }), ...how };
     const process = this.#open(generation, { id: randomId(), pacing: Pacing.paced, command });
     try {
       if (await opened(process, signal)) return process;
