@@ -21,7 +21,9 @@ const FILES = {
   ...NETWORK_FILES,
   "/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
   // The usual one resets PATH, which would lose the caller's tools in a login shell.
-  "/etc/profile": 'for file in /etc/profile.d/*.sh; do [ -r "$file" ] && . "$file"; done\nunset file\n',
+  "/etc/profile":
+    "case $-:$0 in *i*:*bash) . /etc/bash.bashrc ;; esac\n" +
+    'for file in /etc/profile.d/*.sh; do [ -r "$file" ] && . "$file"; done\nunset file\n',
   "/etc/bash.bashrc": "PS1='\\u@\\h:\\w\\$ '\n",
 };
 
