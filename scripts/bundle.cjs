@@ -9,10 +9,10 @@ const DIST = join(ROOT, "dist");
 const LATE_SOURCES = {
   "src/box/bundles": ["preparing", "supervising", "policy-tools", "imaging", "reviewing", "storing"],
   "src/agent/bundles": ["agent", "openai", "anthropic", "inline-reasoning", "mcp"],
-  "src/cli/bundles": ["formats", "headless"],
+  "src/cli/bundles": ["formats", "headless", "ssh"],
 };
 // These find a binary of their own when they load, or would if it were installed.
-const NATIVE_PACKAGES = ["libsql", "pg-native"];
+const NATIVE_PACKAGES = ["libsql", "pg-native", "cpu-features", "*/sshcrypto.node"];
 const LATE_BUNDLES = Object.values(LATE_SOURCES).flat();
 
 /** A hash of every file under these folders. */

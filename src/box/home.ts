@@ -16,6 +16,7 @@ const OWN_FOLDERS = [
   "presets",
   "providers",
   "records",
+  "ssh",
   "supervisor",
   "trusted",
   "volumes",

@@ -27,6 +27,8 @@ const COMMANDS = new Map<string, () => Promise<{ default: Command }>>([
   ["policy", () => import("./commands/policy.ts")],
   ["allow", () => import("./commands/allow.ts")],
   ["forward", () => import("./commands/forward.ts")],
+  ["ssh-config", () => import("./commands/ssh-config.ts")],
+  ["ssh-proxy", () => import("./commands/ssh-proxy.ts")],
   ["ls", () => import("./commands/ls.ts")],
   ["inspect", () => import("./commands/inspect.ts")],
   ["stats", () => import("./commands/stats.ts")],

@@ -7,3 +7,7 @@ export function loadFormats(): Promise<typeof import("./formats.ts")> {
 export function loadHeadless(): Promise<typeof import("./headless.ts")> {
   return import("./headless.ts");
 }
+
+export function loadSsh(): Promise<typeof import("./ssh.ts")> {
+  return import("./ssh.ts");
+}
