@@ -42,6 +42,7 @@ const PACKAGES = {
   psql: ["postgresql-client"],
   pg_createcluster: ["postgresql"],
   "ssh-agent": ["openssh-client"],
+  rsync: ["rsync"],
   zstd: ["zstd"],
   getfattr: ["attr"],
   "mkfs.ext4": ["e2fsprogs"],

@@ -35,6 +35,7 @@ const NEEDED = [
   "openssl",
   "go",
   "ssh-agent",
+  "rsync",
   "chromium",
   "psql",
   "pg_createcluster",
@@ -54,6 +55,7 @@ const SANITIZED_SUITES = [
   "test/limits/limits",
   "test/isolation/powers",
   "test/isolation/guards",
+  "test/ssh/workers",
 ];
 const SANITIZED_NETWORK_SUITES = ["ways-round", "changes", "supervisor", "keeper", "paths"].map(
   (name) => `test/network/${name}`,
@@ -71,6 +73,7 @@ const ONCE_ONLY = [
   "test/limits/guest.test.ts",
   "test/review/random.test.ts",
   "test/trees/{tar,umoci}.test.ts",
+  "test/ssh/**",
   "test/egress/**",
   "test/policy/**",
   "test/registry/**",

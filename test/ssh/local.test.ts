@@ -1,0 +1,4 @@
+import { openCli } from "../support/programs.ts";
+import { sshCases } from "./cases.ts";
+
+sshCases(() => ({ cli: openCli() }));
