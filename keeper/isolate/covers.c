@@ -49,8 +49,8 @@ bool cover_with_text(int point, const char *text) {
          unlink(path) == 0;
 }
 
-static bool cover_with_folder(int point, uint64_t attributes) {
-  static const char *const options[][2] = {{"mode", "755"}, {"size", "4k"}, {"nr_inodes", "1024"}};
+bool cover_with_folder(int point, const char *size, uint64_t attributes) {
+  const char *const options[][2] = {{"mode", "755"}, {"size", size}, {"nr_inodes", "1024"}};
   SCOPED_FD context = (int)syscall(NR_FSOPEN, "tmpfs", NEW_CLOSE_ON_EXEC);
   if (context < 0) return false;
   for (size_t i = 0; i < COUNT(options); i++)
@@ -111,7 +111,7 @@ static bool cover_point(const struct planned_mount *planned, int point) {
   uint64_t attributes = planned->flags & MOUNT_READ_ONLY ? ATTR_READ_ONLY : 0;
   if (planned->flags & MOUNT_PIN) return mount_copy(point, point, attributes);
   if (fstat(point, &status) < 0) return false;
-  return S_ISDIR(status.st_mode) ? cover_with_folder(point, attributes) : cover_with_text(point, "");
+  return S_ISDIR(status.st_mode) ? cover_with_folder(point, "4k", attributes) : cover_with_text(point, "");
 }
 
 bool cover_is_unseen(const struct planned_mount *planned) {

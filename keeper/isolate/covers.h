@@ -6,6 +6,7 @@
 // These return false, with errno set, on a failure.
 bool mount_onto(int tree, int point);
 bool cover_with_text(int point, const char *text);
+bool cover_with_folder(int point, const char *size, uint64_t attributes);
 
 // Puts a mask or a pin in place. A guard whose path has nothing at it is passed over.
 bool cover(const struct planned_mount *planned);

@@ -10,6 +10,9 @@
 #include "../base/kernel.h"
 #include "covers.h"
 
+// Room for the most secrets that a workspace can have.
+#define MEMORY_FOLDER_SIZE "16m"
+
 enum { PROC_FILESYSTEM = 0x9fa0, TERMINAL_FILESYSTEM = 0x1cd1 };
 
 static int make_point(int start, const char *path, unsigned resolve, bool folder) {
@@ -53,9 +56,10 @@ static bool attach(const struct planned_mount *planned) {
   return point >= 0 && mount_onto(planned->tree, point);
 }
 
-static bool attach_text(const struct planned_mount *planned) {
-  SCOPED_FD point = open_point(planned, false);
-  return point >= 0 && cover_with_text(point, planned->text);
+static bool attach_made(const struct planned_mount *planned) {
+  bool is_folder = planned->flags & MOUNT_MEMORY;
+  SCOPED_FD point = open_point(planned, is_folder);
+  return point >= 0 && (is_folder ? cover_with_folder(point, MEMORY_FOLDER_SIZE, 0) : cover_with_text(point, planned->text));
 }
 
 static void leave_out(struct planned_mount *planned) {
@@ -70,7 +74,7 @@ void mounts_attach(const struct plan *plan) {
       leave_out(planned);
     } else if (planned->flags & (MOUNT_MASK | MOUNT_PIN)) {
       if (!cover(planned)) die("mount on %s", planned->target);
-    } else if (planned->flags & MOUNT_TEXT ? !attach_text(planned) : planned->tree >= 0 && !attach(planned)) {
+    } else if (planned->flags & (MOUNT_TEXT | MOUNT_MEMORY) ? !attach_made(planned) : planned->tree >= 0 && !attach(planned)) {
       // A box can block the way to a mount in its own root, and its files must still be within reach. A mount that
       // is inside another may be guarding something there, so it is left out only if the plan allows that.
       bool dispensable = planned->holder ? planned->flags & MOUNT_OPTIONAL : plan->flags & PLAN_HELPER;

@@ -37,6 +37,7 @@ enum mount_flag {
   MOUNT_FILE_NEEDED = 128,    // if nothing is, a file that holds `text` stands in while the box is up
   MOUNT_FOLDER_NEEDED = 256,  // if nothing is, a folder is made
   MOUNT_OWN_COPY = 512,       // for the pin of a small file: the box has a link to a copy instead, which git can replace
+  MOUNT_MEMORY = 1024,        // no source: an empty folder in memory
 };
 
 struct planned_mount {
@@ -80,7 +81,7 @@ struct plan {
   const char *ssh_agent, *ssh_agent_relay;
   uid_t uid;  // the box's user, inside
   gid_t gid;
-  // What the home's shared supervisor knows the box by, where it listens, and how it is started.
+  // What the home's shared supervisor knows the box by, where it listens, and how it is started, if at all.
   const char *call, *supervisor_socket;
   char **supervisor_argv, **supervisor_envp;
 };

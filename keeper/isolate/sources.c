@@ -44,7 +44,7 @@ static int open_source(const struct planned_mount *mount) {
 void sources_open(struct plan *plan) {
   for (size_t i = 0; i < plan->mount_count; i++) {
     struct planned_mount *mount = &plan->mounts[i];
-    mount->tree = mount->flags & (MOUNT_MASK | MOUNT_PIN | MOUNT_TEXT) ? -1 : open_source(mount);
+    mount->tree = mount->flags & (MOUNT_MASK | MOUNT_PIN | MOUNT_TEXT | MOUNT_MEMORY) ? -1 : open_source(mount);
   }
 }
 

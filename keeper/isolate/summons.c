@@ -53,7 +53,7 @@ __attribute__((noreturn)) static void reach_supervisor(const struct plan *plan) 
   if ((mkdir(SUPERVISOR_FOLDER, 0700) < 0 && errno != EEXIST) || chdir(SUPERVISOR_FOLDER) < 0)
     die("enter the supervisor's folder");
   MUST(flock(open(".", O_RDONLY | O_DIRECTORY | O_CLOEXEC), LOCK_EX), "lock the supervisor's folder");
-  if (tell_supervisor(plan)) _exit(0);
+  if (tell_supervisor(plan) || !plan->supervisor_argv[0]) _exit(0);
   start_supervisor(plan);
   _exit(!tell_supervisor(plan));
 }

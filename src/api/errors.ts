@@ -8,6 +8,8 @@ export type ErrorCode =
   | "not_found"
   | "already_exists"
   | "permission_denied"
+  /** A gateway was given no token, or one that it does not accept. */
+  | "unauthenticated"
   /** The box must be running for this, and is not. */
   | "not_running"
   /** The box must be stopped for this, and is not. */
@@ -22,6 +24,8 @@ export type ErrorCode =
   /** A command run with `check` did not succeed; see `result`. */
   | "command_failed"
   | "limit_exceeded"
+  /** Too many requests to a gateway for now. */
+  | "rate_limited"
   /** The box cannot be reached or observed for now. Nothing is known to be lost. */
   | "unavailable"
   /** The runtime has been closed, or the process detached from. */
@@ -31,7 +35,9 @@ export type ErrorCode =
   /** A keeper said something that makes no sense. */
   | "protocol"
   /** Any other failure of a file or system call. */
-  | "io";
+  | "io"
+  /** A fault of a gateway's own. Its log has the cause. */
+  | "internal";
 
 export interface RunResult {
   /** 128 + n if signal n ended the command. */

@@ -1,4 +1,5 @@
 import type { Readable, Writable } from "node:stream";
+import type { SandboxOptions, SandboxTerms } from "./gateway.ts";
 import type { TransferOptions } from "./images.ts";
 import type { Limits, LimitsInfo } from "./limits.ts";
 import type { NetworkInfo, NetworkOptions } from "./network.ts";
@@ -32,7 +33,7 @@ export interface VolumeMount {
 export type Mount = HostMount | VolumeMount;
 
 /** `signal` and `onProgress` are for the pull, if there is one. */
-export interface CreateOptions extends NetworkOptions, TransferOptions {
+export interface CreateOptions extends NetworkOptions, TransferOptions, SandboxOptions {
   /** Letters, digits, `_`, `.` and `-`; at most 128. Default: `box-` and the id. */
   name?: string;
   /** As Docker names it, or `oci:DIR`, `oci-archive:FILE`, `docker-archive:FILE` or `rootfs:DIR`. Default: "system". */
@@ -159,6 +160,8 @@ export interface BoxInfo {
   createdAt: string;
   startedAt: string | null;
   finishedAt: string | null;
+  /** Only for a gateway's sandbox. */
+  sandbox?: SandboxTerms;
 }
 
 export interface ExitStatus {

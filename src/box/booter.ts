@@ -1,7 +1,9 @@
 // Brings boxes up. Any number of processes may ask for the same boot at once, and it happens once.
+import type { Duplex } from "node:stream";
 import { HoldfastError } from "../api/errors.ts";
+import { KeeperConnection } from "../keeper/connection.ts";
 import { Phase } from "../keeper/protocol.ts";
-import { sleep, stayingAlive } from "../support/async.ts";
+import { ignore, sleep, stayingAlive } from "../support/async.ts";
 import { errorMessage } from "../support/failures.ts";
 import { quoted } from "../support/text.ts";
 import type { BoxRef, FilesLease } from "./backend.ts";
@@ -27,13 +29,16 @@ export interface BootListener {
 export class Booter {
   readonly #registry: Registry;
   readonly #driver: Driver;
-  readonly #helpers: Helpers;
+  readonly #helpers: Helpers<BoxRef>;
   readonly #listener: BootListener;
 
   constructor(registry: Registry, driver: Driver, listener: BootListener) {
     this.#registry = registry;
     this.#driver = driver;
-    this.#helpers = new Helpers(driver);
+    this.#helpers = new Helpers(async ({ id, spec }) => {
+      const helper = await driver.bootHelper(id, spec);
+      return helper && { connection: new KeeperConnection(helper.stream), gone: helper.gone };
+    });
     this.#listener = listener;
   }
 
@@ -57,13 +62,26 @@ export class Booter {
     return this.#persist<number | FilesLease>(box, async ({ record }, seen) => {
       if (seen.kind === "live") return seen.generation;
       await this.#clearAway(box, seen);
-      const lease = await this.#helpers.lease(record).catch(async (error) => {
-        await this.#undoIfRemoved(box);
-        await this.#registry.load(box); // a removal is the better explanation
-        throw error;
-      });
+      const lease = await this.#helpers.lease(record).catch((error) => this.#explainHelper(box, error));
       return lease && { route: lease.route, release: () => lease.release().then(() => this.#undoIfRemoved(box)) };
     });
+  }
+
+  /** Like `reachFiles`, but the stream, and any helper, are the caller's alone. */
+  dialFiles(box: BoxRef): Promise<Duplex> {
+    return this.#persist<Duplex>(box, async ({ record: { id, spec } }, seen) => {
+      if (seen.kind === "live") return this.#driver.dial(id);
+      await this.#clearAway(box, seen);
+      const helper = await this.#driver.bootHelper(id, spec).catch((error) => this.#explainHelper(box, error));
+      helper?.gone.then(() => this.#undoIfRemoved(box)).catch(ignore);
+      return helper?.stream ?? null;
+    });
+  }
+
+  async #explainHelper(box: BoxRef, error: unknown): Promise<never> {
+    await this.#undoIfRemoved(box);
+    await this.#registry.load(box); // a removal is the better explanation
+    throw error;
   }
 
   closeHelpers(reason: Error): Promise<void> {

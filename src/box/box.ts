@@ -18,32 +18,29 @@ import type {
   SnapshotOptions,
   StopOptions,
 } from "../api/types.ts";
-import { type Account, findAccount, findImageAccount, parseAccounts } from "../image/accounts.ts";
 import { checked, collect } from "../keeper/collect.ts";
-import type { KeeperConnection } from "../keeper/connection.ts";
 import { BoxFiles, type SessionLease } from "../keeper/files/files.ts";
-import { FileSession } from "../keeper/files/session.ts";
+import { openFiles } from "../keeper/files/session.ts";
 import { BoxPaused, type Command } from "../keeper/messages.ts";
-import { KeeperProcess, type ProcessRequest, type Route } from "../keeper/process.ts";
+import { KeeperProcess, type ProcessRequest } from "../keeper/process.ts";
 import { MAIN_PROCESS_ID, Pacing, Program } from "../keeper/protocol.ts";
 import { SIGKILL, signalNumber } from "../keeper/signals.ts";
 import { abortable } from "../support/async.ts";
 import { errorCode, invalid } from "../support/failures.ts";
 import { randomId } from "../support/text.ts";
-import type { Backend, BootOptions, BoxRef } from "./backend.ts";
+import type { Backend, BootOptions, Named } from "./backend.ts";
 import { loadReviewing } from "./bundles/load.ts";
 import * as check from "./check.ts";
-import { execCommand, workerCommand } from "./commands.ts";
 import { isUp, notRunningError, pausedError, spentError, stoppingError, unknownError } from "./describe.ts";
 import { forkRequests, startAll } from "./forks.ts";
 import { listeningPorts } from "./listeners.ts";
 import { nullIfEnding, nullIfLost } from "./lookout.ts";
 import * as network from "./network/options.ts";
 import { APPLY_OPTIONS, DIFF_OPTIONS } from "./review/options.ts";
-import { type BoxSpec, FORK_OPTIONS, isJob, SNAPSHOT_OPTIONS, writableSources } from "./spec.ts";
+import { FORK_OPTIONS, SNAPSHOT_OPTIONS } from "./spec.ts";
+import { duration } from "./terms.ts";
 
 const DEFAULT_GRACE_MS = 10_000;
-const MAX_ACCOUNT_FILE_BYTES = 4 * 1024 * 1024;
 
 const ABORTABLE = { signal: check.signal };
 const FOLLOW_OPTIONS = { ...ABORTABLE, follow: check.flag };
@@ -60,8 +57,9 @@ const EXEC_OPTIONS = { ...COMMAND_OPTIONS, stdin: check.flag };
 const RUN_OPTIONS = { ...COMMAND_OPTIONS, ...check.COLLECT_OPTIONS };
 
 /**
- * A handle on one box. It binds to the generation that it first sees running. Its own `stop()` unbinds it; any other
- * end spends it, so that work never goes on unawares in a box that has lost its processes.
+ * A handle on one box. It binds to the generation that it first sees running. Its own `stop()` unbinds it, as
+ * does a gateway's for idleness. Any other end spends it, so that work never goes on unawares in a box that has lost its
+ * processes.
  */
 export class Box implements AsyncDisposable {
   readonly id: string;
@@ -70,7 +68,7 @@ export class Box implements AsyncDisposable {
   readonly files: Files;
 
   readonly #backend: () => Backend;
-  readonly #ref: BoxRef;
+  readonly #ref: Named;
   readonly #boot: BootOptions;
   readonly #attached = new Set<KeeperProcess>();
   #bound: number | undefined;
@@ -78,10 +76,11 @@ export class Box implements AsyncDisposable {
   #stopsUnderWay = 0;
 
   /** @internal `backend` throws once the runtime has closed. */
-  constructor(backend: () => Backend, ref: BoxRef, boot: BootOptions, seen?: BoxInfo) {
+  constructor(backend: () => Backend, ref: Named, boot: BootOptions, seen?: BoxInfo) {
     this.id = ref.id;
     this.name = ref.name;
-    this.files = new BoxFiles(ref.spec.cwd, writableSources(ref.spec), () => this.#leaseFiles());
+    const { cwd, sharedFolders } = backend().traitsOf(ref);
+    this.files = new BoxFiles(cwd, sharedFolders, () => this.#leaseFiles());
     this.#backend = backend;
     this.#ref = ref;
     this.#boot = boot;
@@ -143,17 +142,31 @@ export class Box implements AsyncDisposable {
    * meanwhile, and its timeouts go on counting.
    */
   async pause(): Promise<void> {
-    await this.#ask("pause", (keeper) => keeper.pause());
+    await this.#setPaused("pause", true);
   }
 
   /** Lets a paused box go on. One that is running is left as it is. */
   async resume(): Promise<void> {
-    await this.#ask("resume", (keeper) => keeper.resume());
+    await this.#setPaused("resume", false);
   }
 
   /** What a running or paused box uses. */
-  stats(): Promise<BoxStats> {
-    return this.#ask("measure", (keeper) => keeper.stats());
+  async stats(): Promise<BoxStats> {
+    const generation = await this.#generationFor("measure");
+    const keeper = await this.#backend().route(this.#ref, generation).connect();
+    const stats = await keeper?.stats().catch(nullIfEnding);
+    if (!stats) throw stoppingError(this.name, "measure");
+    return stats;
+  }
+
+  /** On a gateway: puts its expiry off by this long, in ms or as a text such as "2h". */
+  async extend(by: number | string): Promise<BoxInfo> {
+    return this.#backend().changeTerms(this.#ref, { extendMs: duration(by, "The extension") });
+  }
+
+  /** On a gateway: lets the org's other members use it, or takes that back. */
+  async share(shared = true): Promise<BoxInfo> {
+    return this.#backend().changeTerms(this.#ref, { shared: check.flag(shared, "shared") });
   }
 
   /** Resolves when the box has stopped. One that has not started yet is waited for too. */
@@ -194,11 +207,15 @@ export class Box implements AsyncDisposable {
    * or until `signal` aborts.
    */
   async logs(options: Abortable & { follow?: boolean } = {}): Promise<Output> {
-    const { follow, signal } = check.checkOptions(options, FOLLOW_OPTIONS);
+    return this.outputOf(MAIN_PROCESS_ID, check.checkOptions(options, FOLLOW_OPTIONS));
+  }
+
+  /** @internal Like `logs`, for any process. It can be read again afterwards. */
+  async outputOf(id: string, { follow, signal }: Abortable & { follow?: boolean }): Promise<Process> {
     const info = await this.info();
     if (info.status === "unknown") throw unknownError(this.name, info.problem);
     const pacing = follow ? Pacing.following : Pacing.snapshot;
-    const output = this.#open(info.generation, { id: MAIN_PROCESS_ID, pacing, tty: info.tty });
+    const output = this.#open(info.generation, { id, pacing, tty: id === MAIN_PROCESS_ID && info.tty, keeps: true });
     await opened(output, signal);
     abortable(output.settled, signal).catch(() => output.detach());
     return output;
@@ -207,6 +224,16 @@ export class Box implements AsyncDisposable {
   /** Starts a command. A box with no `cmd` of its own is booted for it. The command outlives this client. */
   async exec(command: readonly string[], options: ExecOptions = {}): Promise<Process> {
     return this.#exec(check.command(command), check.checkOptions(options, EXEC_OPTIONS));
+  }
+
+  /** @internal Starts a command that nobody watches, and resolves to its id. */
+  async launch(command: readonly string[], options: ExecOptions): Promise<string> {
+    const process = await this.#exec(check.command(command), {
+      ...check.checkOptions(options, EXEC_OPTIONS),
+      keeps: true,
+    });
+    process.detach();
+    return process.id;
   }
 
   /** Runs a command to its end, and collects its output as text. */
@@ -229,7 +256,7 @@ export class Box implements AsyncDisposable {
   async dial(port: number, options: Abortable = {}): Promise<Duplex> {
     const { signal } = check.checkOptions(options, ABORTABLE);
     check.port(port, "The port");
-    const command = workerCommand(await this.#spec(), Program.dial, String(port));
+    const command = await this.#backend().workerFor(this.#ref, Program.dial, [String(port)]);
     const info = await this.info();
     if (info.status !== "running") throw notRunningError("connect to", info);
     const { connectThrough } = await import("../keeper/dial.ts");
@@ -246,8 +273,8 @@ export class Box implements AsyncDisposable {
   async listeningPorts(): Promise<number[]> {
     const info = await this.info();
     if (!isUp(info)) return [];
-    const [route, spec] = [this.#backend().route(this.#ref, info.generation), await this.#spec()];
-    return listeningPorts(() => openFiles(route, spec));
+    const [route, command] = [this.#backend().route(this.#ref, info.generation), await this.#filesWorker()];
+    return listeningPorts(() => openFiles(route, command));
   }
 
   /**
@@ -328,18 +355,27 @@ export class Box implements AsyncDisposable {
     }
   }
 
-  #spec(): Promise<BoxSpec> {
-    return this.#backend().currentSpec(this.#ref);
+  #filesWorker(): Promise<Command> {
+    return this.#backend().workerFor(this.#ref, Program.files, ["files"]);
   }
 
   /** For the requests that only a box that is up can answer. */
-  async #ask<T>(verb: string, request: (keeper: KeeperConnection) => Promise<T>): Promise<T> {
+  async #generationFor(verb: string): Promise<number> {
     const info = await this.info();
     if (!isUp(info)) throw notRunningError(verb, info);
-    const keeper = await this.#backend().route(this.#ref, info.generation).connect();
-    const answer = keeper && (await request(keeper).catch(nullIfEnding));
-    if (answer === null) throw stoppingError(this.name, verb);
-    return answer;
+    return info.generation;
+  }
+
+  async #setPaused(verb: string, paused: boolean): Promise<void> {
+    const generation = await this.#generationFor(verb);
+    if (!(await this.#backend().setPaused(this.#ref, generation, paused))) throw stoppingError(this.name, verb);
+  }
+
+  async #unbindIfIdled(generation: number): Promise<boolean> {
+    if (!(await this.#backend().wasIdled(this.#ref, generation))) return false;
+    this.#lastStopped = Math.max(this.#lastStopped, generation);
+    if (this.#bound === generation) this.#bound = undefined;
+    return true;
   }
 
   #notice(info: BoxInfo): BoxInfo {
@@ -354,6 +390,7 @@ export class Box implements AsyncDisposable {
     if (this.#stopsUnderWay > 0 || this.#bound === undefined) return null;
     if (info.status === "unknown") throw unknownError(this.name, info.problem);
     if (isUp(info) && info.generation === this.#bound) return info;
+    if (await this.#unbindIfIdled(this.#bound)) return null;
     throw spentError(this.name, verb);
   }
 
@@ -378,54 +415,39 @@ export class Box implements AsyncDisposable {
     return process;
   }
 
-  async #exec(argv: string[], request: check.Checked<typeof EXEC_OPTIONS>, how?: Partial<Command>): Promise<Process> {
-    const { signal } = request;
+  async #exec(
+    argv: string[],
+    request: check.Checked<typeof EXEC_OPTIONS> & { keeps?: true },
+    how?: Partial<Command>,
+  ): Promise<Process> {
+    const { signal, keeps } = request;
     signal?.throwIfAborted();
     const generation = this.#bound ?? (await abortable(this.#bindForExec(), signal));
-    const user = request.user === undefined ? undefined : await abortable(this.#account(request.user), signal);
-    const command: Command = { ...execCommand(await this.#spec(), argv, { ...request, user }), ...how };
-    const process = this.#open(generation, { id: randomId(), pacing: Pacing.paced, command });
+    const command = { ...(await abortable(this.#backend().commandFor(this.#ref, argv, request), signal)), ...how };
+    const process = this.#open(generation, { id: randomId(), pacing: Pacing.paced, command, keeps });
     try {
       if (await opened(process, signal)) return process;
     } catch (error) {
       if (error instanceof BoxPaused) throw pausedError(this.name, "exec in");
       if (errorCode(error) !== "not_running") throw error;
     }
+    if (await this.#unbindIfIdled(generation)) return this.#exec(argv, request, how);
     if (this.#stopsUnderWay === 0 && this.#bound === generation) throw spentError(this.name, "exec in");
     throw stoppingError(this.name, "exec in");
   }
 
   async #bindForExec(): Promise<number> {
     const info = await this.info();
-    const mayBoot = info.status !== "paused" && !isJob(this.#ref.spec);
+    const mayBoot = info.status !== "paused" && !this.#backend().traitsOf(this.#ref).isJob;
     if (info.status !== "running" && !mayBoot) throw notRunningError("exec in", info);
     this.#bound ??= await this.#backend().start(this.#ref, this.#boot);
     return this.#bound;
   }
 
-  async #account(wanted: string): Promise<Account> {
-    const { session, release } = await this.#leaseFiles();
-    const read = async (path: string) => {
-      const chunks: Buffer[] = [];
-      try {
-        for await (const chunk of session.read({ path, maxBytes: MAX_ACCOUNT_FILE_BYTES })) chunks.push(chunk);
-      } catch (error) {
-        if (errorCode(error) !== "not_found") throw error;
-      }
-      return Buffer.concat(chunks).toString();
-    };
-    try {
-      const accounts = parseAccounts(await read("/etc/passwd"), await read("/etc/group"));
-      return (this.#ref.spec.system ? findAccount : findImageAccount)(wanted, accounts);
-    } finally {
-      await release();
-    }
-  }
-
   async #leaseFiles(): Promise<SessionLease> {
-    const spec = await this.#spec();
+    const command = await this.#filesWorker();
     const { route, release } = await this.#backend().leaseFiles(this.#ref);
-    const session = openFiles(route, spec);
+    const session = openFiles(route, command);
     return {
       session,
       release() {
@@ -434,11 +456,6 @@ export class Box implements AsyncDisposable {
       },
     };
   }
-}
-
-function openFiles(route: Route, spec: BoxSpec): FileSession {
-  const command = workerCommand(spec, Program.files, "files");
-  return new FileSession(new KeeperProcess(route, { id: randomId(), pacing: Pacing.paced, command }));
 }
 
 /** An abort lets go of the process, which runs on. */

@@ -2,7 +2,7 @@
 
 import { posix } from "node:path";
 import { HoldfastError } from "../api/errors.ts";
-import type { TerminalSize } from "../api/types.ts";
+import type { Abortable, TerminalSize } from "../api/types.ts";
 import type { Account } from "../image/accounts.ts";
 import { HOSTNAME } from "../image/system/system.ts";
 import type { Command } from "../keeper/messages.ts";
@@ -21,6 +21,9 @@ export interface ExecRequest {
   stdin?: boolean;
   timeoutMs?: number;
 }
+
+/** As a caller gives it, with a user that has yet to be looked up. */
+export type ExecWish = Omit<ExecRequest, "user"> & Abortable & { user?: string };
 
 export function searchPathOf({ system, image }: Base): string[] {
   return image?.env.PATH?.split(":") ?? system?.path ?? DOCKER_PATH;

@@ -3,6 +3,7 @@ import { setMaxListeners } from "node:events";
 import type { ImageInfo, Images } from "../api/images.ts";
 import type { ApplyResult, Diff } from "../api/review.ts";
 import type { Volumes } from "../api/volumes.ts";
+import type { SystemImage } from "../image/system/system.ts";
 import { eachUntilFailure, ignore, mapLimited } from "../support/async.ts";
 import { randomId } from "../support/text.ts";
 import type { BoxRef, Contents } from "./backend.ts";
@@ -31,17 +32,20 @@ export interface Life {
   stillnessOf(box: BoxRef): Stillness;
 }
 
-export class LocalContents implements Contents {
-  readonly #access: HomeAccess;
+export class LocalContents implements Contents<BoxRef> {
+  readonly #system: SystemImage | undefined;
+  readonly access: HomeAccess;
   readonly #shelf: Shelf;
   readonly #closing = new AbortController();
   readonly #registry: Registry;
   readonly #networks: Networks;
   readonly #life: Life;
 
-  constructor({ home, keeper, driver }: Site, registry: Registry, networks: Networks, life: Life) {
-    this.#access = { home, keeper, driver, boxes: () => registry.records(), warn: life.warn };
-    this.#shelf = new Shelf(this.#access);
+  constructor({ home, keeper, driver, tenancy }: Site, registry: Registry, networks: Networks, life: Life) {
+    this.#system = tenancy?.system;
+    const { registries } = tenancy ?? {};
+    this.access = { home, keeper, driver, registries, boxes: () => registry.records(), warn: life.warn };
+    this.#shelf = new Shelf(this.access);
     this.#registry = registry;
     this.#networks = networks;
     this.#life = life;
@@ -58,18 +62,20 @@ export class LocalContents implements Contents {
     return this.#life.track(work(given ? AbortSignal.any([given, this.#closing.signal]) : this.#closing.signal));
   }
 
-  create(request: CreateRequest): Promise<BoxRef> {
+  /** `adjust` gives the box what no option can. */
+  create(request: CreateRequest, adjust = (spec: BoxSpec) => spec): Promise<BoxRef> {
     return this.#untilClosed(request.signal, async (signal) => {
-      const { home, driver } = this.#access;
+      const { home, driver } = this.access;
       checkFreeDisk(home, "create a box");
-      const spec = await this.#networks.resolve(await resolveSpec(this.#shelf, { ...request, signal }), request);
+      const plain = adjust(await resolveSpec(this.#shelf, { ...request, signal }, this.#system));
+      const spec = await this.#networks.resolve(plain, request);
       // A policy may have changed the user.
       return this.#add(spec.system ? spec : { ...spec, ids: subordinateIdsFor(driver, spec.user) }, request.name);
     });
   }
 
   async #add(spec: BoxSpec, name: string | undefined, origin?: BoxRef): Promise<BoxRef> {
-    this.#access.driver.admit(spec);
+    this.access.driver.admit(spec);
     const id = randomId();
     const record: BoxRecord = {
       id,
@@ -82,7 +88,7 @@ export class LocalContents implements Contents {
     await this.#registry.add(record);
     try {
       if (spec.image) await this.#shelf.confirm(spec.image);
-      await provide(this.#access, record, origin);
+      await provide(this.access, record, origin);
     } catch (error) {
       await this.#takeBack(record);
       throw error;
@@ -113,14 +119,14 @@ export class LocalContents implements Contents {
   }
 
   async volumes(): Promise<Volumes> {
-    return (await loadStoring()).openVolumes(this.#access);
+    return (await loadStoring()).openVolumes(this.access);
   }
 
   snapshot(box: BoxRef, name: string | null, request: SnapshotRequest): Promise<ImageInfo> {
     return this.#untilClosed(request.signal, async (signal) => {
       const { record } = await this.#registry.load(box);
       const { snapshot } = await loadImaging();
-      return snapshot(this.#access, record, name, { ...request, signal }, this.#life.stillnessOf(box));
+      return snapshot(this.access, record, name, { ...request, signal }, this.#life.stillnessOf(box));
     });
   }
 
@@ -135,7 +141,7 @@ export class LocalContents implements Contents {
         forks[index] = await this.#add(forkSpec(origin.spec, digest, request), request.name, forks[0] ?? origin);
       };
       const addFirst = (still: Stillness) =>
-        withForkImage(this.#access, origin, { still, signal }, (made) => {
+        withForkImage(this.access, origin, { still, signal }, (made) => {
           digest = made;
           return add([0, requests[0] ?? {}]);
         });
@@ -156,11 +162,11 @@ export class LocalContents implements Contents {
 
   async diff(box: BoxRef, request: DiffRequest): Promise<Diff> {
     const { record } = await this.#registry.load(box);
-    return (await loadReviewing()).diff(this.#access, record, request, this.#life.stillnessOf(box));
+    return (await loadReviewing()).diff(this.access, record, request, this.#life.stillnessOf(box));
   }
 
   async apply(box: BoxRef, request: ApplyRequest): Promise<ApplyResult> {
     const { record } = await this.#registry.load(box);
-    return this.#life.track((await loadReviewing()).apply(this.#access, record, request, this.#life.stillnessOf(box)));
+    return this.#life.track((await loadReviewing()).apply(this.access, record, request, this.#life.stillnessOf(box)));
   }
 }

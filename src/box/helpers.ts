@@ -1,32 +1,31 @@
 // Helper boots, which serve the files of boxes that are not up. Calls that overlap share one.
-import { KeeperConnection } from "../keeper/connection.ts";
+import type { KeeperConnection } from "../keeper/connection.ts";
 import { routeOver } from "../keeper/process.ts";
 import { ignore, stayingAlive } from "../support/async.ts";
-import type { BoxRef, FilesLease } from "./backend.ts";
-import type { Driver } from "./driver.ts";
+import type { FilesLease, Named } from "./backend.ts";
 
 interface Shared {
   users: number;
   booted: Promise<{ connection: KeeperConnection; gone: Promise<void> } | null>;
 }
 
-export class Helpers {
-  readonly #driver: Driver;
+/** Null if something else has the box for now. */
+type Boot<Ref> = (box: Ref) => Shared["booted"];
+
+export class Helpers<Ref extends Named> {
+  readonly #boot: Boot<Ref>;
   readonly #shared = new Map<string, Shared>();
   #closedWith: Error | undefined;
 
-  constructor(driver: Driver) {
-    this.#driver = driver;
+  constructor(boot: Boot<Ref>) {
+    this.#boot = boot;
   }
 
   /** Null if something else has the box for now. */
-  async lease({ id, spec }: BoxRef): Promise<FilesLease | null> {
+  async lease(box: Ref): Promise<FilesLease | null> {
     if (this.#closedWith) throw this.#closedWith;
-    const boot = async () => {
-      const helper = await this.#driver.bootHelper(id, spec);
-      return helper && { connection: new KeeperConnection(helper.stream), gone: helper.gone };
-    };
-    const shared = this.#shared.get(id) ?? { users: 0, booted: boot() };
+    const { id } = box;
+    const shared = this.#shared.get(id) ?? { users: 0, booted: this.#boot(box) };
     this.#shared.set(id, shared);
     shared.users++;
     const leave = () => --shared.users === 0 && this.#shared.delete(id);

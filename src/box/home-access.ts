@@ -1,3 +1,4 @@
+import type { RegistryAccess } from "../image/registry/access.ts";
 import type { FindKeeper } from "../keeper/program.ts";
 import type { Driver } from "./driver.ts";
 import type { BoxRecord } from "./store.ts";
@@ -8,6 +9,8 @@ export interface HomeAccess {
   home: string;
   keeper: FindKeeper;
   driver: Driver;
+  /** Default: as this machine's user reaches them. */
+  registries?: RegistryAccess;
   /** The record of every box. Throws if one cannot be read, since nothing can then be known to be unused. */
   boxes(): Promise<BoxRecord[]>;
   warn(message: string): void;

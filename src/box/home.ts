@@ -13,6 +13,7 @@ const OWN_FOLDERS = [
   "images",
   "keys",
   "layers",
+  "orgs",
   "presets",
   "providers",
   "records",

@@ -1,27 +1,30 @@
 // The life of a box, written once over a store and a driver: record the intent, then act.
+import type { Duplex } from "node:stream";
 import { HoldfastError } from "../api/errors.ts";
 import type { NetworkEvent } from "../api/network.ts";
 import type { BoxInfo } from "../api/types.ts";
-import { killedStatus } from "../keeper/messages.ts";
+import { type Command, killedStatus } from "../keeper/messages.ts";
 import type { Remains, Route } from "../keeper/process.ts";
 import { MAIN_PROCESS_ID, Phase } from "../keeper/protocol.ts";
 import { abortable, ignore, mapLimited, sleep, stayingAlive, within } from "../support/async.ts";
 import { errorCode, errorMessage } from "../support/failures.ts";
 import { quoted } from "../support/text.ts";
-import type { Backend, BootOptions, BoxRef, FilesLease, Found } from "./backend.ts";
+import { accountIn } from "./accounts.ts";
+import type { Backend, BootOptions, BoxRef, FilesLease, Found, Named, Traits } from "./backend.ts";
 import { Booter } from "./booter.ts";
-import { mainCommand } from "./commands.ts";
+import { type ExecWish, execCommand, mainCommand, workerCommand } from "./commands.ts";
 import { LocalContents } from "./contents.ts";
 import { describe, pausedError, unknownError } from "./describe.ts";
 import type { Driver } from "./driver.ts";
-import { endOf, Lookout, nullIfLost, type Sighting, unrecordedEnd } from "./lookout.ts";
+import { endOf, Lookout, nullIfEnding, nullIfLost, type Sighting, unrecordedEnd } from "./lookout.ts";
 import { Networks } from "./network/networks.ts";
 import type { NetworkChange } from "./network/options.ts";
 import { BOXES_AT_ONCE, Registry } from "./registry.ts";
 import type { Site } from "./site.ts";
-import type { BoxSpec, CreateRequest } from "./spec.ts";
+import { type BoxSpec, type CreateRequest, isJob, writableSources } from "./spec.ts";
 import { stillnessOver } from "./stillness.ts";
-import type { BoxRecord, Intent } from "./store.ts";
+import type { BoxRecord, Intent, Stored } from "./store.ts";
+import { noGatewayError, refuseTerms } from "./terms.ts";
 
 // Past its grace period a keeper kills the box itself. This is for one that cannot.
 const STOP_OVERRUN_MS = 5000;
@@ -34,7 +37,7 @@ export function closedError(): HoldfastError {
   return new HoldfastError("closed", "This runtime has been closed. Open a new one.");
 }
 
-export class Lifecycle implements Backend {
+export class Lifecycle implements Backend<BoxRef> {
   readonly contents: LocalContents;
   readonly #driver: Driver;
   readonly #lookout: Lookout;
@@ -44,11 +47,14 @@ export class Lifecycle implements Backend {
   /** The boxes that end with this process. Generation 0 is a throwaway box that has not booted. */
   readonly #owned = new Map<string, { box: BoxRef; generation: number }>();
   readonly #underWay = new Set<Promise<unknown>>();
+  /** A gateway's boxes end with their clients' leases, and never with the gateway. */
+  readonly #owns: boolean;
   #closed = false;
 
   constructor(site: Site, onWarning: (message: string) => void) {
     const { scope, store, driver } = site;
     this.#driver = driver;
+    this.#owns = !site.tenancy;
     this.#lookout = new Lookout(driver);
     this.#registry = new Registry(scope, store, driver, this.#lookout);
     this.#networks = new Networks(site, this.#registry, onWarning);
@@ -61,13 +67,14 @@ export class Lifecycle implements Backend {
       warn: onWarning,
       track: (work) => this.#track(work),
       onCreate: (box) => {
-        if (box.spec.autoRemove && !box.spec.detach) this.#owned.set(box.id, { box, generation: 0 });
+        if (this.#owns && box.spec.autoRemove && !box.spec.detach) this.#owned.set(box.id, { box, generation: 0 });
       },
       stillnessOf: (box) => stillnessOver(box.name, () => this.leaseFiles(box)),
     });
   }
 
-  create(request: CreateRequest): Promise<BoxRef> {
+  async create(request: CreateRequest): Promise<BoxRef> {
+    refuseTerms(request);
     return this.contents.create(request);
   }
 
@@ -77,6 +84,11 @@ export class Lifecycle implements Backend {
 
   list(labels: Record<string, string>): Promise<BoxInfo[]> {
     return this.#registry.list(labels);
+  }
+
+  /** Finishes whatever was left half done of a box. Null if that was its removal. */
+  settle(stored: Stored): Promise<BoxInfo | null> {
+    return this.#registry.settle(stored);
   }
 
   async inspect(box: BoxRef): Promise<BoxInfo> {
@@ -245,6 +257,39 @@ export class Lifecycle implements Backend {
     return ((await this.#registry.read(box))?.record ?? box).spec;
   }
 
+  /** For what a box goes by at its next exec or boot. */
+  async respecify(box: BoxRef, change: (spec: BoxSpec) => BoxSpec): Promise<void> {
+    await this.#registry.respecify(box, change);
+  }
+
+  async setPaused({ id }: BoxRef, generation: number, paused: boolean): Promise<boolean> {
+    const keeper = await this.#lookout.connect(id, generation);
+    return !!(await (paused ? keeper?.pause() : keeper?.resume())?.catch(nullIfEnding));
+  }
+
+  async wasIdled(): Promise<boolean> {
+    return false;
+  }
+
+  async changeTerms(): Promise<BoxInfo> {
+    throw noGatewayError();
+  }
+
+  traitsOf({ spec }: BoxRef): Traits {
+    return { cwd: spec.cwd, isJob: isJob(spec), sharedFolders: writableSources(spec) };
+  }
+
+  async commandFor(box: BoxRef, argv: readonly string[], wish: ExecWish): Promise<Command> {
+    const spec = await this.currentSpec(box);
+    const user =
+      wish.user === undefined ? undefined : await accountIn(spec, await this.leaseFiles(box), wish.user, wish.signal);
+    return execCommand(spec, argv, { ...wish, user });
+  }
+
+  async workerFor(box: BoxRef, program: Command["program"], words: readonly string[]): Promise<Command> {
+    return { ...workerCommand(await this.currentSpec(box), program, ""), argv: words };
+  }
+
   changeNetwork(box: BoxRef, change: NetworkChange): Promise<void> {
     return this.#track(this.#networks.change(box, change));
   }
@@ -273,9 +318,33 @@ export class Lifecycle implements Backend {
     return typeof reached === "number" ? { route: this.route(box, reached), release: async () => {} } : reached;
   }
 
+  /** A stream of the caller's own to that generation's keeper, or null if that has gone. */
+  async dial({ id }: BoxRef, generation: number): Promise<Duplex | null> {
+    const isThere = async () => (await this.#driver.observe(id))?.generation === generation;
+    const stream = await this.#driver.dial(id);
+    if (await isThere()) return stream;
+    stream?.destroy();
+    return null;
+  }
+
+  /** Likewise, to a keeper that can serve the box's files. If that is a helper, it goes when the stream closes. */
+  dialFiles(box: BoxRef): Promise<Duplex> {
+    return this.#booter.dialFiles(box);
+  }
+
+  /** Answers a keeper's call for a supervisor. */
+  supervise(box: Named): void {
+    this.#networks.supervise(box);
+  }
+
+  /** Resolves when the boxes that are supervised here go by what their tenancy says now. */
+  reloadCharters(): Promise<void> {
+    return this.#networks.reload();
+  }
+
   #onBoot(box: BoxRef, generation: number, detach: boolean): void {
     const ownership = { box, generation };
-    if (detach) this.#owned.delete(box.id);
+    if (detach || !this.#owns) this.#owned.delete(box.id);
     else this.#owned.set(box.id, ownership);
     const tidy = async () => {
       // If this fails, the next client to list or get the box sweeps it.

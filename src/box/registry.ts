@@ -11,7 +11,7 @@ import { describe, removedError } from "./describe.ts";
 import type { Driver } from "./driver.ts";
 import { type Lookout, MAX_ENDS_KEPT, NEVER_BOOTED, type Sighting } from "./lookout.ts";
 import { readJournal } from "./network/journal.ts";
-import { isBoxName } from "./spec.ts";
+import { type BoxSpec, isBoxName } from "./spec.ts";
 import type { BoxRecord, BoxStore, Intent, Stored } from "./store.ts";
 
 // An ended keeper goes within milliseconds, unless a reader that has stalled keeps it.
@@ -48,7 +48,7 @@ export class Registry {
     if (await this.#store.create(record)) return;
     // The name may be held by a box that only waits to be swept away.
     const holder = await this.#store.get(this.scope, record.name);
-    if (!(holder && (await this.#settle(holder))) && (await this.#store.create(record))) return;
+    if (!(holder && (await this.settle(holder))) && (await this.#store.create(record))) return;
     throw new HoldfastError(
       "already_exists",
       `A box named ${quoted(record.name)} already exists. Use it, remove it, or choose another name.`,
@@ -83,11 +83,20 @@ export class Registry {
     }
   }
 
+  async respecify(box: BoxRef, change: (spec: BoxSpec) => BoxSpec): Promise<void> {
+    for (;;) {
+      const stored = await this.load(box);
+      const spec = change(stored.record.spec);
+      this.#driver.admit(spec);
+      if (await this.#store.swap(stored, { ...stored.record, spec })) return;
+    }
+  }
+
   async find(nameOrId: string): Promise<Found | null> {
     if (!isBoxName(nameOrId)) return null;
     let stored = await this.#store.get(this.scope, nameOrId);
     if (!stored && /^[0-9a-f]{4,12}$/.test(nameOrId)) stored = await this.#findById(nameOrId);
-    const info = stored && (await this.#settle(stored));
+    const info = stored && (await this.settle(stored));
     return stored && info && { ref: stored.record, info };
   }
 
@@ -118,7 +127,7 @@ export class Registry {
     });
     const mayBeOver = ({ spec, intent }: BoxRecord) => spec.autoRemove || intent.wanted === "removed";
     const kept = await mapLimited(all, BOXES_AT_ONCE, async (stored) =>
-      mayBeOver(stored.record) && !(await this.#settle(stored)) ? [] : [stored.record],
+      mayBeOver(stored.record) && !(await this.settle(stored)) ? [] : [stored.record],
     );
     return kept.flat();
   }
@@ -129,12 +138,12 @@ export class Registry {
     const matching = (await this.#all()).filter(({ record }) =>
       wanted.every(([key, value]) => record.spec.labels[key] === value),
     );
-    const infos = await mapLimited(matching, BOXES_AT_ONCE, (stored) => this.#settle(stored).catch(warnOf));
+    const infos = await mapLimited(matching, BOXES_AT_ONCE, (stored) => this.settle(stored).catch(warnOf));
     return infos.filter((info) => !!info).sort((a, b) => Date.parse(a.createdAt) - Date.parse(b.createdAt));
   }
 
   /** Finishes whatever a client that died left half done. Null if that was the box's removal. */
-  async #settle(stored: Stored): Promise<BoxInfo | null> {
+  async settle(stored: Stored): Promise<BoxInfo | null> {
     const { record } = stored;
     const { wanted, generation, graceMs = 0 } = record.intent;
     if (wanted === "removed") {

@@ -4,7 +4,7 @@ import { posix } from "node:path";
 import { HoldfastError } from "../api/errors.ts";
 import type { Mount } from "../api/types.ts";
 import { systemUser } from "../image/system/identity.ts";
-import { resolveSystemImage } from "../image/system/system.ts";
+import { resolveSystemImage, type SystemImage } from "../image/system/system.ts";
 import { errorCode, explained, invalid } from "../support/failures.ts";
 import { quoted } from "../support/text.ts";
 import { resolveHidden } from "./guards/hidden.ts";
@@ -28,15 +28,19 @@ function withRealSource(mount: Required<Mount>): Required<Mount> {
 }
 
 /** With no image of its own, or with one that lies on it, a box has the machine's own software. */
-function resolveRoot(request: CreateRequest, taken: Taken | null): Base & Pick<BoxSpec, "user" | "cwd"> {
+function resolveRoot(
+  request: CreateRequest,
+  taken: Taken | null,
+  hosted: SystemImage | undefined,
+): Base & Pick<BoxSpec, "user" | "cwd"> {
   if (!taken) {
-    const system = resolveSystemImage();
+    const system = hosted ?? resolveSystemImage();
     const user = systemUser(system.caller, request.user);
     return { system, image: null, user, cwd: request.cwd ?? user.home };
   }
   const { manifest, defaults, overSystem } = taken.record.image;
   const { entrypoint, cmd } = request.entrypoint ? { entrypoint: [], cmd: [] } : defaults;
-  const system = overSystem ? resolveSystemImage() : null;
+  const system = overSystem ? (hosted ?? resolveSystemImage()) : null;
   return {
     system,
     image: { name: taken.name, digest: manifest.digest, entrypoint, cmd, env: defaults.env },
@@ -57,13 +61,15 @@ export function checkSpec(spec: BoxSpec): BoxSpec {
   );
 }
 
-export async function resolveSpec(shelf: Shelf, request: CreateRequest): Promise<BoxSpec> {
+/** `hosted` is the system image of a box that is not for this machine's user. */
+export async function resolveSpec(shelf: Shelf, request: CreateRequest, hosted?: SystemImage): Promise<BoxSpec> {
   const { entrypoint = [], cmd = [], image = SYSTEM } = request;
   // A slip in these is told before a long pull.
   const mounts = (request.mounts ?? []).map(withRealSource);
   const hide = resolveHidden(request.hide ?? [], mounts);
   return checkSpec({
-    ...resolveRoot(request, image.trim() === SYSTEM ? null : await shelf.take(image, request)),
+    ...resolveRoot(request, image.trim() === SYSTEM ? null : await shelf.take(image, request), hosted),
+    ...(hosted && { hosted: true }),
     ids: null,
     driver: request.driver ?? "namespace",
     entrypoint,

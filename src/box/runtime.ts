@@ -18,7 +18,7 @@ const { cmd: _cmd, stdin: _stdin, detach: _detach, autoRemove: _autoRemove, ...F
 const RUN_OPTIONS = { ...FOR_ONE_COMMAND, ...check.COLLECT_OPTIONS };
 const OPEN_OPTIONS = { home: check.text, onWarning: check.callback<string> };
 
-function emitWarning(message: string): void {
+export function emitWarning(message: string): void {
   process.emitWarning(message, "HoldfastWarning");
 }
 
@@ -49,6 +49,11 @@ export class Runtime implements AsyncDisposable {
     }
     const home = openHome(wanted ?? defaultHome());
     return new Runtime(new Lifecycle(localSite(home), onWarning));
+  }
+
+  /** @internal */
+  static over(backend: Backend): Runtime {
+    return new Runtime(backend);
   }
 
   /** Records a box, and pulls its image if that is missing. Nothing runs until `start` or `exec`. */

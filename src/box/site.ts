@@ -1,13 +1,24 @@
 // Where a home's boxes are recorded and run.
+import type { Charter } from "../egress/charter.ts";
+import type { RegistryAccess } from "../image/registry/access.ts";
+import type { SystemImage } from "../image/system/system.ts";
 import type { FindKeeper } from "../keeper/program.ts";
 import type { Driver } from "./driver.ts";
 import { ensureKeeper } from "./drivers/namespace/binary.ts";
 import { NamespaceDriver } from "./drivers/namespace/driver.ts";
 import { FileStore } from "./file-store.ts";
-import type { BoxStore } from "./store.ts";
+import type { BoxRecord, BoxStore } from "./store.ts";
 
 /** The one scope of a home that is used without a gateway. */
 const LOCAL_SCOPE = "local";
+
+/** For a home whose users are not this machine's, and are lent nothing of it. */
+export interface Tenancy {
+  system: SystemImage;
+  registries: RegistryAccess;
+  /** Adds what the box's org, and not its own record, has to say of its connections. */
+  amend(charter: Charter, box: BoxRecord): Promise<Charter>;
+}
 
 export interface Site {
   home: string;
@@ -15,6 +26,7 @@ export interface Site {
   store: BoxStore;
   driver: Driver;
   keeper: FindKeeper;
+  tenancy?: Tenancy;
 }
 
 export function localSite(home: string): Site {

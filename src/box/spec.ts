@@ -13,6 +13,7 @@ import * as check from "./check.ts";
 import { limits } from "./limits/options.ts";
 import { NETWORK_OPTIONS } from "./network/options.ts";
 import type { NetworkSpec, Restrictions } from "./network/spec.ts";
+import { TERMS_OPTIONS } from "./terms.ts";
 
 const MAX_MOUNTS = 256;
 const MAX_HIDDEN = 256;
@@ -70,6 +71,12 @@ export interface BoxSpec extends Base {
   /** Null for a box that reaches nothing, and never has. */
   network: NetworkSpec | null;
   restrictions: Restrictions | null;
+  /** A gateway runs it for an org. The rest are for such boxes alone. */
+  hosted?: true;
+  /** Folders of the box that are never written to a disk. */
+  memoryFolders?: string[];
+  /** By volume, the folder that stands in for the home in holding it. */
+  volumeHomes?: Record<string, string>;
 }
 
 export function isJob(spec: BoxSpec): boolean {
@@ -207,6 +214,7 @@ export const CREATE_OPTIONS = {
   detach: check.flag,
   autoRemove: check.flag,
   ...NETWORK_OPTIONS,
+  ...TERMS_OPTIONS,
   ...check.TRANSFER_OPTIONS,
 };
 

@@ -1,12 +1,13 @@
 // The flags that describe a command or a box, and the options that they stand for.
 import type { CreateOptions, ExecOptions } from "../api/types.ts";
+import { parseDuration } from "../support/durations.ts";
 import { invalid } from "../support/failures.ts";
 import type { Values } from "./command.ts";
 import { readEnvFile } from "./env-file.ts";
 import { DETACH_FLAG } from "./foreground/detach-keys.ts";
 import { LIMIT_FLAGS, limitOptions } from "./limit-flags.ts";
 import { NETWORK_FLAGS, networkOptions } from "./network-flags.ts";
-import { parseDuration, parseMount, splitPair } from "./values.ts";
+import { parseMount, splitPair } from "./values.ts";
 
 export const COMMAND_FLAGS = {
   interactive: { short: "i", help: "Keep stdin open, and pass yours to it" },

@@ -1,6 +1,6 @@
 import type { StopOptions } from "../api/types.ts";
+import { parseDuration } from "../support/durations.ts";
 import type { Values } from "./command.ts";
-import { parseDuration } from "./values.ts";
 
 export const GRACE_FLAGS = {
   grace: { value: "DURATION", help: "How long between TERM and KILL (default: 10s)" },

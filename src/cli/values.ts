@@ -3,22 +3,6 @@ import type { Mount } from "../api/types.ts";
 import { invalid } from "../support/failures.ts";
 import { quoted } from "../support/text.ts";
 
-const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
-
-/** Such as "500ms", "1.5s" or "1h30m". Zero needs no unit. */
-export function parseDuration(text: string, flag: string): number {
-  const trimmed = text.trim();
-  if (!/^0$|^((\d+|\d*\.\d+)(ms|[smhd]))+$/.test(trimmed)) {
-    throw invalid(
-      `${flag} takes a duration with a unit, such as 500ms, 30s, 5m or 2h, and ${quoted(text)} is not one.`,
-    );
-  }
-  let total = 0;
-  for (const [, count, unit = ""] of trimmed.matchAll(/([\d.]+)(ms|[smhd])/g))
-    total += Number(count) * (UNIT_MS[unit] ?? 0);
-  return Math.round(total);
-}
-
 /** `KEY=VALUE`, or `KEY` alone. */
 export function splitPair(text: string): [key: string, value: string | undefined] {
   const equals = text.indexOf("=");

@@ -58,6 +58,11 @@ export function parseImageName(given: string): ImageName {
   return kind ? localName(kind as LocalName["kind"], rest) : registryName(text.replace(/^docker:\/\//, ""));
 }
 
+/** Whether it names files. Unlike parsing it, this does not look at them. */
+export function isLocalName(text: string): boolean {
+  return LOCAL.test(text.trim());
+}
+
 /** Null if the text is not a name in a registry. */
 export function asRegistryName(text: string): RegistryName | null {
   try {

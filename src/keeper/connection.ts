@@ -124,6 +124,13 @@ export class KeeperConnection {
     return this.#lastChannel;
   }
 
+  /** For a relay's refusal, which comes beside the keeper's frames. */
+  refuseChannel(id: number, error: Error): void {
+    const channel = this.#channels.get(id);
+    this.closeChannel(id);
+    channel?.onClose(error);
+  }
+
   closeChannel(id: number): void {
     if (this.#channels.delete(id) && this.#channels.size === 0) this.#stream.unref?.();
   }

@@ -23,6 +23,8 @@ export interface Command {
   timeoutMs: number | null;
   /** Has the keeper close its terminal or pipes once no client is attached. */
   tethered?: boolean;
+  /** Only for a gateway, which works out the ids, the folder and the rest of the environment. Empty for the box's own. */
+  user?: string;
 }
 
 export function writeCommand(writer: Writer, command: Command): Writer {
@@ -42,7 +44,21 @@ export function writeCommand(writer: Writer, command: Command): Writer {
     .blobs(Object.entries(command.env).map(([name, value]) => `${name}=${value}`))
     .u32(groups.length);
   for (const group of groups) writer.u32(group);
-  return writer.u8(command.tethered ?? false);
+  writer.u8(command.tethered ?? false);
+  return command.user === undefined ? writer : writer.blob(command.user);
+}
+
+/** For a gateway, which is sent commands. What makes no sense in one is for the keeper to refuse. */
+export function readCommand(reader: Reader): Command {
+  const [program, stdin] = [reader.u8() as Command["program"], reader.u8() as Command["stdin"]];
+  const [hasTerminal, cols, rows, timeoutMs] = [reader.u8() !== 0, reader.u32(), reader.u32(), reader.u64() || null];
+  const [uid, gid, cwd, makeCwd] = [reader.u32(), reader.u32(), reader.text(), reader.u8() !== 0];
+  const [argv, assignments] = [reader.list(() => reader.text()), reader.list(() => reader.text())];
+  const env = Object.fromEntries(assignments.map((text) => text.split(/=(.*)/s, 2)));
+  const [groups, tethered] = [reader.list(() => reader.u32()), reader.u8() !== 0];
+  const user = reader.done ? "" : reader.text();
+  const terminal = hasTerminal ? { cols, rows } : null;
+  return { program, argv, env, uid, gid, groups, cwd, makeCwd, stdin, terminal, timeoutMs, tethered, user };
 }
 
 /** What a keeper has to know of a policy. */

@@ -54,6 +54,8 @@ export interface ProcessRequest {
   command?: Command;
   /** For a main command that has not started, and so has no terminal yet. */
   tty?: boolean;
+  /** Leaves its end and its output with the keeper, for whoever asks later. */
+  keeps?: boolean;
 }
 
 export function checkTerminalSize(cols: unknown, rows: unknown): void {
@@ -278,7 +280,7 @@ export class KeeperProcess extends EventEmitter implements Process {
     if (this.#over) return;
     this.#over = true;
     if (this.#link) {
-      const sawEnd = outcome instanceof Error ? 0 : 1;
+      const sawEnd = outcome instanceof Error || this.#request.keeps ? 0 : 1;
       this.#link.connection.send(this.#link.channel, Request.detach, new Writer().u8(sawEnd));
       this.#link.connection.closeChannel(this.#link.channel);
       this.#link = undefined;

@@ -104,9 +104,20 @@ export class Reader {
     return this.u32() + this.u32() * 2 ** 32;
   }
 
-  blob(): Buffer {
-    const start = this.#take(this.u32());
+  raw(count: number): Buffer {
+    const start = this.#take(count);
     return this.#bytes.subarray(start, this.#position);
+  }
+
+  blob(): Buffer {
+    return this.raw(this.u32());
+  }
+
+  /** One at a time, so that a false count costs no more than the bytes that there are. */
+  list<T>(read: () => T): T[] {
+    const items: T[] = [];
+    for (let count = this.u32(); count > 0; count--) items.push(read());
+    return items;
   }
 
   text(): string {

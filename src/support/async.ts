@@ -81,6 +81,20 @@ export class SharedCalls<T> {
   }
 }
 
+/** Calls that have the same key run one after another. */
+export class Turns {
+  readonly #last = new Map<string, Promise<void>>();
+
+  take<T>(key: string, work: () => Promise<T>): Promise<T> {
+    const turn = this.#last.get(key)?.then(work) ?? work();
+    const end = turn.then(ignore, ignore).then(() => {
+      if (this.#last.get(key) === end) this.#last.delete(key);
+    });
+    this.#last.set(key, end);
+    return turn;
+  }
+}
+
 /** Reads the first item ahead, so that a source that cannot be read fails before its destination is touched. */
 export async function begun<T>(source: AsyncIterable<T>): Promise<AsyncIterableIterator<T>> {
   const items = source[Symbol.asyncIterator]();

@@ -4,6 +4,7 @@ import { HoldfastError } from "../../api/errors.ts";
 import type { ImageInfo, Images, PruneResult, TransferOptions } from "../../api/images.ts";
 import type { Image } from "../../image/model.ts";
 import { type ImageName, parseImageName } from "../../image/reference.ts";
+import type { RegistryAccess } from "../../image/registry/access.ts";
 import { pushImage } from "../../image/registry/push.ts";
 import type { ImageRecord } from "../../image/store/catalog.ts";
 import { type Collected, collect } from "../../image/store/collect.ts";
@@ -51,13 +52,17 @@ export class LocalImages implements Images {
     this.#access = access;
   }
 
+  #registries(): RegistryAccess {
+    return this.#access.registries ?? localAccess();
+  }
+
   /** Pulls it, with `refresh` even if it is here. `user` is the one that it is about to be run as. */
   obtain(text: string, refresh: boolean, user: string | undefined, options: TransferOptions): Promise<FoundImage> {
     if (text.trim() === SYSTEM) throw invalid(`"${SYSTEM}" is this machine's own software, and needs no pull.`);
     const name = parseImageName(text);
     const idsFor = (record: ImageRecord) => idMapFor(this.#access.driver, likelyUser(record, user));
     return this.#pulls.join(`${refresh} ${name.text}`, options, (shared) =>
-      pullImage(this.store, name, { ...shared, access: localAccess(), refresh, idsFor, warn: this.#access.warn }),
+      pullImage(this.store, name, { ...shared, access: this.#registries(), refresh, idsFor, warn: this.#access.warn }),
     );
   }
 
@@ -118,7 +123,12 @@ export class LocalImages implements Images {
       const destination = to ?? naming?.name;
       if (destination === undefined)
         throw invalid(`Say where to push ${quoted(image)}, as in "ghcr.io/owner/image:tag".`);
-      const how = { ...options, access: localAccess(), blobs: this.store.blobs, from: this.#originOf(record.image) };
+      const how = {
+        ...options,
+        access: this.#registries(),
+        blobs: this.store.blobs,
+        from: this.#originOf(record.image),
+      };
       return pushImage(record.image, parseImageName(destination), how);
     });
   }

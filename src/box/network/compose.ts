@@ -51,7 +51,8 @@ export function compose(home: string, spec: BoxSpec, draft: Draft): BoxSpec {
   checkLimits(network);
   checkBindings(sources);
   const entries = entriesOf(network, sources);
-  if (network.certificate === null && needsAuthority(network, entries)) {
+  // An org's ceiling may come to inspect any of its boxes' connections.
+  if (network.certificate === null && (spec.hosted || needsAuthority(network, entries))) {
     const { certificate, key } = createAuthority("Holdfast box");
     [network.certificate, confidences.authorityKey] = [certificate, key];
   }

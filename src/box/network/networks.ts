@@ -8,7 +8,7 @@ import { ignore, sleep } from "../../support/async.ts";
 import { describeErrno, errorMessage } from "../../support/failures.ts";
 import { RecentMap } from "../../support/recent-map.ts";
 import { quoted, randomId } from "../../support/text.ts";
-import type { BoxRef } from "../backend.ts";
+import type { BoxRef, Named } from "../backend.ts";
 import { loadPreparing, loadSupervising } from "../bundles/load.ts";
 import { workerCommand } from "../commands.ts";
 import { unknownError } from "../describe.ts";
@@ -56,8 +56,12 @@ export class Networks {
   }
 
   /** For a box that this process owns, when its keeper asks. */
-  supervise(box: BoxRef): void {
+  supervise(box: Named): void {
     void this.#supervisors.answer(box);
+  }
+
+  reload(): Promise<void> {
+    return this.#supervisors.reload();
   }
 
   /** Resolves when the box goes by the revision in its spec, or has gone. */

@@ -4,6 +4,9 @@ import type { Inference, PublishedPort, Secret } from "../../api/network.ts";
 import { invalid } from "../../support/failures.ts";
 import * as check from "../check.ts";
 
+/** Their hosts come from the configuration of the tools of those names. */
+export const TOOL_PRESETS: readonly string[] = ["apt", "npm", "pip"];
+
 export const MAX_ALLOWED_HOSTS = 4096;
 const MAX_SECRETS = 256;
 const MAX_PROVIDERS = 32;

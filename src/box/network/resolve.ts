@@ -92,7 +92,7 @@ export async function withNetwork(home: string, plain: BoxSpec, request: CreateR
   );
   const profiles = distinct(request.providers ?? []).map((wanted) => loadProvider(home, wanted));
   sources.providers = profiles.map(({ provider }) => provider);
-  const secrets = takeSecrets(request.secrets ?? [], sources.providers, plain.env);
+  const secrets = takeSecrets(request.secrets ?? [], sources.providers, plain.env, plain.hosted ? {} : process.env);
 
   Object.assign(network, {
     // With no file to say what is allowed, a secret would be of no use without its hosts.

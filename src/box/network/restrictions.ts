@@ -34,7 +34,7 @@ export function sandboxAccount(home: string, { system, image }: Base): Account {
 
 function grantedPaths(
   files: NonNullable<Policy["files"]>,
-  { cwd, inlineFiles }: BoxSpec,
+  { cwd, inlineFiles, memoryFolders = [] }: BoxSpec,
   hasNetwork: boolean,
 ): GrantedPath[] {
   const granted = (paths: string[], access: "read" | "write", optional: boolean): GrantedPath[] =>
@@ -48,7 +48,11 @@ function grantedPaths(
     ...granted(files.readOnly, "read", false),
     ...granted([...files.readWrite, ...workdir], "write", false),
   ];
-  const added = [DEVICES, { read: Object.keys(inlineFiles), write: [] }, ...(hasNetwork ? [FOR_NETWORK] : [])]
+  const added = [
+    DEVICES,
+    { read: Object.keys(inlineFiles), write: memoryFolders },
+    ...(hasNetwork ? [FOR_NETWORK] : []),
+  ]
     .flatMap(({ read, write }) => [...granted(read, "read", true), ...granted(write, "write", true)])
     .filter(({ path }) => !listed.some((other) => other.path === path));
 

@@ -70,13 +70,14 @@ function fromProvider({ id, credentials }: Provider, lookUp: Lookup): TakenSecre
   });
 }
 
-/** A value comes from the option, from the box's own `env` (an env file, say), or from this process's environment. */
+/** A value comes from the option, from the box's own `env` (an env file, say), or from `inherited`. */
 export function takeSecrets(
   secrets: readonly Secret[],
   providers: readonly Provider[],
   env: Readonly<Record<string, string>>,
+  inherited: NodeJS.ProcessEnv,
 ): TakenSecret[] {
-  const lookUp: Lookup = (name) => [env, process.env].find((source) => Object.hasOwn(source, name))?.[name];
+  const lookUp: Lookup = (name) => [env, inherited].find((source) => Object.hasOwn(source, name))?.[name];
   const all = [
     ...secrets.map((secret) => fromOption(secret, lookUp)),
     ...providers.flatMap((provider) => fromProvider(provider, lookUp)),

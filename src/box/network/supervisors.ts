@@ -1,8 +1,6 @@
 // The supervisors that one process runs: one for each box that has asked it for one.
 import type { Supervisor } from "../../egress/supervisor.ts";
-import type { BoxRef } from "../backend.ts";
-
-type Named = Pick<BoxRef, "id" | "name">;
+import type { Named } from "../backend.ts";
 
 export class Supervisors {
   readonly #start: (box: Named) => Promise<Supervisor | null>;
@@ -37,6 +35,10 @@ export class Supervisors {
     this.#linked.delete(box.id);
     await supervisor?.ended;
     this.#all.delete(started);
+  }
+
+  async reload(): Promise<void> {
+    await Promise.all([...this.#all].map(async (started) => (await started)?.reload()));
   }
 
   async close(): Promise<void> {

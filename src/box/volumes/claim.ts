@@ -9,6 +9,7 @@ import { idMapFor } from "../images/identity.ts";
 import { holdsFiles, isEmpty, makeEmpty, openFiles, type Replacement, replaceFiles } from "./files.ts";
 import { changing, writeRecord } from "./folders.ts";
 import { hostKey, withOwners } from "./owners.ts";
+import { volumeHome } from "./place.ts";
 import { type Owner, readRecord, type VolumeRecord } from "./record.ts";
 import { usersOf, volumeMounts } from "./users.ts";
 
@@ -87,8 +88,9 @@ async function makeReady(claim: Claim): Promise<void> {
 }
 
 /** The box's record must be stored already, which is what keeps its volumes from being removed from then on. */
-export async function provideVolumes(access: HomeAccess, box: BoxRef): Promise<void> {
+export async function provideVolumes(own: HomeAccess, box: BoxRef): Promise<void> {
   for (const { volume, target } of volumeMounts(box)) {
+    const access = { ...own, home: volumeHome(own.home, box.spec, volume) };
     await changing(access, { name: volume, action: `make the volume ${quoted(volume)} ready` }, (folder) =>
       makeReady({ access, box, volume, target, folder, record: readRecord(folder) }),
     );

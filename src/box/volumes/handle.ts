@@ -5,7 +5,8 @@ import * as check from "../check.ts";
 import { volumeName } from "../spec.ts";
 
 // The smallest that ext4's journal and tables leave worth having.
-const SIZED = { size: check.size(8 * 1024 * 1024) };
+export const VOLUME_SIZE: check.Check<number> = check.size(8 * 1024 * 1024);
+const SIZED = { size: VOLUME_SIZE };
 const ABORTABLE = { signal: check.signal };
 
 function named(volume: unknown): string {

@@ -1,10 +1,15 @@
 import { HoldfastError } from "../../api/errors.ts";
 import type { Place } from "../../keeper/place.ts";
 import { quoted } from "../../support/text.ts";
+import type { BoxSpec } from "../spec.ts";
 import { readRecord, type VolumeRecord, volumeFolder } from "./record.ts";
 
 export function placeOf(folder: string, { files, size }: VolumeRecord): Place {
   return size === null ? { folder: `${folder}/${files}` } : { disk: `${folder}/${files}`, folder: "." };
+}
+
+export function volumeHome(home: string, { volumeHomes = {} }: BoxSpec, name: string): string {
+  return (Object.hasOwn(volumeHomes, name) && volumeHomes[name]) || home;
 }
 
 /** What a box mounts. */

@@ -1,10 +1,11 @@
 // The agent's command line: CodeWhale's flags, and those of a box.
+
+import { parseDuration } from "../../support/durations.ts";
 import { invalid } from "../../support/failures.ts";
 import { quoted } from "../../support/text.ts";
 import { BOX_FLAGS } from "../box-flags.ts";
 import { columns, type Flags, flagRows, HELP, parse, type Values } from "../command.ts";
 import { LIMIT_FLAGS } from "../limit-flags.ts";
-import { parseDuration } from "../values.ts";
 
 export const SUMMARY = "Run the headless coding agent on a task";
 

@@ -18,6 +18,8 @@ const LAYERS_FOLDER = "layers";
 export interface SystemImage {
   caller: Account;
   path: string[];
+  /** Folders from which no tool is shown, wherever `path` leads. */
+  withheld?: string[];
 }
 
 export interface RootFilesystem {
@@ -91,7 +93,7 @@ export class SystemImages {
       // Taken before the reading, so that a change in the middle of it shows next time.
       const early = new Map([...ETC_WITNESSES, ...image.path].map((path) => [path, stampOf(path)]));
       const system = systemFolders();
-      const tools = findTools(image.path, system, image.caller.home);
+      const tools = findTools(image.path, system, image.caller.home, image.withheld);
       const stamps = [...new Map([...tools.witnesses.map((path) => [path, stampOf(path)] as const), ...early])];
       mkdirSync(folder, { recursive: true, mode: 0o700 });
       const layers: string[] = [];

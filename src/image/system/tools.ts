@@ -138,20 +138,26 @@ class Search {
 }
 
 /** `system` lists the folders that the box sees anyway. */
-export function findTools(entries: readonly string[], system: readonly string[], home: string): Tools {
+export function findTools(
+  entries: readonly string[],
+  system: readonly string[],
+  home: string,
+  withheld: readonly string[] = [],
+): Tools {
   const search = new Search(system, home);
   for (const entry of new Set(entries)) search.addPathEntry(entry);
   const browsers = posix.join(home, BROWSERS);
   search.addBrowsers(browsers);
 
-  const shown = outermost([...search.shown]);
+  const isLent = (path: string) => !withheld.some((folder) => isWithin(path, folder) || isWithin(folder, path));
+  const shown = outermost([...search.shown].filter(isLent));
   if (shown.length > MAX_TOOL_MOUNTS) {
     process.emitWarning(`PATH leads to over ${MAX_TOOL_MOUNTS} places. Boxes see only the first ${MAX_TOOL_MOUNTS}.`);
   }
   const mounts = shown.slice(0, MAX_TOOL_MOUNTS).map((path) => ({ path, isFolder: isFolder(path) }));
   const isCovered = (path: string) =>
     search.isSystem(path) || /^\/(proc|sys|dev|etc)\//.test(path) || mounts.some((mount) => isWithin(path, mount.path));
-  const links = [...search.links].filter(([link]) => !isCovered(link));
+  const links = [...search.links].filter(([link]) => !isCovered(link) && isLent(link));
   const prefixes = ["/usr/local", ...mounts.flatMap((mount) => (mount.isFolder ? [mount.path] : []))].filter(
     (path) => !path.endsWith("/node_modules"),
   );

@@ -1,8 +1,10 @@
 import { HoldfastError } from "../../api/errors.ts";
 import type { FileInfo, Process } from "../../api/types.ts";
 import { errnoError } from "../../support/failures.ts";
-import { quoted } from "../../support/text.ts";
-import { FILE_DEFAULT_MODE, FileFrame } from "../protocol.ts";
+import { quoted, randomId } from "../../support/text.ts";
+import type { Command } from "../messages.ts";
+import { KeeperProcess, type Route } from "../process.ts";
+import { FILE_DEFAULT_MODE, FileFrame, Pacing } from "../protocol.ts";
 import { type Frame, FrameDecoder, protocolError, Reader, Writer } from "../wire.ts";
 
 const CHUNK_BYTES = 128 * 1024;
@@ -55,6 +57,11 @@ function readEntry(parts: Buffer[]): Entry {
   const target = reader.blob();
   const changedMs = reader.done ? undefined : reader.u64();
   return { name, type: typeOfMode(mode), mode: mode & 0o7777, uid, gid, size, mtimeMs, target, changedMs };
+}
+
+/** `command` is the file worker's. */
+export function openFiles(route: Route, command: Command): FileSession {
+  return new FileSession(new KeeperProcess(route, { id: randomId(), pacing: Pacing.paced, command }));
 }
 
 /** A conversation with one file worker in a box, one request at a time. */

@@ -10,7 +10,7 @@ import { runTool, StepFailed } from "../../../keeper/program.ts";
 import { removeSubordinate } from "../../../keeper/remove.ts";
 import { stayingAlive } from "../../../support/async.ts";
 import { errorCode, explained, invalid, unless } from "../../../support/failures.ts";
-import { isWithin } from "../../../support/paths.ts";
+import { isWithin, outermost } from "../../../support/paths.ts";
 import { quoted } from "../../../support/text.ts";
 import type { BootRequest, BoxStorage, Capabilities, Driver, Helper, Observation } from "../../driver.ts";
 import type { BoxSpec } from "../../spec.ts";
@@ -31,6 +31,7 @@ const JOURNAL_FILE = "events";
 
 export class NamespaceDriver implements Driver {
   readonly #home: string;
+  readonly #secluded: string[];
   readonly #roots: Roots;
   readonly #ids = idScheme();
   readonly #machine = thisMachine();
@@ -38,9 +39,10 @@ export class NamespaceDriver implements Driver {
   /** A box is usually asked about just after it has gone, and this spares the dial. */
   #lastGone: { id: string; generation: number } | undefined;
 
-  /** `home` is a real path. */
-  constructor(home: string) {
+  /** `home` is a real path. So are `secluded`: other folders that no box may see. */
+  constructor(home: string, secluded: readonly string[] = []) {
     this.#home = home;
+    this.#secluded = [home, ...secluded];
     this.#roots = new Roots(home);
   }
 
@@ -68,7 +70,9 @@ export class NamespaceDriver implements Driver {
 
   admit(spec: BoxSpec): void {
     const { mounts, user } = spec;
-    const inHome = mounts.filter((mount) => "source" in mount).find(({ source }) => isWithin(source, this.#home));
+    const inHome = mounts
+      .filter((mount) => "source" in mount)
+      .find(({ source }) => this.#secluded.some((folder) => isWithin(source, folder)));
     if (inHome) {
       throw invalid(
         `Cannot mount ${quoted(inHome.source)}: it is in HOLDFAST_HOME, which no box may see. Keep the two apart.`,
@@ -81,7 +85,8 @@ export class NamespaceDriver implements Driver {
     this.#makeBoxesFolder();
   }
 
-  async boot({ id, name, spec, generation, detach, onWarning, onSummons }: BootRequest): Promise<boolean> {
+  async boot({ id, name, spec, generation, onWarning, onSummons, ...request }: BootRequest): Promise<boolean> {
+    const detach = request.detach || !!spec.hosted;
     const choice = chooseCgroups(this.#machine, spec, this.#idsOf(spec));
     const box = { id, folder: this.#folderOf(id), limits: spec.limits };
     const onFork = choice ? (pid: number) => makeCgroups(this.#machine, choice, { ...box, pid }) : undefined;
@@ -109,7 +114,7 @@ export class NamespaceDriver implements Driver {
   }
 
   async #launch(
-    request: Omit<Plan, "home" | "root" | "ids" | "disk" | "cgroups">,
+    request: Omit<Plan, "home" | "secluded" | "root" | "ids" | "disk" | "cgroups">,
     onFork?: OnFork,
   ): Promise<Launched | null> {
     const home = this.#home;
@@ -119,7 +124,15 @@ export class NamespaceDriver implements Driver {
       this.#makeBoxesFolder();
       const keeper = await ensureKeeper(home);
       const root = await this.#roots.prepare(request.spec, ids);
-      const plan = encodePlan({ ...request, home, root, ids, disk: files.disk, cgroups: !!onFork });
+      const plan = encodePlan({
+        ...request,
+        home,
+        secluded: outermost(this.#secluded),
+        root,
+        ids,
+        disk: files.disk,
+        cgroups: !!onFork,
+      });
       return await launch(keeper, home, plan, onFork).catch(async (error) => {
         if (!(error instanceof StepFailed && error.step === "mount the overlay")) throw error;
         if (!(await this.#roots.makePlain(folder, root, ids))) throw error;

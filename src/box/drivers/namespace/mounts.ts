@@ -8,7 +8,7 @@ import { gitGuards } from "../../guards/git.ts";
 import type { Guard } from "../../guards/guard.ts";
 import { hidingGuards } from "../../guards/hidden.ts";
 import { type BoxSpec, SSH_AGENT_SOCKET, writableSources } from "../../spec.ts";
-import { volumePlace } from "../../volumes/place.ts";
+import { volumeHome, volumePlace } from "../../volumes/place.ts";
 import { coversOf } from "./covers.ts";
 import { mountIdMap } from "./ids.ts";
 import { depthOf, holderOf, MountFlag, NOWHERE, type PlannedMount } from "./planned-mount.ts";
@@ -16,6 +16,7 @@ import { depthOf, holderOf, MountFlag, NOWHERE, type PlannedMount } from "./plan
 export interface Mounting {
   /** A real path. */
   home: string;
+  secluded: string[];
   spec: BoxSpec;
   root: RootFilesystem;
   shifted: boolean;
@@ -42,7 +43,8 @@ function usersMounts({ home, spec, shifted }: Mounting): PlannedMount[] {
   for (const mount of spec.mounts.toSorted((a, b) => depthOf(a) - depthOf(b))) {
     const { target, mode } = mount;
     planned.push({
-      source: "volume" in mount ? volumePlace(home, mount.volume) : { folder: mount.source },
+      source:
+        "volume" in mount ? volumePlace(volumeHome(home, spec, mount.volume), mount.volume) : { folder: mount.source },
       target,
       flags: mode === "ro" ? MountFlag.readOnly : 0,
       holder: holderOf(target, planned),
@@ -55,13 +57,14 @@ function usersMounts({ home, spec, shifted }: Mounting): PlannedMount[] {
 }
 
 /** A volume at the home's place must not take away the tools that are installed under the home. */
-function imagesMounts({ home, spec, root }: Mounting, fromUser: PlannedMount[]): PlannedMount[] {
+function imagesMounts({ secluded, spec, root }: Mounting, fromUser: PlannedMount[]): PlannedMount[] {
   const volumes = spec.mounts.flatMap((mount) => ("volume" in mount ? [mount.target] : []));
   const plan = (path: string, flags: number): PlannedMount[] => {
     const holder = holderOf(`${path}/`, fromUser);
     const isCovered = holder && (holder.target === path || !volumes.includes(holder.target));
     // Outside a volume, the image's own layer has the links.
-    if (isCovered || isWithin(path, home) || (flags & MountFlag.link && !holder)) return [];
+    if (isCovered || secluded.some((folder) => isWithin(path, folder)) || (flags & MountFlag.link && !holder))
+      return [];
     return [{ source: { folder: path }, target: path, flags: flags | MountFlag.readOnly | MountFlag.optional, holder }];
   };
   return [...root.shown.flatMap((path) => plan(path, 0)), ...root.links.flatMap((path) => plan(path, MountFlag.link))];
@@ -78,7 +81,7 @@ function guardsOf({ spec, isHelper }: Mounting): Guard[] {
 }
 
 export function planMounts(mounting: Mounting): PlannedMount[] {
-  const { home, spec, root, sshRelay } = mounting;
+  const { secluded, spec, root, sshRelay } = mounting;
   const fromUser = usersMounts(mounting);
   const fromImage = imagesMounts(mounting, fromUser);
   const guards = guardsOf(mounting);
@@ -86,8 +89,8 @@ export function planMounts(mounting: Mounting): PlannedMount[] {
   const withCovers = (mount: PlannedMount) => [
     mount,
     ...(fromUser.includes(mount)
-      ? coversOf(mount, [home], guards, fromUser)
-      : coversOf(mount, [home, ...root.hidden], [], fromUser)),
+      ? coversOf(mount, secluded, guards, fromUser)
+      : coversOf(mount, [...secluded, ...root.hidden], [], fromUser)),
   ];
   const inner = [...fromUser, ...fromImage.filter(({ holder }) => holder)].sort((a, b) => depthOf(a) - depthOf(b));
   const own: PlannedMount[] = [
@@ -97,6 +100,7 @@ export function planMounts(mounting: Mounting): PlannedMount[] {
       flags: MountFlag.text,
       text,
     })),
+    ...(spec.memoryFolders ?? []).map((target) => ({ source: NOWHERE, target, flags: MountFlag.memory })),
     ...(sshRelay ? [{ source: { folder: sshRelay }, target: SSH_AGENT_SOCKET, flags: MountFlag.readOnly }] : []),
   ];
   return [

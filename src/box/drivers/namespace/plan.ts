@@ -18,13 +18,15 @@ const MAX_PROCESSES = 4096;
 const Flag = { owned: 1, throwaway: 2, helper: 4, noSetuid: 8, noNewPrivileges: 16, landlockRequired: 32, cgroups: 64 };
 
 // A supervisor cannot read the records of a later release, so a new format of those gets a new socket.
-const SUPERVISOR_SOCKET = "socket-4";
+export const SUPERVISOR_SOCKET = "socket-4";
 // Names are looked up on these threads, of which one box takes four at most.
 const SUPERVISOR_THREADS = 64;
 
 export interface Plan {
   /** A real path. */
   home: string;
+  /** The folders that no box may see, with the home among or within them. */
+  secluded: string[];
   id: string;
   name: string;
   spec: BoxSpec;
@@ -84,10 +86,12 @@ export function encodePlan(plan: Plan): Buffer {
     .u32(spec.user.uid)
     .u32(spec.user.gid);
   const { LD_LIBRARY_PATH: libraries } = process.env;
+  // A gateway's boxes wait for the gateway, which alone can read their records.
+  const supervisor = spec.hosted ? [] : [process.execPath, `${PACKAGE_ROOT}/entry/supervisor.cjs`, plan.home];
   return writer
     .blob(`${plan.id} ${plan.name}`)
     .blob(SUPERVISOR_SOCKET)
-    .blobs([process.execPath, `${PACKAGE_ROOT}/entry/supervisor.cjs`, plan.home])
+    .blobs(supervisor)
     .blobs([`UV_THREADPOOL_SIZE=${SUPERVISOR_THREADS}`, ...(libraries ? [`LD_LIBRARY_PATH=${libraries}`] : [])])
     .frame(0, 0);
 }

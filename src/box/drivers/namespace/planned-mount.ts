@@ -13,6 +13,7 @@ export const MountFlag = {
   fileNeeded: 128,
   folderNeeded: 256,
   ownCopy: 512,
+  memory: 1024,
 };
 
 export const NOWHERE: Place = { folder: "" };
