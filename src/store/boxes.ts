@@ -1,0 +1,137 @@
+// Boxes' records, in the database. A scope is an org's id.
+import { AsyncLocalStorage } from "node:async_hooks";
+import { createHash } from "node:crypto";
+import type { BoxRecord, BoxStore, Page, Stored } from "../box/store.ts";
+import { fieldsOf } from "../support/json.ts";
+import { RecentMap } from "../support/recent-map.ts";
+import { quoted, randomId } from "../support/text.ts";
+import { transact } from "./database.ts";
+import { readDocument, writeDocument } from "./documents.ts";
+import { nextPosition } from "./pages.ts";
+import type { BoxRow, Queries, Tenure } from "./tables.ts";
+
+const PAGE_RECORDS = 1000;
+// For those who ask how a box ended after it has been swept away.
+const MAX_DEPARTED = 1024;
+
+/** What is written in the same transaction as a record. It may throw, and then neither is. */
+export interface Rider {
+  onCreate?(queries: Queries, record: BoxRecord): Promise<Tenure>;
+  /** Only for this box. */
+  onSwap?: { id: string; write(queries: Queries, record: BoxRecord): Promise<void> };
+}
+
+const riders = new AsyncLocalStorage<{ rider?: Rider }>();
+
+/** The lifecycle decides when a record is written, and knows nothing of what goes with it. */
+export async function withRider<T>(rider: Rider, work: () => Promise<T>): Promise<T> {
+  const ride: { rider?: Rider } = { rider };
+  try {
+    return await riders.run(ride, work);
+  } finally {
+    ride.rider = undefined; // what the work has left watching the box inherits this
+  }
+}
+
+export function labelHash(key: string, value: string): string {
+  return createHash("sha256").update(`${key}=${value}`).digest("hex");
+}
+
+export function storedIn({ id, org_id, name, revision, record }: BoxRow): Stored {
+  const content = readDocument<BoxRecord>(
+    record,
+    `The record of box ${quoted(name)}`,
+    ({ spec, intent }) => fieldsOf(spec).user && fieldsOf(intent).wanted,
+  );
+  return { record: { ...content, id, scope: org_id, name }, revision };
+}
+
+function columnsOf({ createdAt, spec, intent }: BoxRecord) {
+  const { memory, cpus, disk } = spec.limits;
+  return { revision: randomId(), record: writeDocument({ createdAt, spec, intent }), memory, cpus, disk };
+}
+
+class NameTaken extends Error {}
+
+export class SqlBoxStore implements BoxStore {
+  /** By id, as they last were. */
+  readonly departed = new RecentMap<string, BoxRow>(MAX_DEPARTED);
+  readonly #database: Queries;
+
+  constructor(database: Queries) {
+    this.#database = database;
+  }
+
+  async create(record: BoxRecord): Promise<Stored | null> {
+    const onCreate = riders.getStore()?.rider?.onCreate;
+    if (!onCreate) throw new Error("A box cannot be recorded without its tenure.");
+    const { id, scope: org_id, name } = record;
+    const [columns, position] = [columnsOf(record), nextPosition()];
+    const labels = Object.entries(record.spec.labels).map((pair) => ({
+      org_id,
+      position,
+      box_id: id,
+      hash: labelHash(...pair),
+    }));
+    try {
+      await transact(this.#database, async (queries) => {
+        const { numInsertedOrUpdatedRows } = await queries
+          .insertInto("boxes")
+          .values({ id, org_id, name, position, ...columns, ...(await onCreate(queries, record)) })
+          .onConflict((conflict) => conflict.columns(["org_id", "name"]).doNothing())
+          .executeTakeFirst();
+        if (!numInsertedOrUpdatedRows) throw new NameTaken();
+        if (labels.length > 0) await queries.insertInto("labels").values(labels).execute();
+      });
+    } catch (error) {
+      if (error instanceof NameTaken) return null;
+      throw error;
+    }
+    return { record, revision: columns.revision };
+  }
+
+  rowNamed(scope: string, name: string): Promise<BoxRow | undefined> {
+    return this.#inScope(scope).where("name", "=", name).executeTakeFirst();
+  }
+
+  async get(scope: string, name: string): Promise<Stored | null> {
+    const row = await this.rowNamed(scope, name);
+    return row ? storedIn(row) : null;
+  }
+
+  async page(scope: string, after: string | null): Promise<Page> {
+    const query = this.#inScope(scope).where("name", ">", after ?? "");
+    const rows = await query.orderBy("name").limit(PAGE_RECORDS).execute();
+    const page: Page = { items: [], failures: [], next: rows[PAGE_RECORDS - 1]?.name ?? null };
+    for (const row of rows) {
+      try {
+        page.items.push(storedIn(row));
+      } catch (error) {
+        page.failures.push(error);
+      }
+    }
+    return page;
+  }
+
+  async swap(stored: Stored, record: BoxRecord): Promise<Stored | null> {
+    const [columns, onSwap] = [columnsOf(record), riders.getStore()?.rider?.onSwap];
+    const update = async (queries: Queries) => {
+      const query = queries.updateTable("boxes").set(columns).where("id", "=", record.id);
+      const { numUpdatedRows } = await query.where("revision", "=", stored.revision).executeTakeFirst();
+      if (!numUpdatedRows) return null;
+      if (onSwap?.id === record.id) await onSwap.write(queries, record);
+      return { record, revision: columns.revision };
+    };
+    return onSwap ? transact(this.#database, update) : update(this.#database);
+  }
+
+  async delete({ record, revision }: Stored): Promise<void> {
+    const query = this.#database.deleteFrom("boxes").where("id", "=", record.id).where("revision", "=", revision);
+    const row = await query.returningAll().executeTakeFirst();
+    if (row && record.spec.autoRemove) this.departed.set(row.id, row);
+  }
+
+  #inScope(scope: string) {
+    return this.#database.selectFrom("boxes").selectAll().where("org_id", "=", scope);
+  }
+}

@@ -1,0 +1,82 @@
+// Brings a database up to this release's tables. The SQL is the same for SQLite and PostgreSQL.
+import { sql } from "kysely";
+import { HoldfastError } from "../api/errors.ts";
+import type { Queries } from "./tables.ts";
+
+export interface Migration {
+  /** The oldest version whose code can still use the store afterwards. For rolling upgrades, never the new one. */
+  usableFrom: number;
+  statements: string[];
+}
+
+const OF_ORG = "org_id text not null references orgs (id) on delete cascade, position text not null";
+const ROLE = "role text not null";
+const MADE = "name text not null, created_at bigint not null";
+
+/** A released one is never changed. The version of each is its place here, from 1. */
+export const MIGRATIONS: readonly Migration[] = [
+  {
+    usableFrom: 1,
+    statements: [
+      `create table orgs (id text primary key, ${MADE}, position text not null unique, settings text not null,
+         unique (name))`,
+      `create table members (id text primary key, ${OF_ORG}, ${MADE}, ${ROLE}, is_platform_admin integer not null,
+         unique (org_id, name))`,
+      `create table invites (id text primary key, ${OF_ORG}, ${MADE}, ${ROLE}, hash text not null unique,
+         inviter_id text not null, expires_at bigint not null)`,
+      `create table tokens (id text primary key, ${OF_ORG}, ${MADE}, ${ROLE}, hash text not null unique,
+         holder_id text not null, holder text not null, is_platform_admin integer not null,
+         is_whole integer not null, sealed text, expires_at bigint)`,
+      // It outlasts its org.
+      `create table audit (org_id text not null, position text primary key, time bigint not null, actor text not null,
+         token_id text, action text not null, target text, outcome text not null, detail text not null)`,
+      `create table boxes (id text primary key, org_id text not null references orgs (id), position text not null,
+         name text not null, revision text not null, workspace_id text, creator_id text not null,
+         creator text not null, is_shared integer not null, is_unfinished integer not null, memory bigint,
+         cpus double precision, disk bigint, expires_at bigint, idle_ms bigint, on_idle text not null,
+         active_at bigint not null, is_busy integer not null, due_at bigint, lease text, lease_expires_at bigint,
+         idled_from integer, idled_to integer, record text not null, unique (org_id, name))`,
+      `create table labels (${OF_ORG}, box_id text not null references boxes (id) on delete cascade,
+         hash text not null, primary key (box_id, hash))`,
+      `create table idempotency (hash text primary key, request_hash text not null, made_id text not null,
+         created_at bigint not null)`,
+      `create table workspaces (id text primary key, org_id text not null references orgs (id), position text not null,
+         name text not null, record text not null, setup_log text not null, unique (org_id, name))`,
+      `create table hostnames (hostname text primary key,
+         workspace_id text not null references workspaces (id) on delete cascade, port integer not null)`,
+      `create table secrets (${OF_ORG}, name text not null, sealed text not null, hosts text not null, reference text,
+         version integer not null, updated_at bigint not null, updated_by text not null, poll_at bigint,
+         problem text, primary key (org_id, name))`,
+      ...["members", "invites", "tokens", "audit", "boxes", "workspaces", "secrets"].map(
+        (table) => `create index ${table}_in_order on ${table} (org_id, position)`,
+      ),
+      "create index tokens_by_holder on tokens (holder_id, position)",
+      "create index boxes_by_creator on boxes (org_id, creator_id, position)",
+      "create index boxes_by_sharing on boxes (org_id, is_shared, position)",
+      "create index boxes_by_due_time on boxes (due_at)",
+      "create index boxes_by_lease on boxes (lease) where lease is not null",
+      "create index boxes_by_lease_end on boxes (lease_expires_at) where lease_expires_at is not null",
+      "create index boxes_by_workspace on boxes (workspace_id) where workspace_id is not null",
+      "create index idempotency_by_thing on idempotency (made_id)",
+      "create index secrets_to_poll on secrets (poll_at) where poll_at is not null",
+      "create index labels_in_order on labels (org_id, hash, position)",
+    ],
+  },
+];
+
+/** It must be given a transaction that no other migration runs beside. */
+export async function migrate(queries: Queries, migrations: readonly Migration[]): Promise<void> {
+  const create = "create table if not exists migrations (version integer primary key, usable_from integer not null)";
+  await sql.raw(create).execute(queries);
+  const done = await queries.selectFrom("migrations").selectAll().execute();
+  if (done.some(({ usable_from }) => usable_from > migrations.length)) {
+    throw new HoldfastError("unsupported", "The gateway's database is from a newer Holdfast. Upgrade.");
+  }
+  for (const [index, { usableFrom, statements }] of [...migrations.entries()].slice(done.length)) {
+    for (const statement of statements) await sql.raw(statement).execute(queries);
+    await queries
+      .insertInto("migrations")
+      .values({ version: index + 1, usable_from: usableFrom })
+      .execute();
+  }
+}
