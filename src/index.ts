@@ -1,6 +1,7 @@
 export { runAgent } from "./agent/library.ts";
 export type * from "./api/agent.ts";
 export { type ErrorCode, HoldfastError, type RunResult } from "./api/errors.ts";
+export type * from "./api/gateway.ts";
 export type * from "./api/images.ts";
 export type * from "./api/limits.ts";
 export type * from "./api/network.ts";
@@ -10,3 +11,4 @@ export type * from "./api/types.ts";
 export type * from "./api/volumes.ts";
 export type { Box } from "./box/box.ts";
 export { Runtime } from "./box/runtime.ts";
+export { connect } from "./remote/connect.ts";
