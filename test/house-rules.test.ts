@@ -40,8 +40,13 @@ test("imports point down the layers, never up", () => {
 
 test("the package exports what its source does, and no more", async () => {
   const listing = await start([process.execPath, "-p", "Object.keys(require('holdfast')).join()"], { cwd: ROOT }).done;
-  expect(listing.stdout).toBe("HoldfastError,Runtime,runAgent\n");
-  expect(Object.keys(await import("../src/index.ts")).sort()).toEqual(["HoldfastError", "Runtime", "runAgent"]);
+  expect(listing.stdout).toBe("HoldfastError,Runtime,connect,runAgent\n");
+  expect(Object.keys(await import("../src/index.ts")).sort()).toEqual([
+    "HoldfastError",
+    "Runtime",
+    "connect",
+    "runAgent",
+  ]);
 });
 
 test("a plain run does without the parts of Node that take milliseconds to load", async () => {

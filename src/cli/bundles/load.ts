@@ -4,6 +4,14 @@ export function loadFormats(): Promise<typeof import("./formats.ts")> {
   return import("./formats.ts");
 }
 
+export function loadGateway(): Promise<typeof import("./gateway.ts")> {
+  return import("./gateway.ts");
+}
+
+export function loadTools(): Promise<typeof import("./tools.ts")> {
+  return import("./tools.ts");
+}
+
 export function loadHeadless(): Promise<typeof import("./headless.ts")> {
   return import("./headless.ts");
 }

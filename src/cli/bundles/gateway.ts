@@ -1,0 +1,2 @@
+// What `holdfast serve` runs.
+export { serve } from "../../gateway/serve.ts";

@@ -1,0 +1,25 @@
+import { RecentMap } from "../../support/recent-map.ts";
+
+// Whoever is forgotten starts with a full bucket, as they would have had after a few quiet seconds.
+const MAX_BUCKETS = 100_000;
+const BURST_SECONDS = 4;
+
+/** A bucket for each key, which fills at a steady rate. */
+export class RateLimit {
+  readonly #perMs: number;
+  readonly #burst: number;
+  readonly #buckets = new RecentMap<string, { left: number; at: number }>(MAX_BUCKETS);
+
+  constructor(perSecond: number) {
+    this.#perMs = perSecond / 1000;
+    this.#burst = Math.max(1, perSecond * BURST_SECONDS);
+  }
+
+  /** Takes one and gives 0, or else gives how many ms it is until there is one. */
+  take(key: string, now = performance.now()): number {
+    const { left: before, at } = this.#buckets.get(key) ?? { left: this.#burst, at: now };
+    const left = Math.min(this.#burst, before + (now - at) * this.#perMs);
+    this.#buckets.set(key, { left: left >= 1 ? left - 1 : left, at: now });
+    return left >= 1 ? 0 : Math.ceil((1 - left) / this.#perMs);
+  }
+}

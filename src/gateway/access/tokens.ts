@@ -1,0 +1,100 @@
+// Tokens, of which only hashes are kept, and who it is that has one.
+import { createHash, randomBytes } from "node:crypto";
+import { HoldfastError } from "../../api/errors.ts";
+import type { Role } from "../../api/operations/operation.ts";
+import { nextPosition } from "../../store/pages.ts";
+import type { Queries, TokenRow } from "../../store/tables.ts";
+import { randomId } from "../../support/text.ts";
+import { Org } from "../orgs/org.ts";
+import { weaker } from "./roles.ts";
+
+const SECRET_BYTES = 32;
+
+/** A holder's name starts with this if it is a workspace. No member's can. */
+export const WORKSPACE_HOLDER = "workspace:";
+
+export interface Caller {
+  tokenId: string;
+  holderId: string;
+  name: string;
+  /** The token's own. */
+  org: Org;
+  /** Now: the weaker of the token's and its holder's. A platform admin is an owner in every org. */
+  role: Role;
+  isPlatformAdmin: boolean;
+  expiresAt: number | null;
+}
+
+export function newSecret(prefix: "hf" | "hfi"): string {
+  return `${prefix}_${randomBytes(SECRET_BYTES).toString("base64url")}`;
+}
+
+export function hashOf(secret: string): string {
+  return createHash("sha256").update(secret).digest("hex");
+}
+
+export type Grant = Pick<TokenRow, "org_id" | "holder_id" | "holder" | "name" | "role"> & Partial<TokenRow>;
+
+export async function mintToken(
+  queries: Queries,
+  grant: Grant,
+  token = newSecret("hf"),
+): Promise<TokenRow & { token: string }> {
+  const made = { id: randomId(), position: nextPosition(), created_at: Date.now(), hash: hashOf(token) };
+  const row: TokenRow = { ...made, is_platform_admin: 0, is_whole: 0, sealed: null, expires_at: null, ...grant };
+  await queries.insertInto("tokens").values(row).execute();
+  return { ...row, token };
+}
+
+/** Null if no such token is kept. One that has expired is still known. */
+export async function findCaller(
+  queries: Queries,
+  credential: { token: string } | { tokenId: string },
+): Promise<Caller | null> {
+  const query = queries
+    .selectFrom("tokens")
+    .innerJoin("orgs", "orgs.id", "tokens.org_id")
+    .leftJoin("members", "members.id", "tokens.holder_id")
+    .select([
+      "tokens.id",
+      "tokens.org_id",
+      "holder_id",
+      "holder",
+      "tokens.role",
+      "tokens.is_platform_admin",
+      "expires_at",
+    ])
+    .select(["orgs.name as org", "orgs.created_at", "settings", "members.role as member_role"])
+    .select("members.is_platform_admin as member_is_platform_admin");
+  const row = await ("token" in credential
+    ? query.where("hash", "=", hashOf(credential.token))
+    : query.where("tokens.id", "=", credential.tokenId)
+  ).executeTakeFirst();
+  const holderRole = row?.holder.startsWith(WORKSPACE_HOLDER) ? row.role : row?.member_role;
+  if (!row || !holderRole) return null;
+  const isPlatformAdmin = !!row.is_platform_admin && !!row.member_is_platform_admin;
+  return {
+    tokenId: row.id,
+    holderId: row.holder_id,
+    name: row.holder,
+    org: new Org({ id: row.org_id, name: row.org, created_at: row.created_at, settings: row.settings }),
+    role: isPlatformAdmin ? "owner" : weaker(row.role, holderRole),
+    isPlatformAdmin,
+    expiresAt: row.expires_at,
+  };
+}
+
+export function hasExpired({ expiresAt }: Caller): boolean {
+  return expiresAt !== null && expiresAt <= Date.now();
+}
+
+export function unauthenticated(why: string): HoldfastError {
+  return new HoldfastError("unauthenticated", `${why} Sign in with \`holdfast login\`, or ask an admin for an invite.`);
+}
+
+/** Throws unless the token is still good. */
+export async function currentCaller(queries: Queries, tokenId: string): Promise<Caller> {
+  const caller = await findCaller(queries, { tokenId });
+  if (!caller || hasExpired(caller)) throw unauthenticated(`The token has ${caller ? "expired" : "been revoked"}.`);
+  return caller;
+}

@@ -1,0 +1,57 @@
+// What is under way on someone's authority, so that it ends when that does.
+import { HoldfastError } from "../../api/errors.ts";
+import { mapLimited } from "../../support/async.ts";
+
+const CHECKS_AT_ONCE = 8;
+// Timers cannot wait longer. The check at the end of one sets the next.
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+export interface Watch {
+  /** Those whose changes may matter to it. */
+  orgIds: string[];
+  /** When it is to be checked, even if nothing has changed. */
+  expiresAt: number | null;
+  /** Throws if it may not go on. */
+  check(): Promise<void>;
+  end(reason: Error): void;
+}
+
+export class Watches {
+  /** It rises with every change. Read it before a decision, and give it to `add`. */
+  epoch = 0;
+  readonly #all = new Set<Watch>();
+
+  /** Returns what stops the watching. */
+  add(watch: Watch, decidedAt: number): () => void {
+    let timer: NodeJS.Timeout | undefined;
+    const awaitExpiry = () => {
+      if (watch.expiresAt === null || !this.#all.has(watch)) return;
+      const waitMs = Math.min(Math.max(1, watch.expiresAt - Date.now()), LONGEST_TIMER_MS);
+      timer = setTimeout(() => void this.#check(watch).then(awaitExpiry), waitMs).unref();
+    };
+    this.#all.add(watch);
+    awaitExpiry();
+    if (decidedAt !== this.epoch) void this.#check(watch);
+    return () => {
+      clearTimeout(timer);
+      this.#all.delete(watch);
+    };
+  }
+
+  /** After a change to who may do what. Resolves when all that it forbids has been ended. */
+  async recheck(orgId: string): Promise<void> {
+    this.epoch++;
+    const concerned = [...this.#all].filter(({ orgIds }) => orgIds.includes(orgId));
+    await mapLimited(concerned, CHECKS_AT_ONCE, (watch) => this.#check(watch));
+  }
+
+  /** What cannot be checked ends too. */
+  async #check(watch: Watch): Promise<void> {
+    try {
+      await watch.check();
+    } catch (error) {
+      const unchecked = new HoldfastError("unavailable", "The gateway could not check your access. Try again.");
+      if (this.#all.delete(watch)) watch.end(error instanceof HoldfastError ? error : unchecked);
+    }
+  }
+}

@@ -1,0 +1,32 @@
+// What an operator says of a gateway.
+export interface Address {
+  host: string;
+  /** 0 for any that is free. */
+  port: number;
+}
+
+export interface GatewayConfig {
+  /** A real path. */
+  home: string;
+  listen: Address;
+  /** The contents of the two files. */
+  tls: { cert: Buffer; key: Buffer } | null;
+  /** Where clients find it, if not where it listens. */
+  publicUrl: string | null;
+  /** Null for SQLite. */
+  databaseUrl: string | null;
+  /** Real paths, by name. */
+  pools: Map<string, string>;
+  workspacePool: string | null;
+  /** A real path. */
+  workspaceHomeRoot: string | null;
+  previewDomain: string;
+  /** The IP address that an `auto` hostname stands for. */
+  ingressAddress: string | null;
+  /** "op", or a program's path. */
+  secretDriver: string | null;
+  leaseMs: number;
+  requestsPerSecond: number;
+  auditRetentionMs: number;
+  newAdminToken: boolean;
+}

@@ -1,0 +1,197 @@
+// The one way in to every operation, whichever face it came by: who calls, whether they may, and the record of it.
+import { type ErrorCode, HoldfastError } from "../api/errors.ts";
+import { type Input, OPERATIONS, type OperationName } from "../api/operations/all.ts";
+import { checkInput } from "../remote/input.ts";
+import { errorCode } from "../support/failures.ts";
+import { fieldsOf, textOf } from "../support/json.ts";
+import { quoted } from "../support/text.ts";
+import { RateLimit } from "./access/rate-limit.ts";
+import { requirePlatform, requireRole } from "./access/roles.ts";
+import { type Caller, currentCaller, findCaller, hasExpired, unauthenticated } from "./access/tokens.ts";
+import { Call, type Carried } from "./call.ts";
+import type { Gateway } from "./gateway.ts";
+import { HANDLERS } from "./handlers/all.ts";
+import { acceptInvite } from "./handlers/invites.ts";
+import { log, logFailure, logged } from "./log.ts";
+import { findOrg } from "./orgs/org.ts";
+
+// For each holder. Each is a socket, and many are a second one to a keeper.
+const MAX_OPEN_CALLS = 4096;
+const STRANGERS_PER_SECOND = 20;
+// A flood of refusals leaves its mark in the audit log, and does not fill it.
+const FLOOD_ENTRIES_PER_SECOND = 1 / 60;
+const REFUSALS: ErrorCode[] = ["unauthenticated", "permission_denied", "not_found", "limit_exceeded", "rate_limited"];
+const FAILURES: ErrorCode[] = ["internal", "io", "boot_failed", "unavailable", "corrupt", "protocol", "closed"];
+// These change nothing that lasts, or write their own entries.
+const UNAUDITED: OperationName[] = ["leases.renew", "leases.release"];
+
+export interface Request extends Carried {
+  operation: OperationName;
+  /** As the path names it. Default: the caller's own. */
+  org?: string | undefined;
+  token: string | undefined;
+  /** The client's. */
+  address: string;
+  /** It is read only for a caller who may. */
+  input(): Promise<unknown>;
+  /** Resolves when the client has gone, or has had all of its answer. */
+  over: Promise<unknown>;
+}
+
+export class RateLimited extends HoldfastError {
+  readonly waitMs: number;
+
+  constructor(waitMs: number) {
+    super("rate_limited", `Too many requests. Wait ${Math.ceil(waitMs / 1000)} s, and send them more slowly.`);
+    this.waitMs = waitMs;
+  }
+}
+
+function authorize(operation: OperationName, caller: Caller): void {
+  const { role } = OPERATIONS[operation];
+  if (role === "platform") requirePlatform(caller, operation);
+  else if (role !== "anyone") requireRole(caller, role, operation);
+}
+
+/** What a caller is told. The cause of a fault is for the log alone. */
+export function presentable(error: unknown, operation: string): HoldfastError {
+  if (error instanceof HoldfastError) return error;
+  if ((error as Error | null)?.cause instanceof HoldfastError) return (error as Error).cause as HoldfastError;
+  logFailure("fault", error, { operation });
+  return new HoldfastError("internal", "The gateway failed. Try again; its log has the cause.");
+}
+
+export class Dispatcher {
+  readonly #gateway: Gateway;
+  readonly #strangers = new RateLimit(STRANGERS_PER_SECOND);
+  readonly #floodEntries = new RateLimit(FLOOD_ENTRIES_PER_SECOND);
+  readonly #openCalls = new Map<string, number>();
+
+  constructor(gateway: Gateway) {
+    this.#gateway = gateway;
+  }
+
+  /** Resolves to the operation's answer, or rejects with a HoldfastError. */
+  async dispatch(request: Request): Promise<unknown> {
+    const { operation } = request;
+    const { metrics, watches } = this.#gateway;
+    const [began, epoch] = [performance.now(), watches.epoch];
+    let [call, code]: [Call | undefined, string] = [undefined, "ok"];
+    try {
+      if (operation === "invites.accept") {
+        this.#admitStranger(request);
+        return await acceptInvite(this.#gateway, checkInput(operation, await request.input()));
+      }
+      call = new Call(this.#gateway, operation, await this.identify(request), request);
+      return await this.#run(call, request, epoch);
+    } catch (error) {
+      const failure = presentable(error, operation);
+      code = failure.code;
+      if (call) await this.#recordFailure(call, failure).catch(logged("audit_failed", { operation }));
+      throw failure;
+    } finally {
+      const ms = performance.now() - began;
+      metrics.requests.inc({ operation, code });
+      metrics.seconds.observe({ operation }, ms / 1000);
+      const who = { org: call?.org.name, actor: call?.actor, address: request.address };
+      log("info", "request", { operation, code, ms: Math.round(ms * 10) / 10, ...who });
+    }
+  }
+
+  /** A token that has expired passes here, so that its refusal can be recorded. */
+  async identify(request: Pick<Request, "token" | "address">): Promise<Caller> {
+    const { token } = request;
+    const caller = token ? await findCaller(this.#gateway.database, { token }) : null;
+    if (caller) return caller;
+    this.#admitStranger(request);
+    throw unauthenticated(
+      token ? "The gateway does not know this token. It may have been revoked." : "A token is needed.",
+    );
+  }
+
+  #admitStranger({ address }: Pick<Request, "address">): void {
+    const waitMs = this.#strangers.take(address);
+    if (waitMs > 0) throw new RateLimited(waitMs);
+  }
+
+  async #run(call: Call, request: Request, epoch: number): Promise<unknown> {
+    const { operation, caller } = call;
+    this.#admit(caller, request.over);
+    if (hasExpired(caller)) throw unauthenticated("The token has expired.");
+    if (request.org !== undefined && request.org !== caller.org.name) await this.#enter(call, request.org);
+    authorize(operation, caller);
+    this.#watch(call, request.over, epoch);
+
+    const given = await request.input();
+    const subject = /\{(?!org\})(\w+)\}/.exec(OPERATIONS[operation].path)?.[1] ?? "";
+    // A token may be given in place of its id.
+    if (subject !== "token" && subject !== "invite") call.target = textOf(fieldsOf(given)[subject]) || null;
+    const input = checkInput(operation, given);
+    call.signal.throwIfAborted();
+    const handler = HANDLERS[operation as keyof typeof HANDLERS] as (
+      call: Call,
+      input: Input<OperationName>,
+    ) => Promise<unknown>;
+    const answer = await handler(call, input);
+    if (!call.isAudited && OPERATIONS[operation].method !== "GET" && !UNAUDITED.includes(operation)) await call.audit();
+    return answer;
+  }
+
+  #admit({ holderId }: Caller, over: Promise<unknown>): void {
+    const open = this.#openCalls.get(holderId) ?? 0;
+    const waitMs = open >= MAX_OPEN_CALLS ? 1000 : this.#gateway.rateLimit.take(holderId);
+    if (waitMs > 0) throw new RateLimited(waitMs);
+    this.#openCalls.set(holderId, open + 1);
+    void over.then(() => {
+      const left = (this.#openCalls.get(holderId) ?? 1) - 1;
+      if (left > 0) this.#openCalls.set(holderId, left);
+      else this.#openCalls.delete(holderId);
+    });
+  }
+
+  /** To all but a platform admin, another org is one that does not exist. */
+  async #enter(call: Call, name: string): Promise<void> {
+    const org = call.caller.isPlatformAdmin && !name.includes("\0") ? await findOrg(call.database, name) : undefined;
+    if (org) {
+      call.org = org;
+      return;
+    }
+    call.target = name;
+    throw new HoldfastError("not_found", `There is no org ${quoted(name)}. \`holdfast org ls\` lists yours.`);
+  }
+
+  #watch(call: Call, over: Promise<unknown>, epoch: number): void {
+    const { caller, org, operation, database } = call;
+    const check = async () => {
+      const now = await currentCaller(database, caller.tokenId);
+      if (now.org.id !== org.id) requirePlatform(now, "Acting in another org");
+      authorize(operation, now);
+      await call.stillMay(now);
+    };
+    const watch = {
+      orgIds: [caller.org.id, org.id],
+      expiresAt: caller.expiresAt,
+      check,
+      end: (why: Error) => call.end(why),
+    };
+    const unwatch = this.#gateway.watches.add(watch, epoch);
+    void over.then(() => {
+      unwatch();
+      call.end(CALLER_LEFT);
+    });
+  }
+
+  /** Only the code is kept: a message may quote whatever the caller sent. */
+  async #recordFailure(call: Call, error: HoldfastError): Promise<void> {
+    const { code } = error;
+    const isRead = OPERATIONS[call.operation].method === "GET";
+    if (error === CALLER_LEFT || (isRead && !REFUSALS.includes(code))) return;
+    if (errorCode(error) === "rate_limited" && this.#floodEntries.take(call.caller.holderId) > 0) return;
+    await call.audit(call.database, {
+      outcome: FAILURES.includes(code) ? "failed" : "refused",
+      detail: { ...call.detail, code },
+    });
+  }
+}
+
+export const CALLER_LEFT = new HoldfastError("closed", "The caller has gone.");

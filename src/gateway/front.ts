@@ -1,0 +1,170 @@
+// What listens: it sorts requests between the ingress, the API, MCP and the gateway's own few pages.
+import * as http from "node:http";
+import * as https from "node:https";
+import { isIP, type Socket } from "node:net";
+import { sql } from "kysely";
+import { HoldfastError } from "../api/errors.ts";
+import { API_PREFIX } from "../api/operations/operation.ts";
+import { isLoopback } from "../egress/upstream/proxy.ts";
+import { ignore, within } from "../support/async.ts";
+import { errorMessage, invalid } from "../support/failures.ts";
+import { requirePlatform } from "./access/roles.ts";
+import { currentCaller } from "./access/tokens.ts";
+import type { GatewayConfig } from "./config.ts";
+import { Dispatcher, presentable } from "./dispatch.ts";
+import type { Gateway } from "./gateway.ts";
+import type { Destination } from "./ingress/ingress.ts";
+import { hostnameOf, parsePreviewHostname } from "./ingress/names.ts";
+import { answerMcp } from "./mcp.ts";
+import { refuseUpgrade, sendFailure, sendJson, sendText } from "./rest/answers.ts";
+import { RestApi } from "./rest/api.ts";
+import { openApiDocument } from "./rest/openapi.ts";
+import { addressOf, bearerOf } from "./rest/requests.ts";
+import { findDestination } from "./workspaces/ports.ts";
+
+const MAX_CONNECTIONS = 16_384;
+// An upload may take as long as it needs, so the limit is on the head, and on a body that nobody is reading.
+const TIMEOUTS = {
+  requestTimeout: 0,
+  headersTimeout: 30_000,
+  keepAliveTimeout: 75_000,
+  keepAlive: true,
+  keepAliveInitialDelay: 30_000,
+};
+const UNWANTED_BODY_PATIENCE_MS = 5000;
+const DATABASE_PATIENCE_MS = 3000;
+const TEXT = "text/plain; charset=utf-8";
+const INVITE_PAGE = "This link invites you to Holdfast. To accept it, run `holdfast login` and paste the whole link.\n";
+
+export function createListener(tls: GatewayConfig["tls"]): http.Server {
+  try {
+    const server = tls ? https.createServer({ ...TIMEOUTS, ...tls }) : http.createServer(TIMEOUTS);
+    server.maxConnections = MAX_CONNECTIONS;
+    return server;
+  } catch (error) {
+    throw invalid(
+      `The TLS certificate and key cannot be used (${errorMessage(error)}). Give both in PEM, the key with no passphrase.`,
+    );
+  }
+}
+
+function targetOf({ url = "" }: http.IncomingMessage): URL {
+  if (url.startsWith("/") && URL.canParse(`http://gateway${url}`)) return new URL(`http://gateway${url}`);
+  throw invalid('A request\'s target must be a path that starts with "/".');
+}
+
+/** By its socket too, since a response that is queued behind another is not told that its client has gone. */
+function endOf({ socket }: http.IncomingMessage, response: http.ServerResponse): Promise<void> {
+  return new Promise((resolve) => {
+    const end = () => {
+      socket.off("close", end);
+      resolve();
+    };
+    socket.setMaxListeners(0).on("close", end);
+    response.once("close", end);
+  });
+}
+
+export class Front {
+  readonly #gateway: Gateway;
+  readonly #dispatcher: Dispatcher;
+  readonly #api: RestApi;
+  readonly #ready: Promise<void>;
+  readonly #sockets = new Set<Socket>();
+  #isReady = false;
+
+  /** Calls wait for `ready`. */
+  constructor(gateway: Gateway, ready: Promise<void>) {
+    this.#gateway = gateway;
+    this.#dispatcher = new Dispatcher(gateway);
+    this.#api = new RestApi(gateway, this.#dispatcher);
+    this.#ready = ready.then(() => {
+      this.#isReady = true;
+    });
+  }
+
+  /** Workspaces get the API and MCP, and nothing else. */
+  attend(server: http.Server, audience: "everyone" | "workspaces"): void {
+    const isWhole = audience === "everyone";
+    server.on("connection", (socket: Socket) => {
+      this.#sockets.add(socket.once("close", () => this.#sockets.delete(socket)));
+    });
+    server.on("request", (request, response) => {
+      response.once("finish", () => {
+        if (!request.complete)
+          setTimeout(() => request.complete || request.socket.destroy(), UNWANTED_BODY_PATIENCE_MS).unref();
+      });
+      this.#answer(request, response, isWhole).catch((error) => {
+        // A client that hears nothing tries again, as it should with a gateway that is restarting.
+        if (this.#gateway.closing.aborted) response.destroy();
+        else sendFailure(response, presentable(error, "http"));
+        request.resume();
+      });
+    });
+    server.on("upgrade", (request, socket: Socket, head) => {
+      socket.on("error", ignore);
+      this.#upgrade(request, socket, head, isWhole).catch((error) => refuseUpgrade(socket, presentable(error, "http")));
+    });
+  }
+
+  cutAll(): void {
+    for (const socket of this.#sockets) socket.destroy();
+  }
+
+  /** A preview's name never leads to the gateway itself, even when there is no such preview. */
+  async #destinationOf({ headers }: http.IncomingMessage): Promise<Destination | null> {
+    const { url, config } = this.#gateway;
+    const hostname = hostnameOf(headers.host);
+    if (hostname === null || isIP(hostname) || !hostname.includes(".") || hostname === url.hostname) return null;
+    const destination = await findDestination(this.#gateway, hostname);
+    if (
+      destination ||
+      !(parsePreviewHostname(hostname, config.previewDomain) || /-h[\da-f]{24}\..*\.sslip\.io$/.test(hostname))
+    )
+      return destination;
+    throw new HoldfastError(
+      "not_found",
+      "No port is published at this name. `holdfast workspace port ls` lists those that are.",
+    );
+  }
+
+  async #answer(request: http.IncomingMessage, response: http.ServerResponse, isWhole: boolean): Promise<void> {
+    const over = endOf(request, response);
+    const destination = isWhole && (await this.#destinationOf(request));
+    if (destination) return this.#gateway.ingress.serve(destination, request, response);
+    const target = targetOf(request);
+    const isRead = request.method === "GET" || request.method === "HEAD";
+    if (isRead && target.pathname === `${API_PREFIX}/openapi.json`) return sendJson(response, 200, openApiDocument());
+    if (isRead && isWhole && (await this.#showPage(target.pathname, request, response))) return;
+    await this.#ready;
+    if (target.pathname === "/mcp") return answerMcp(this.#gateway, this.#dispatcher, request, response, over);
+    return this.#api.answer(request, response, target, over);
+  }
+
+  async #upgrade(request: http.IncomingMessage, socket: Socket, head: Buffer, isWhole: boolean): Promise<void> {
+    const destination = isWhole && (await this.#destinationOf(request));
+    if (destination) return this.#gateway.ingress.upgrade(destination, request, socket, head);
+    await this.#ready;
+    return this.#api.upgrade(request, socket, head, targetOf(request));
+  }
+
+  /** Resolves to whether there is such a page. */
+  async #showPage(path: string, request: http.IncomingMessage, response: http.ServerResponse): Promise<boolean> {
+    const { database, metrics, config } = this.#gateway;
+    if (path === "/healthz") sendText(response, 200, TEXT, "ok\n");
+    else if (path === "/invite") sendText(response, 200, TEXT, INVITE_PAGE);
+    else if (path === "/readyz") {
+      const isReady =
+        this.#isReady && (await within(DATABASE_PATIENCE_MS, sql`select 1`.execute(database)).catch(ignore));
+      sendText(response, isReady ? 200 : 503, TEXT, isReady ? "ok\n" : "starting, or without its database\n");
+    } else if (path === "/metrics") {
+      // Behind a proxy, everyone comes from loopback.
+      if (!isLoopback(config.listen.host) || config.publicUrl) {
+        const { tokenId } = await this.#dispatcher.identify({ token: bearerOf(request), address: addressOf(request) });
+        requirePlatform(await currentCaller(database, tokenId), "Reading the metrics");
+      }
+      sendText(response, 200, metrics.registry.contentType, await metrics.registry.metrics());
+    } else return false;
+    return true;
+  }
+}

@@ -1,0 +1,30 @@
+import type { OperationName } from "../../api/operations/all.ts";
+import type { Handlers } from "../call.ts";
+import { IMAGES } from "./images.ts";
+import { INVITES } from "./invites.ts";
+import { LIFE } from "./life.ts";
+import { MEMBERS } from "./members.ts";
+import { ORGS } from "./orgs.ts";
+import { PORTS } from "./ports.ts";
+import { SANDBOXES } from "./sandboxes.ts";
+import { SECRETS } from "./secrets.ts";
+import { TOKENS } from "./tokens.ts";
+import { VOLUMES } from "./volumes.ts";
+import { WORK } from "./work.ts";
+import { WORKSPACES } from "./workspaces.ts";
+
+/** The compiler holds that every operation has one. Accepting an invite has no caller yet, and is apart. */
+export const HANDLERS: Handlers<Exclude<OperationName, "invites.accept">> = {
+  ...ORGS,
+  ...MEMBERS,
+  ...INVITES,
+  ...TOKENS,
+  ...SECRETS,
+  ...SANDBOXES,
+  ...LIFE,
+  ...WORK,
+  ...IMAGES,
+  ...VOLUMES,
+  ...WORKSPACES,
+  ...PORTS,
+};

@@ -1,0 +1,205 @@
+// Starting, stopping and removing sandboxes, and their policies.
+import { Readable } from "node:stream";
+import type { Output } from "../../api/operations/all.ts";
+import { isUp, notRunningError, stoppingError } from "../../box/describe.ts";
+import * as network from "../../box/network/options.ts";
+import { BOXES_AT_ONCE } from "../../box/registry.ts";
+import type { BoxRecord } from "../../box/store.ts";
+import { withRider } from "../../store/boxes.ts";
+import type { Queries } from "../../store/tables.ts";
+import { mapLimited } from "../../support/async.ts";
+import { errorCode } from "../../support/failures.ts";
+import type { Call, Handlers, Under } from "../call.ts";
+import { touch } from "../sandboxes/activity.ts";
+import { findBox, findSandbox, type Target } from "../sandboxes/find.ts";
+import { endLease, leaseOf, NO_LEASE } from "../sandboxes/leases.ts";
+import { discard } from "../sandboxes/making.ts";
+import { boxView } from "../sandboxes/view.ts";
+import { withWarnings } from "../warnings.ts";
+import { startWorkspace, stopWorkspace } from "../workspaces/life.ts";
+
+// Under the minute after which many proxies give a silent request up.
+const LONGEST_WAIT_MS = 25_000;
+
+/** The call's entry goes with the first change that `work` makes to the box's record. */
+function changing<T>(
+  call: Call,
+  { row }: Target,
+  work: () => Promise<T>,
+  more?: (queries: Queries, record: BoxRecord) => Promise<void>,
+) {
+  const write = async (queries: Queries, record: BoxRecord) => {
+    await more?.(queries, record);
+    if (!call.isAudited) await call.audit(queries);
+  };
+  return withRider({ onSwap: { id: row.id, write } }, work);
+}
+
+interface Boot {
+  lease?: string | undefined;
+  detach?: boolean | undefined;
+  generation?: number | undefined;
+}
+
+/** `boot` resolves to the generation. With no lease to tie it to, that is detached. */
+async function booting(
+  call: Call,
+  target: Target,
+  { lease, detach }: Boot,
+  boot: (options: { detach?: boolean }) => Promise<number>,
+) {
+  const leasing = leaseOf(call, lease);
+  let isLeased = leasing.lease !== null && target.row.lease === leasing.lease;
+  const generation = await changing(
+    call,
+    target,
+    () => boot({ detach: lease === undefined ? true : detach }),
+    async (queries, { id, intent }) => {
+      if (intent.wanted !== "up") return;
+      isLeased = !intent.detach;
+      await queries
+        .updateTable("boxes")
+        .set(isLeased ? leasing : NO_LEASE)
+        .where("id", "=", id)
+        .execute();
+      await touch(queries, id);
+    },
+  );
+  return { generation, lease_ms: isLeased ? call.gateway.config.leaseMs : null };
+}
+
+export function startBox(call: Call, target: Target, boot: Boot): Promise<Output<"sandboxes.prepare">> {
+  const { record, workspace } = target;
+  const { lifecycle } = call.tenant;
+  return booting(call, target, boot, async (options) => {
+    if (workspace) return startWorkspace(call, workspace.id);
+    if (boot.generation !== undefined && record.intent.generation >= boot.generation) {
+      const { generation, status, startedAt } = await lifecycle.inspect(record);
+      if (generation > boot.generation || (status === "stopped" && startedAt)) return boot.generation;
+    }
+    return lifecycle.start(record, options);
+  });
+}
+
+type Life =
+  `sandboxes.${"wait" | "prepare" | "start" | "restart" | "stop" | "kill" | "pause" | "remove" | "setPolicy" | "allow" | "events"}`;
+
+export const LIFE: Handlers<Life | Under<"leases">> = {
+  async "sandboxes.wait"(call, { sandbox }) {
+    const target = await findBox(call, sandbox, "see", { orEnded: true });
+    const { lifecycle } = call.tenant;
+    const patience = new AbortController();
+    const timer = setTimeout(() => patience.abort(), LONGEST_WAIT_MS);
+    call.signal.addEventListener("abort", () => patience.abort());
+    try {
+      return boxView(target, await lifecycle.wait(target.record, patience.signal));
+    } catch (error) {
+      call.signal.throwIfAborted();
+      if (error !== patience.signal.reason) throw error;
+      return boxView(target, await lifecycle.inspect(target.record));
+    } finally {
+      clearTimeout(timer);
+    }
+  },
+
+  async "sandboxes.prepare"(call, { sandbox, ...boot }) {
+    const target = await findSandbox(call, sandbox, "use");
+    return booting(call, target, boot, (options) => call.tenant.lifecycle.prepare(target.record, options));
+  },
+
+  "sandboxes.start": (call, { sandbox, ...boot }) =>
+    withWarnings(async () =>
+      startBox(call, await findBox(call, sandbox, "use", { orEnded: boot.generation !== undefined }), boot),
+    ),
+
+  async "sandboxes.restart"(call, { sandbox, grace_ms, ...boot }) {
+    const target = await findBox(call, sandbox, "use");
+    const { record, workspace } = target;
+    if (!workspace)
+      return booting(call, target, boot, (options) => call.tenant.lifecycle.restart(record, grace_ms, options));
+    await stopWorkspace(call, workspace.id, grace_ms);
+    return startBox(call, target, {});
+  },
+
+  async "sandboxes.stop"(call, { sandbox, grace_ms }) {
+    const target = await findBox(call, sandbox, "use", { orEnded: true });
+    const { record, workspace } = target;
+    if (workspace) return { generation: await stopWorkspace(call, workspace.id, grace_ms) };
+    return { generation: await changing(call, target, () => call.tenant.lifecycle.stop(record, grace_ms)) };
+  },
+
+  async "sandboxes.kill"(call, { sandbox }) {
+    const { record, workspace } = await findBox(call, sandbox, "use");
+    if (workspace) await stopWorkspace(call, workspace.id, 0);
+    else await call.audit().then(() => call.tenant.lifecycle.kill(record));
+    return {};
+  },
+
+  async "sandboxes.pause"(call, { sandbox, paused }) {
+    const { record } = await findSandbox(call, sandbox, "use");
+    const [{ lifecycle }, verb] = [call.tenant, paused ? "pause" : "resume"];
+    const info = await lifecycle.inspect(record);
+    if (!isUp(info)) throw notRunningError(verb, info);
+    call.detail.paused = paused;
+    await call.change((queries) => touch(queries, record.id));
+    if (!(await lifecycle.setPaused(record, info.generation, paused))) throw stoppingError(record.name, verb);
+    return {};
+  },
+
+  async "sandboxes.remove"(call, { sandbox, force }) {
+    const target = await findSandbox(call, sandbox, "own", { orEnded: true });
+    try {
+      await changing(call, target, () => call.tenant.lifecycle.remove(target.record, force));
+    } catch (error) {
+      if (!force || errorCode(error) !== "corrupt") throw error;
+      await call.audit();
+      await discard(call.gateway, target.row);
+    }
+    return {};
+  },
+
+  "sandboxes.setPolicy": (call, { sandbox, policy }) =>
+    withWarnings(async () => {
+      // Whoever can change the policy can lead the creator's secrets to more of their hosts' paths.
+      const target = await findSandbox(call, sandbox, "own");
+      await changing(call, target, () => call.tenant.lifecycle.changeNetwork(target.record, { policy }));
+      return {};
+    }),
+
+  "sandboxes.allow": (call, { sandbox, hosts }) =>
+    withWarnings(async () => {
+      const target = await findSandbox(call, sandbox, "own");
+      const allow = network.hosts(hosts, "hosts");
+      await changing(call, target, () => call.tenant.lifecycle.changeNetwork(target.record, { allow }));
+      return {};
+    }),
+
+  async "sandboxes.events"(call, { sandbox, follow }) {
+    const { record } = await findBox(call, sandbox, "use", { orEnded: true });
+    async function* lines() {
+      for await (const event of call.tenant.lifecycle.events(record, follow, call.signal))
+        yield `${JSON.stringify(event)}\n`;
+      call.signal.throwIfAborted();
+    }
+    return Readable.from(lines(), { objectMode: false, signal: call.signal });
+  },
+
+  async "leases.renew"(call, { lease }) {
+    const leasing = leaseOf(call, lease);
+    await call.database.updateTable("boxes").set(leasing).where("lease", "=", leasing.lease).execute();
+    return { lease_ms: call.gateway.config.leaseMs };
+  },
+
+  async "leases.release"(call, { lease, sandbox }) {
+    const held = call.database
+      .selectFrom("boxes")
+      .selectAll()
+      .where("lease", "=", leaseOf(call, lease).lease)
+      .where("org_id", "=", call.org.id);
+    const rows = await (sandbox ? held.where("id", "=", sandbox) : held).execute();
+    await mapLimited(rows, 8 * BOXES_AT_ONCE, (row) =>
+      endLease(call.gateway, row, (queries) => call.audit(queries, { target: row.name, detail: { id: row.id } })),
+    );
+    return {};
+  },
+};

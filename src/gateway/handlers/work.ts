@@ -1,0 +1,101 @@
+// Commands and files, in a sandbox or a workspace.
+import { Readable } from "node:stream";
+import { HoldfastError } from "../../api/errors.ts";
+import type { Input } from "../../api/operations/all.ts";
+import type { Box } from "../../box/box.ts";
+import type { Tail } from "../../keeper/process.ts";
+import { WORK_ON_BOX, type WorkName } from "../../remote/work.ts";
+import { begun } from "../../support/async.ts";
+import { snakeKeys } from "../../support/casing.ts";
+import type { Fields } from "../../support/json.ts";
+import { isAtLeast, requireRole } from "../access/roles.ts";
+import type { Call, Handlers, Under } from "../call.ts";
+import { touch } from "../sandboxes/activity.ts";
+import { findBox } from "../sandboxes/find.ts";
+import { startWorkspace } from "../workspaces/life.ts";
+
+const MAX_DETAIL_CHARACTERS = 300;
+
+/** It is audited first, and counts as activity for as long as the call lasts. Arguments and contents stay out of the log. */
+async function boxForWork(
+  call: Call,
+  input: { sandbox: string; command?: string[]; path?: string; process?: string },
+): Promise<Box> {
+  const { row, record, workspace } = await findBox(call, input.sandbox, "use");
+  const { command, path, process } = input;
+  const told: Fields = {
+    program: command?.[0]?.slice(0, MAX_DETAIL_CHARACTERS),
+    path: path?.slice(0, MAX_DETAIL_CHARACTERS),
+    process,
+  };
+  Object.assign(call.detail, told);
+  const isActivity = isAtLeast(call.caller.role, "member");
+  await call.change(async (queries) => isActivity && touch(queries, row.id));
+  if (isActivity && !call.signal.aborted) call.signal.addEventListener("abort", call.gateway.traffic.hold(row.id));
+  if (workspace && command) await startWorkspace(call, workspace.id);
+  return call.tenant.handle(record);
+}
+
+function working<Name extends WorkName>(name: Name) {
+  return async (call: Call, input: Input<Name>) => WORK_ON_BOX[name](await boxForWork(call, input), input, call.signal);
+}
+
+function tailView({ start, bytes }: Tail) {
+  return { start, base64: bytes.toString("base64") };
+}
+
+/** Read ahead, so that what cannot be opened is an error and not an answer that breaks off. */
+export async function opened(stream: Readable): Promise<Readable> {
+  return Readable.from(await begun(stream), { objectMode: false });
+}
+
+export const WORK: Handlers<Under<"commands" | "files" | "keeper">> = {
+  "commands.run": working("commands.run"),
+  "commands.start": working("commands.start"),
+  "commands.output": working("commands.output"),
+  "commands.signal": working("commands.signal"),
+  "files.read": working("files.read"),
+  "files.write": working("files.write"),
+  "files.list": working("files.list"),
+  "files.move": working("files.move"),
+  "files.remove": working("files.remove"),
+
+  async "commands.list"(call, input) {
+    return WORK_ON_BOX["commands.list"](call.tenant.handle((await findBox(call, input.sandbox, "use")).record), input);
+  },
+
+  async "commands.remains"(call, { sandbox, process, generation }) {
+    const { record } = await findBox(call, sandbox, "use", { orEnded: true });
+    const { exit, oom = false, output } = await call.tenant.lifecycle.route(record, generation).remains(process);
+    if (output) await call.audit();
+    return {
+      ...snakeKeys(exit),
+      oom,
+      output: output ? { stdout: tailView(output.stdout), stderr: tailView(output.stderr) } : null,
+    };
+  },
+
+  async "files.download"(call, input) {
+    return opened((await boxForWork(call, input)).files.createReadStream(input.path, { signal: call.signal }));
+  },
+
+  async "files.upload"(call, input) {
+    await (await boxForWork(call, input)).files.write(input.path, call.carried.body ?? "", {
+      mode: input.mode,
+      signal: call.signal,
+    });
+    return {};
+  },
+
+  async "keeper.connect"(call, { sandbox, generation }) {
+    const { record } = await findBox(call, sandbox, "use");
+    const [{ lifecycle }, { stillMay }] = [call.tenant, call];
+    const mayUse = isAtLeast(call.caller.role, "member");
+    if (generation === undefined) requireRole(call.caller, "member", "Reaching a box's files");
+    // The rights that the keeper was told cannot be taken back, except by hanging up.
+    call.stillMay = (caller) => stillMay(caller).then(() => mayUse && requireRole(caller, "member", "Using a box"));
+    const keeper = await (generation === undefined ? lifecycle.dialFiles(record) : lifecycle.dial(record, generation));
+    if (!keeper) throw new HoldfastError("not_running", `Generation ${generation} of the box has ended.`);
+    return { call, record, keeper, mayUse };
+  },
+};

@@ -1,0 +1,95 @@
+// Records an org's new boxes, each with its tenure, within the org's quotas.
+import { HoldfastError } from "../../api/errors.ts";
+import type { BoxRef } from "../../box/backend.ts";
+import { SYSTEM } from "../../box/images/names.ts";
+import type { CreateRequest } from "../../box/spec.ts";
+import type { BoxRecord } from "../../box/store.ts";
+import { digestPrefixIn } from "../../image/store/find.ts";
+import { withRider } from "../../store/boxes.ts";
+import type { BoxRow, Queries, Tenure } from "../../store/tables.ts";
+import { ignore } from "../../support/async.ts";
+import { quoted } from "../../support/text.ts";
+import { type Call, releaseClaim } from "../call.ts";
+import type { Gateway } from "../gateway.ts";
+import { checkQuotas, claimOf } from "../orgs/quotas.ts";
+import { dueAt } from "./deadlines.ts";
+
+export interface Making {
+  terms(record: BoxRecord): Partial<Tenure>;
+  /** It goes into each record's transaction. */
+  alongside(queries: Queries, record: BoxRecord): Promise<void>;
+}
+
+/** Without a quota for it to count against, it is not worth a look. */
+export async function volumeBytes({ org, tenant }: Call): Promise<number> {
+  if (org.settings.quotas.disk === undefined) return 0;
+  return (await tenant.allVolumes()).reduce((sum, { size }) => sum + (size ?? 0), 0);
+}
+
+/** A platform admin is the operator, whose pull has the machine's own credentials and network. */
+export async function pulledAsOperator(call: Call, request: CreateRequest): Promise<CreateRequest> {
+  const { image = SYSTEM, pull = "missing", signal } = request;
+  if (!call.caller.isPlatformAdmin || image === SYSTEM || pull === "never" || digestPrefixIn(image)) return request;
+  const images = await call.tenant.images({ asOperator: true });
+  if (pull === "always" || !(await images.get(image))) await images.pull(image, { signal });
+  return { ...request, pull: "missing" };
+}
+
+/** Volumes would otherwise be made with no size, and so outside the quota. */
+export async function requireVolumes(call: Call, { mounts = [] }: CreateRequest): Promise<void> {
+  if (call.org.settings.quotas.disk === undefined) return;
+  for (const { volume } of mounts.filter((mount) => "volume" in mount)) {
+    if (await (await call.tenant.volumes()).get(volume)) continue;
+    const wayOut = `Make it first, with \`holdfast volume create --size SIZE ${volume}\``;
+    throw new HoldfastError(
+      "limit_exceeded",
+      `The org has a quota of disk, so the volume ${quoted(volume)} needs a size. ${wayOut}.`,
+    );
+  }
+}
+
+/** `make` creates them through the lifecycle. A crash before this resolves leaves none that is half made. */
+export async function recordBoxes(call: Call, making: Making, make: () => Promise<BoxRef[]>): Promise<BoxRow[]> {
+  const { org, caller, database } = call;
+  const [bytes, begun] = [await volumeBytes(call), [] as string[]];
+  const onCreate = async (queries: Queries, record: BoxRecord): Promise<Tenure> => {
+    const { limits, image, mounts } = record.spec;
+    const tenure: Tenure = {
+      ...{ workspace_id: null, creator_id: caller.holderId, creator: call.actor, is_shared: 0, on_idle: "remove" },
+      ...{ expires_at: null, idle_ms: null, active_at: Date.now(), is_busy: 0, due_at: null },
+      ...{ lease: null, lease_expires_at: null, idled_from: null, idled_to: null },
+      is_unfinished: image || limits.disk || mounts.length > 0 ? 1 : 0,
+      ...making.terms(record),
+    };
+    await checkQuotas(queries, org, {
+      wanted: claimOf(limits),
+      volumeBytes: bytes,
+      except: tenure.workspace_id ?? undefined,
+    });
+    await making.alongside(queries, record);
+    begun.push(record.id);
+    return { ...tenure, due_at: dueAt(tenure) };
+  };
+  let ids: string[];
+  try {
+    ids = (await withRider({ onCreate }, make)).map(({ id }) => id);
+  } catch (error) {
+    for (const id of begun) await releaseClaim(database, id).catch(ignore);
+    throw error;
+  }
+  const rows = await database.selectFrom("boxes").selectAll().where("id", "in", ids).execute();
+  if (rows.some(({ is_unfinished }) => is_unfinished)) {
+    await database.updateTable("boxes").set({ is_unfinished: 0 }).where("id", "in", ids).execute();
+  }
+  const byId = new Map(rows.map((row) => [row.id, row]));
+  return ids.flatMap((id) => byId.get(id) ?? []);
+}
+
+/** Ends a box and deletes all of it, whatever its record holds. */
+export async function discard(
+  { tenants, database }: Gateway,
+  { id, org_id }: Pick<BoxRow, "id" | "org_id">,
+): Promise<void> {
+  await tenants.of(org_id).site.driver.destroy(id);
+  await database.deleteFrom("boxes").where("id", "=", id).execute();
+}

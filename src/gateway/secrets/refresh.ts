@@ -1,0 +1,91 @@
+// Reads the secrets that are references again, and brings new values to the workspaces that have them.
+import { checkedValue } from "../../box/network/secrets.ts";
+import { transact } from "../../store/database.ts";
+import type { Queries, SecretRow } from "../../store/tables.ts";
+import { errorMessage } from "../../support/failures.ts";
+import { audit, GATEWAY } from "../audit.ts";
+import type { Gateway } from "../gateway.ts";
+import { logged } from "../log.ts";
+import { loadOrg, type Org } from "../orgs/org.ts";
+import { refreshMs } from "../orgs/settings.ts";
+import { refurnish } from "../workspaces/furnish.ts";
+import { workspacesOf } from "../workspaces/record.ts";
+import { hostsOf, readReference } from "./secrets.ts";
+
+const AT_ONCE = 16;
+
+export function nextPoll({ settings }: Org): number {
+  return Date.now() + refreshMs(settings.secret_refresh, "secret_refresh");
+}
+
+/** A workspace that cannot be reached gets it at its next start. */
+export async function spreadSecret(gateway: Gateway, orgId: string, name: string): Promise<void> {
+  const holders = (await workspacesOf(gateway.database, orgId)).filter(({ secrets }) => secrets.includes(name));
+  if (holders.length === 0) return;
+  await Promise.all(
+    holders.map(({ id }) => refurnish(gateway, id).catch(logged("delivery_failed", { workspace_id: id }))),
+  );
+  await gateway.tenants.of(orgId).lifecycle.reloadCharters();
+}
+
+/** It does nothing if an admin has set the secret meanwhile. */
+function update(queries: Queries, { org_id, name, version }: SecretRow, change: Partial<SecretRow>) {
+  const query = queries.updateTable("secrets").set(change).where("org_id", "=", org_id).where("name", "=", name);
+  return query.where("version", "=", version).executeTakeFirst();
+}
+
+async function poll(gateway: Gateway, row: SecretRow): Promise<void> {
+  const { database, vault, closing } = gateway;
+  const org = await loadOrg(database, row.org_id);
+  let value: string;
+  try {
+    value = await readReference(gateway, org, row.reference ?? "", closing);
+    if (hostsOf(row).length > 0) checkedValue(value, "Its new value");
+  } catch (error) {
+    if (!closing.aborted) await update(database, row, { poll_at: nextPoll(org), problem: errorMessage(error) });
+    return;
+  }
+  const polled = { poll_at: nextPoll(org), problem: null };
+  if (value === (await vault.unseal(row.sealed, "It").catch(() => null)))
+    return void (await update(database, row, polled));
+  const renewed = {
+    ...polled,
+    sealed: await vault.seal(value),
+    version: row.version + 1,
+    updated_at: Date.now(),
+    updated_by: GATEWAY.name,
+  };
+  await transact(database, async (queries) => {
+    if (!(await update(queries, row, renewed)).numUpdatedRows) return;
+    await audit(queries, {
+      orgId: org.id,
+      actor: GATEWAY,
+      action: "secrets.set",
+      target: row.name,
+      detail: { version: renewed.version },
+    });
+  });
+  await spreadSecret(gateway, org.id, row.name);
+}
+
+export class Refresher {
+  readonly #gateway: Gateway;
+  readonly #underWay = new Set<string>();
+
+  constructor(gateway: Gateway) {
+    this.#gateway = gateway;
+  }
+
+  /** Begins on those that are due. */
+  async round(): Promise<void> {
+    const due = this.#gateway.database.selectFrom("secrets").selectAll().where("poll_at", "<=", Date.now());
+    for (const row of await due.orderBy("poll_at").limit(AT_ONCE).execute()) {
+      const key = `${row.org_id} ${row.name}`;
+      if (this.#underWay.has(key) || this.#underWay.size >= AT_ONCE) continue;
+      this.#underWay.add(key);
+      void poll(this.#gateway, row)
+        .catch(logged("refresh_failed", { secret: row.name }))
+        .then(() => this.#underWay.delete(key));
+    }
+  }
+}

@@ -1,0 +1,51 @@
+// What a gateway does by the clock.
+import { DAY_MS, HOUR_MS } from "../support/durations.ts";
+import { forgetAuditBefore } from "./audit.ts";
+import type { Gateway } from "./gateway.ts";
+import { logged } from "./log.ts";
+import { prolongLeases } from "./sandboxes/leases.ts";
+import { Reaper } from "./sandboxes/reaper.ts";
+import { Refresher } from "./secrets/refresh.ts";
+
+// Each round is three looks into indexes, however many boxes there are.
+const ROUND_MS = 1000;
+// With no round for this long, the gateway or its database was away, and no client could renew a lease.
+const ABSENCE_MS = 5 * ROUND_MS;
+const KEY_LIFE_MS = DAY_MS;
+
+async function forgetOld({ database, config }: Gateway): Promise<void> {
+  await database
+    .deleteFrom("idempotency")
+    .where("created_at", "<", Date.now() - KEY_LIFE_MS)
+    .execute();
+  await forgetAuditBefore(database, Date.now() - config.auditRetentionMs);
+}
+
+/** Returns what stops it, which resolves when all that it has begun is over. */
+export function beginUpkeep(gateway: Gateway): () => Promise<void> {
+  const [reaper, refresher] = [new Reaper(gateway), new Refresher(gateway)];
+  let [lastRoundAt, lastForgottenAt] = [0, 0];
+  let round: Promise<void> | undefined;
+  const runRound = async () => {
+    const now = Date.now();
+    if (now - lastRoundAt > ABSENCE_MS) await prolongLeases(gateway);
+    await reaper.round();
+    lastRoundAt = now;
+    await refresher.round();
+    if (now - lastForgottenAt < HOUR_MS) return;
+    lastForgottenAt = now;
+    await forgetOld(gateway);
+  };
+  const timer = setInterval(() => {
+    round ??= runRound()
+      .catch(logged("upkeep_failed"))
+      .then(() => {
+        round = undefined;
+      });
+  }, ROUND_MS);
+  return async () => {
+    clearInterval(timer);
+    await round;
+    await reaper.settled();
+  };
+}

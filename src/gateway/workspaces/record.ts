@@ -1,0 +1,152 @@
+// What is stored of a workspace. docs/storage.md has the format.
+import { HoldfastError } from "../../api/errors.ts";
+import type { Role } from "../../api/operations/operation.ts";
+import type { BoxRecord } from "../../box/store.ts";
+import { storedIn } from "../../store/boxes.ts";
+import { readDocument, writeDocument } from "../../store/documents.ts";
+import type { Queries, WorkspaceRow } from "../../store/tables.ts";
+import { type Fields, isFields } from "../../support/json.ts";
+import { quoted } from "../../support/text.ts";
+import { requireRole, stronger } from "../access/roles.ts";
+import type { Setup } from "./setup-state.ts";
+
+/** Each of a workspace's roots is a box, named this, the workspace's name and an id. */
+export const WORKSPACE_BOX_PREFIX = "workspace.";
+
+export type Home = { kind: "volume"; volume: string; pool: string } | { kind: "host"; folder: string };
+
+export interface Port {
+  port: number;
+  addedBy: string;
+  addedAt: number;
+  hostname: string | null;
+  isAuto: boolean;
+}
+
+/** Sizes are in bytes and times in ms. Null is no limit. */
+export interface Workspace {
+  id: string;
+  orgId: string;
+  name: string;
+  /** What was last asked of it. It is recorded before it is acted on. */
+  wanted: "running" | "stopped" | "removed";
+  /** Its present root. Null until it has been made whole. */
+  boxId: string | null;
+  user: string;
+  image: string;
+  cpus: number | null;
+  memory: number | null;
+  rootSize: number | null;
+  homeSize: number | null;
+  home: Home;
+  env: Record<string, string>;
+  labels: Record<string, string>;
+  secrets: string[];
+  policy: Fields | null;
+  tokenRole: Role;
+  token: { id: string; hash: string };
+  script: string | null;
+  scriptTimeoutMs: number;
+  setup: Setup;
+  ports: Port[];
+  /** Of its making, and of the last delivery of its files. */
+  warnings: { made: string[]; furnished: string[] };
+  creatorId: string;
+  createdBy: string;
+  createdAt: number;
+  updatedAt: number;
+  rebuiltAt: number | null;
+}
+
+export type RecordRow = Pick<WorkspaceRow, "id" | "org_id" | "name" | "record">;
+
+export function workspaceIn({ id, org_id, name, record }: RecordRow): Workspace {
+  const content = readDocument<Workspace>(
+    record,
+    `The record of workspace ${quoted(name)}`,
+    ({ home, env, token, setup, warnings, secrets, ports, tokenRole }) =>
+      [home, env, token, setup, warnings].every(isFields) && [secrets, ports].every(Array.isArray) && tokenRole,
+  );
+  return { ...content, id, orgId: org_id, name };
+}
+
+export function recordOf({ id: _id, orgId: _org, name: _name, ...content }: Workspace): string {
+  return writeDocument(content);
+}
+
+export function missingWorkspace(name: string): HoldfastError {
+  return new HoldfastError(
+    "not_found",
+    `There is no workspace ${quoted(name)}. \`holdfast workspace ls\` lists those there are.`,
+  );
+}
+
+export function workspaceRows(queries: Queries) {
+  return queries.selectFrom("workspaces").select(["id", "org_id", "name", "position", "record"]);
+}
+
+export function workspaceRow(queries: Queries, orgId: string, name: string): Promise<RecordRow | undefined> {
+  return workspaceRows(queries).where("org_id", "=", orgId).where("name", "=", name).executeTakeFirst();
+}
+
+export async function findWorkspace(queries: Queries, orgId: string, name: string): Promise<Workspace | undefined> {
+  const row = await workspaceRow(queries, orgId, name);
+  return row && workspaceIn(row);
+}
+
+export async function loadWorkspace(queries: Queries, id: string): Promise<Workspace> {
+  const row = await workspaceRows(queries).where("id", "=", id).executeTakeFirst();
+  if (!row) throw missingWorkspace(id);
+  return workspaceIn(row);
+}
+
+/** Those whose records can be read. */
+export async function workspacesOf(queries: Queries, orgId: string): Promise<Workspace[]> {
+  return (await workspaceRows(queries).where("org_id", "=", orgId).execute()).flatMap((row) => {
+    try {
+      return [workspaceIn(row)];
+    } catch {
+      return [];
+    }
+  });
+}
+
+/** Within a transaction. `change` is given the record as it is now, which nobody else can change meanwhile. */
+export async function changeWorkspace(
+  queries: Queries,
+  id: string,
+  change: (workspace: Workspace) => Partial<Workspace> | Promise<Partial<Workspace>>,
+): Promise<Workspace> {
+  const query = queries.updateTable("workspaces").where("id", "=", id);
+  const row = await query.set({ id }).returning(["id", "org_id", "name", "record"]).executeTakeFirst();
+  if (!row) throw missingWorkspace(id);
+  const before = workspaceIn(row);
+  const after = { ...before, ...(await change(before)) };
+  await query.set({ record: recordOf(after) }).execute();
+  return after;
+}
+
+/** Its present root. */
+export async function rootOf(queries: Queries, { name, boxId, wanted }: Workspace): Promise<BoxRecord> {
+  const row =
+    boxId &&
+    wanted !== "removed" &&
+    (await queries.selectFrom("boxes").selectAll().where("id", "=", boxId).executeTakeFirst());
+  if (row) return storedIn(row).record;
+  const state =
+    wanted === "removed"
+      ? "is being removed"
+      : boxId
+        ? "has lost its root. Rebuild it"
+        : "is still being made. Wait for that";
+  throw new HoldfastError("unavailable", `Workspace ${quoted(name)} ${state}.`);
+}
+
+/** Whoever can run anything in it, or read its files, has its token. */
+export function roleToUse({ tokenRole }: Workspace): Role {
+  return stronger(tokenRole, "member");
+}
+
+export function requireUse(caller: { role: Role }, workspace: Workspace): void {
+  requireRole(caller, roleToUse(workspace), `Using workspace ${quoted(workspace.name)}`);
+}

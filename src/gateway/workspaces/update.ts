@@ -1,0 +1,99 @@
+// Changes a workspace, and brings to a running one what can be brought.
+import { isDeepStrictEqual } from "node:util";
+import type { Input } from "../../api/operations/all.ts";
+import { limits } from "../../box/limits/options.ts";
+import { CREATE_OPTIONS } from "../../box/spec.ts";
+import { withRider } from "../../store/boxes.ts";
+import { lockOrg } from "../../store/database.ts";
+import type { Queries } from "../../store/tables.ts";
+import { requireRole } from "../access/roles.ts";
+import type { Call } from "../call.ts";
+import { logged } from "../log.ts";
+import { checkImageName } from "../orgs/images.ts";
+import { checkQuotas } from "../orgs/quotas.ts";
+import { checkEnv, checkScript, checkScriptTimeout, checkWorkspacePolicy, withChanges } from "./checks.ts";
+import { requireSecrets } from "./create.ts";
+import { refurnish } from "./furnish.ts";
+import { changeWorkspace, loadWorkspace, rootOf, type Workspace } from "./record.ts";
+import { conformer, policyOf } from "./roots.ts";
+import { nextSetup } from "./setup-state.ts";
+import { freshToken } from "./token.ts";
+
+type Request = Omit<Input<"workspaces.update">, "workspace">;
+
+/** Null asks for the org's default, as leaving it out of a create does. */
+function settingsAfter({ org, caller }: Call, before: Workspace, request: Request) {
+  const usual = org.settings;
+  const chosen = <Given, Kept>(given: Given | null | undefined, kept: Kept, fallback: Kept | undefined) =>
+    (given === undefined ? kept : (given ?? fallback)) ?? undefined;
+  const { cpus, memory, disk } = limits({
+    cpus: chosen(request.cpus, before.cpus, usual.limits.cpus),
+    memory: chosen(request.memory, before.memory, usual.limits.memory),
+    disk: chosen(request.root_size, before.rootSize, usual.limits.disk),
+  });
+  const [policy, tokenRole] = [
+    chosen(request.policy, before.policy, usual.policy),
+    request.token_role ?? before.tokenRole,
+  ];
+  requireRole(caller, tokenRole, `Giving a workspace the token_role ${tokenRole}`);
+  return {
+    ...{ image: checkImageName(request.image ?? before.image), cpus, memory, rootSize: disk, tokenRole },
+    env: checkEnv(withChanges(before.env, request.env)),
+    labels: CREATE_OPTIONS.labels(withChanges(before.labels, request.labels), "labels"),
+    secrets: [...new Set(request.secrets ?? before.secrets)],
+    policy: policy ? checkWorkspacePolicy(policy) : null,
+    script: request.setup_script === undefined ? before.script : checkScript(request.setup_script ?? ""),
+    scriptTimeoutMs: checkScriptTimeout(request.setup_timeout ?? before.scriptTimeoutMs),
+    updatedAt: Date.now(),
+  };
+}
+
+/** It needs the workspace's turn. What is refused changes nothing. */
+export async function updateWorkspace(call: Call, before: Workspace, request: Request): Promise<void> {
+  const { gateway, database, org, tenant } = call;
+  const { lifecycle } = tenant;
+  const settings = settingsAfter(call, before, request);
+  const [after, root] = [{ ...before, ...settings }, await rootOf(database, before)];
+  // Those who could read the old token may not be able to use the workspace any more.
+  const fresh = after.tokenRole === before.tokenRole ? undefined : await freshToken(gateway.vault);
+  const write = async (queries: Queries) => {
+    await lockOrg(queries, org.id);
+    await requireSecrets(queries, after);
+    const grown = (name: "memory" | "cpus") => (after[name] === before[name] ? {} : { [name]: after[name] });
+    await checkQuotas(queries, org, {
+      wanted: { ...grown("memory"), ...grown("cpus") },
+      volumeBytes: 0,
+      except: before.id,
+    });
+    await fresh?.issue(queries, after);
+    await changeWorkspace(queries, before.id, ({ setup, token }) => ({
+      ...settings,
+      token: fresh?.token ?? token,
+      setup:
+        after.script === before.script
+          ? setup
+          : nextSetup(setup, { type: after.script ? "script set" : "script removed" }, Date.now()),
+    }));
+    await call.audit(queries);
+  };
+  const conform = await conformer(database, after);
+  const hasNewPolicy = !isDeepStrictEqual(after.policy, before.policy);
+  // First, since a running root may refuse it. If the rest is then lost, its next start puts the old one back.
+  if (hasNewPolicy) await lifecycle.changeNetwork(root, { policy: policyOf(after) });
+  try {
+    // Its inline files are left for the next start, which has to see that they have changed.
+    await withRider({ onSwap: { id: root.id, write } }, () =>
+      lifecycle.respecify(root, (spec) => ({ ...conform(spec), inlineFiles: spec.inlineFiles })),
+    );
+  } catch (error) {
+    if (hasNewPolicy)
+      await lifecycle
+        .changeNetwork(root, { policy: policyOf(before) })
+        .catch(logged("undo_failed", { workspace: before.name }));
+    throw error;
+  }
+  if (fresh) await gateway.watches.recheck(org.id);
+  await refurnish(gateway, before.id);
+  await lifecycle.reloadCharters();
+  await gateway.setups.advance(await loadWorkspace(database, before.id));
+}
