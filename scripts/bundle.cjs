@@ -1,7 +1,7 @@
 // The part of the build that needs nothing but the package's own dependencies, and so can run on first use.
 const { createHash } = require("node:crypto");
 const fs = require("node:fs");
-const { dirname, join } = require("node:path");
+const { basename, dirname, join } = require("node:path");
 
 const ROOT = dirname(__dirname);
 const DIST = join(ROOT, "dist");
@@ -15,6 +15,9 @@ const LATE_SOURCES = {
 // These find a binary of their own when they load, or would if it were installed.
 const NATIVE_PACKAGES = ["libsql", "pg-native", "cpu-features", "*/sshcrypto.node"];
 const LATE_BUNDLES = Object.values(LATE_SOURCES).flat();
+const LATE_FILES = Object.entries(LATE_SOURCES).flatMap(([folder, names]) =>
+  names.map((name) => `${folder}/${name}.ts`),
+);
 
 /** A hash of every file under these folders. */
 function hashOf(...folders) {
@@ -47,12 +50,12 @@ function bundleOf(entryPoint, options) {
     define: { "import.meta.dirname": "__dirname" },
     // A real import() would start Node's module loader, which costs more than a box does.
     supported: { "dynamic-import": false },
-    external: [...LATE_BUNDLES.map((name) => `./${name}.ts`), ...NATIVE_PACKAGES],
+    external: [...LATE_FILES.filter((path) => path !== entryPoint).map((path) => join(ROOT, path)), ...NATIVE_PACKAGES],
     write: false,
     ...options,
   });
   return outputFiles[0].text.replace(
-    /require\("\.\/([\w-]+)\.ts"\)/g,
+    /require\("\.\/src\/\w+\/bundles\/([\w-]+)\.ts"\)/g,
     'require(__dirname + "/../entry/load.cjs")("$1")',
   );
 }
@@ -68,9 +71,7 @@ function bundle() {
   replaceFile(join(DIST, "keeper/revision"), `${hashOf("keeper")}\n`);
   fs.rmSync(join(DIST, "compiled"), { recursive: true, force: true });
   // First, since whoever finds one of the others takes it that the build is done.
-  for (const [folder, names] of Object.entries(LATE_SOURCES)) {
-    for (const name of names) bundleToCompile(name, `${folder}/${name}.ts`);
-  }
+  for (const path of LATE_FILES) bundleToCompile(basename(path, ".ts"), path);
   replaceFile(join(DIST, "library.cjs"), bundleOf("src/index.ts"));
   bundleToCompile("cli", "src/cli/main.ts");
 }

@@ -4,7 +4,9 @@ import type { BoxInfo, CreateOptions } from "../api/types.ts";
 import type { Box } from "../box/box.ts";
 import { missingError } from "../box/describe.ts";
 import { Runtime } from "../box/runtime.ts";
+import { connect } from "../remote/connect.ts";
 import { mapLimited } from "../support/async.ts";
+import { chosenGateway } from "./gateway/choose.ts";
 import { withProgress } from "./progress.ts";
 import { OWN_FAILURE, printLine, reportFailure, warn } from "./report.ts";
 import { splitPair } from "./values.ts";
@@ -16,7 +18,8 @@ export const LABEL_FILTER = {
 } as const;
 
 export async function withRuntime<T>(work: (runtime: Runtime) => Promise<T>): Promise<T> {
-  const runtime = await Runtime.open({ onWarning: warn });
+  const gateway = chosenGateway();
+  const runtime = await (gateway ? connect({ ...gateway, onWarning: warn }) : Runtime.open({ onWarning: warn }));
   try {
     return await work(runtime);
   } finally {

@@ -46,6 +46,7 @@ const COMMANDS = new Map<string, () => Promise<{ default: Command }>>([
   ["rmi", () => import("./commands/rmi.ts")],
   ["prune", () => import("./commands/prune.ts")],
   ["volume", () => import("./commands/volume.ts")],
+  ["serve", () => import("./commands/serve.ts")],
   ["doctor", () => import("./commands/doctor.ts")],
 ]);
 const ALIASES = new Map([

@@ -204,7 +204,7 @@ export class RemoteBackend implements Backend<RemoteRef> {
   }
 
   async workerFor(box: RemoteRef, program: Command["program"], words: readonly string[]): Promise<Command> {
-    return { ...(await this.commandFor(box, words, {})), program };
+    return { ...(await this.commandFor(box, words, { cwd: "/", stdin: true })), program };
   }
 
   async changeNetwork(box: RemoteRef, change: NetworkChange): Promise<void> {

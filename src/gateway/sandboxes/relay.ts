@@ -164,10 +164,9 @@ class Relay {
     );
   }
 
-  async #complete({ program, argv, env, cwd, user, stdin, terminal, timeoutMs }: Command): Promise<Command> {
+  async #complete({ program, argv, env, cwd, user, stdin, terminal, timeoutMs, tethered }: Command): Promise<Command> {
     const { call, record } = this.#grant;
     const { lifecycle } = call.tenant;
-    if (program !== Program.command) return lifecycle.workerFor(record, program, argv);
     const wish = { env, cwd: cwd || undefined, user: user || undefined, stdin: stdin !== Stdin.closed, tty: terminal };
     const lookup = new AbortController();
     const completing = lifecycle.commandFor(record, argv, {
@@ -176,7 +175,7 @@ class Relay {
       signal: lookup.signal,
     });
     const command = await within(LOOKUP_PATIENCE_MS, completing);
-    if (command) return command;
+    if (command) return { ...command, program, tethered, ...(program !== Program.command && { env: {} }) };
     lookup.abort();
     throw new HoldfastError("unavailable", "The box's /etc/passwd could not be read in time. Leave the user out.");
   }

@@ -1,0 +1,26 @@
+import { shellWord } from "../../support/text.ts";
+import { loadGateway } from "../bundles/load.ts";
+import { defineCommand } from "../command.ts";
+import { SERVE_FLAGS } from "../gateway/serve-flags.ts";
+import { printLine, standard } from "../report.ts";
+
+export default defineCommand({
+  summary: "Run a gateway: orgs, workspaces and sandboxes for a team, over REST and MCP",
+  usage: "",
+  flags: SERVE_FLAGS,
+  operands: [0, 0],
+  async run({ flags }) {
+    const { adminTokenFile, gatewayConfig, serve } = await loadGateway();
+    const [config, stopping] = [gatewayConfig(flags), new AbortController()];
+    for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.once(signal, () => stopping.abort());
+    standard("stderr"); // the log's reader may leave
+    await serve(config, {
+      signal: stopping.signal,
+      onReady(url) {
+        printLine(`Listening on ${url}`);
+        printLine(`To sign in as its admin: holdfast login ${url} < ${shellWord(adminTokenFile(config.home))}`);
+      },
+    });
+    return 0;
+  },
+});

@@ -1,0 +1,117 @@
+// A real gateway in a process of its own, and the ways of speaking to it.
+import { execFileSync } from "node:child_process";
+import * as fs from "node:fs";
+import { join } from "node:path";
+import Sqlite from "libsql";
+import { onTestFinished } from "vitest";
+import { connect } from "../../src/index.ts";
+import { openClient } from "../../src/remote/credentials.ts";
+import { KEEPER, tempFolder, tempHome } from "../support/machine.ts";
+import { CLI, openCli, start } from "../support/programs.ts";
+
+function namesIn(folder) {
+  return fs.statSync(folder, { throwIfNoEntry: false })?.isDirectory() ? fs.readdirSync(folder) : [];
+}
+
+/** Kills every box of a gateway's home behind its back, as a reboot would. */
+export function killBoxes(home) {
+  for (const org of namesIn(join(home, "orgs"))) {
+    const boxes = join(home, "orgs", org, "boxes");
+    for (const id of namesIn(boxes)) execFileSync(KEEPER, ["kill", join(boxes, id), "-1"]);
+  }
+}
+
+/** Someone who has a token. `call` takes an operation's name and input, and acts in `org`. */
+export async function callerOf(url, token, org) {
+  const client = await openClient({ url, token, org });
+  onTestFinished(() => client.close());
+  const env = { HOLDFAST_URL: url, HOLDFAST_TOKEN: token, HOLDFAST_ORG: client.org };
+  let cli = null;
+  return {
+    token,
+    org: client.org,
+    client,
+    env,
+    call: (operation, input = {}, options = {}) => client.call(operation, input, { patient: false, ...options }),
+    /** A request as it is given, but for the token. `path` follows /api/v1. */
+    fetch: (path, { headers, ...init } = {}) =>
+      fetch(`${url}/api/v1${path}`, { ...init, headers: { authorization: `Bearer ${token}`, ...headers } }),
+    async connect(options = {}) {
+      const runtime = await connect({ url, token, org: client.org, ...options });
+      onTestFinished(() => runtime.close());
+      return runtime;
+    },
+    /** The CLI, with a home of its own. */
+    get cli() {
+      cli ??= openCli(tempHome(), env);
+      return cli;
+    },
+  };
+}
+
+/** It and its boxes end with the test. `flags` are those of `holdfast serve`. */
+export async function startGateway({ flags = [], env = {}, home = tempFolder("gateway") } = {}) {
+  onTestFinished(() => killBoxes(home));
+  const gateway = {
+    home,
+    url: "",
+    port: 0,
+    /** As `start` gives it. */
+    process: undefined,
+    /** On the port that it had before, if any. */
+    async start(given = flags) {
+      const command = [CLI, "serve", "--listen", `127.0.0.1:${gateway.port}`, ...given];
+      gateway.process = start(command, { env: { HOLDFAST_HOME: home, ...env } });
+      const { child, stderr, done } = gateway.process;
+      onTestFinished(() => child.kill("SIGKILL") && done);
+      const listening = () => /"event":"listening","url":"(.*?)","address":".*?:(\d+)"/.exec(stderr.text);
+      await new Promise((resolve, reject) => {
+        child.stderr.on("data", function hear() {
+          if (listening()) resolve(child.stderr.off("data", hear));
+        });
+        done.then(() => reject(new Error(`The gateway ended: ${stderr.text}`)));
+      });
+      [gateway.url, gateway.port] = [listening()[1], Number(listening()[2])];
+    },
+    async kill(signal = "SIGKILL") {
+      gateway.process.child.kill(signal);
+      return gateway.process.done;
+    },
+    async restart(given) {
+      await gateway.kill();
+      await gateway.start(given);
+    },
+    /** What it has logged since its last start. */
+    log: () =>
+      gateway.process.stderr.text
+        .split("\n")
+        .slice(0, -1)
+        .map((line) => JSON.parse(line)),
+    /** One statement on its SQLite file, behind its back. */
+    sql(text, ...values) {
+      const database = new Sqlite(join(home, "gateway.db"));
+      try {
+        database.exec("pragma busy_timeout = 10000");
+        const statement = database.prepare(text);
+        return statement.reader ? statement.all(values) : statement.run(values);
+      } finally {
+        database.close();
+      }
+    },
+    /** The folder that holds an org's boxes, images and volumes. */
+    orgHome: (name = "default") => join(home, "orgs", gateway.sql("select id from orgs where name = ?", name)[0].id),
+    /** The first admin, acting in that org. */
+    adminIn: (org) => callerOf(gateway.url, fs.readFileSync(join(home, "admin-token"), "utf8").trim(), org),
+    /** A new member, by an invite. */
+    async join(name, role = "member", org = "default") {
+      const inviter = org === "default" ? gateway.admin : await gateway.adminIn(org);
+      const { link } = await inviter.call("invites.create", { name, role });
+      const { token } = await inviter.call("invites.accept", { code: link.split("#")[1] });
+      return callerOf(gateway.url, token);
+    },
+    admin: undefined,
+  };
+  await gateway.start();
+  gateway.admin = await gateway.adminIn();
+  return gateway;
+}
