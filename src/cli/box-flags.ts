@@ -43,6 +43,10 @@ export const BOX_FLAGS = {
   rm: { help: "Remove the box when it ends" },
   ...LIMIT_FLAGS,
   ...NETWORK_FLAGS,
+  expiry: { value: "DURATION", help: "On a gateway: remove it after this long (default: the org's sandbox_expiry)" },
+  idle: { value: "DURATION|none", help: "On a gateway: how long it may be idle (default: the org's sandbox_idle)" },
+  "on-idle": { value: "remove|stop", help: "What becomes of it then. One that is stopped wakes at the next exec" },
+  shared: { help: "On a gateway: let the org's other members use it" },
 } as const;
 
 export const RUN_FLAGS = {
@@ -100,5 +104,9 @@ export function boxOptions(flags: BoxFlags, cmd: string[]): CreateOptions {
     writableGit: flags["writable-git"],
     labels: labelsIn(flags.label),
     autoRemove: flags.rm,
+    expiry: flags.expiry,
+    idle: flags.idle,
+    onIdle: flags["on-idle"] as CreateOptions["onIdle"],
+    shared: flags.shared || undefined,
   };
 }

@@ -29,7 +29,7 @@ export function commaSeparated(texts: readonly string[]): string[] {
   return texts.flatMap((text) => text.split(",")).map((text) => text.trim());
 }
 
-function parsePort(text: string, what: string, least = 1): number {
+export function parsePort(text: string, what: string, least = 1): number {
   if (/^\d{1,5}$/.test(text) && Number(text) >= least && Number(text) <= 65535) return Number(text);
   throw invalid(`${what} takes ports from ${least} to 65535, and ${quoted(text)} is not one.`);
 }

@@ -1,4 +1,5 @@
 // Lists, as people read them.
+import { roughDuration } from "../support/durations.ts";
 import { printable } from "../support/text.ts";
 import { printLine } from "./report.ts";
 
@@ -13,6 +14,16 @@ export function age(time: string): string {
   const seconds = Math.max(0, (Date.now() - Date.parse(time)) / 1000);
   const [unit, size] = UNITS.find(([, size]) => seconds >= size) ?? ["s", 1];
   return `${Math.floor(seconds / size)}${unit} ago`;
+}
+
+export function timeLeft(time: string): string {
+  const ms = Date.parse(time) - Date.now();
+  return ms > 0 ? `in ${roughDuration(ms)}` : "expired";
+}
+
+/** A name and a value on each line. */
+export function printFacts([first = ["", ""], ...others]: [string, string][]): void {
+  printTable(first, others);
 }
 
 export function printTable(heading: string[], body: string[][]): void {

@@ -109,7 +109,7 @@ async function run(config: GatewayConfig, database: Queries, { onReady, signal }
   await discardUnfinished(gateway);
   const { over } = await recoverWorkspaces(gateway);
   await within(RECOVERY_PATIENCE_MS, Promise.all([over, recoverBoxes(gateway).catch(logged("recovery_failed"))]));
-  const stopUpkeep = beginUpkeep(gateway);
+  const stopUpkeep = await beginUpkeep(gateway);
   ready.resolve();
   log("info", "listening", {
     url: gateway.url.origin,

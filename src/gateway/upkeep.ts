@@ -21,10 +21,11 @@ async function forgetOld({ database, config }: Gateway): Promise<void> {
   await forgetAuditBefore(database, Date.now() - config.auditRetentionMs);
 }
 
-/** Returns what stops it, which resolves when all that it has begun is over. */
-export function beginUpkeep(gateway: Gateway): () => Promise<void> {
+/** Resolves to what stops it, which resolves when all that it has begun is over. */
+export async function beginUpkeep(gateway: Gateway): Promise<() => Promise<void>> {
+  await prolongLeases(gateway);
   const [reaper, refresher] = [new Reaper(gateway), new Refresher(gateway)];
-  let [lastRoundAt, lastForgottenAt] = [0, 0];
+  let [lastRoundAt, lastForgottenAt] = [Date.now(), 0];
   let round: Promise<void> | undefined;
   const runRound = async () => {
     const now = Date.now();

@@ -20,12 +20,17 @@ const NOT_LOCAL = ["ended", "lease", "detach", "generation", "label", "after"];
 
 type Life = `sandboxes.${"create" | "list" | "get" | "start" | "stop" | "remove"}`;
 
+export interface LocalOffer extends Offer {
+  /** Removes the boxes that the tools can see. */
+  removeAll(): Promise<void>;
+}
+
 function localView(info: BoxInfo): BoxView {
   return viewOf(info, { is_job: info.cmd.length > 0, terms: null, idled: null });
 }
 
 /** `grantKey` is the same whenever the flags are. */
-export function localTools(runtime: Runtime, granted: CreateOptions, grantKey: string): Offer {
+export function localTools(runtime: Runtime, granted: CreateOptions, grantKey: string): LocalOffer {
   const own = { [GRANT_LABEL]: createHash("sha256").update(grantKey).digest("hex").slice(0, 32) };
   const find = async (name: string): Promise<Box> => {
     const box = await runtime.get(name);
@@ -69,6 +74,10 @@ export function localTools(runtime: Runtime, granted: CreateOptions, grantKey: s
     operations: [...Object.keys(life), ...Object.keys(WORK_ON_BOX)] as OperationName[],
     hasField: (operation, field) =>
       operation === "sandboxes.create" ? CREATE_FIELDS.includes(field) : !NOT_LOCAL.includes(field),
+    async removeAll() {
+      const remove = async ({ id }: BoxInfo) => (await runtime.get(id))?.remove({ force: true });
+      await Promise.all((await runtime.list({ labels: own })).map(remove));
+    },
     async invoke(operation, given, signal) {
       const input = checkInput(operation, given) as never;
       if (operation in life) return life[operation as Life](input, signal);

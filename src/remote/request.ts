@@ -1,6 +1,7 @@
 // Makes a new box's options whole for a gateway, which reads no file, variable or setting of this machine's.
 import { HoldfastError } from "../api/errors.ts";
 import type { Given } from "../api/operations/all.ts";
+import type { CollectOptions } from "../api/types.ts";
 import { loadPreparing } from "../box/bundles/load.ts";
 import { defaultHome } from "../box/home.ts";
 import { TOOL_PRESETS } from "../box/network/options.ts";
@@ -17,7 +18,10 @@ export function hostOnlyError(what: string, wayOut: string): HoldfastError {
 
 function refuseHostOptions({ mounts, hide, sshAgent, ports, hostPorts, hostAddress }: CreateRequest): void {
   if (mounts?.some((mount) => "source" in mount) || hide?.length) {
-    throw hostOnlyError("a path of the host mounted", "Mount a volume, or copy files in with `holdfast cp`.");
+    throw hostOnlyError(
+      "a path of the host mounted",
+      "Mount a volume, or copy files in with `holdfast cp`. For a box on this machine, set HOLDFAST_URL=local.",
+    );
   }
   if (sshAgent) throw hostOnlyError("the host's SSH agent", "Give it a token with --secret.");
   if (ports?.length) throw hostOnlyError("a port of the host", "Use `holdfast forward`, or a workspace's ports.");
@@ -61,7 +65,9 @@ async function presetsOf({ presets = [] }: CreateRequest, warn: Warn) {
 
 export async function sandboxRequest(request: CreateRequest, warn: Warn): Promise<Given<"sandboxes.create">> {
   refuseHostOptions(request);
-  const { hide, writableGit, sshAgent, ports, hostPorts, hostAddress, signal, onProgress, ...carried } = request;
+  const { hide, writableGit, sshAgent, ports, hostPorts, hostAddress, signal, onProgress, ...given } = request;
+  // `runtime.run` has these in the same object.
+  const { input, check, maxOutputBytes, ...carried }: typeof given & CollectOptions = given;
   const { policy, secrets, env = {}, allow = [], limits, idle, tty, mounts } = carried;
   const [providers, presets] = await Promise.all([providersOf(request), presetsOf(request, warn)]);
   return {

@@ -2,11 +2,10 @@ import { invalid } from "../../support/failures.ts";
 import { COMMAND_FLAGS, commandOptions } from "../box-flags.ts";
 import { withBox } from "../boxes.ts";
 import { defineCommand } from "../command.ts";
-import { reportDenials } from "../denials.ts";
 import { DETACH_FLAG, parseDetachKeys } from "../foreground/detach-keys.ts";
+import { attendExec } from "../foreground/exec.ts";
 import { Foreground } from "../foreground/foreground.ts";
 import { requireTerminal } from "../foreground/terminal.ts";
-import { reportOom } from "../out-of-memory.ts";
 import { printLine } from "../report.ts";
 
 export default defineCommand({
@@ -25,15 +24,6 @@ export default defineCommand({
     }
     const tty = flags.tty && requireTerminal(flags.interactive);
     const foreground = new Foreground();
-    return withBox(name, async (box) => {
-      const since = new Date();
-      const process = await box.exec(words, { ...options, tty });
-      const wayBack = `holdfast attach ${box.name} ${process.id}`;
-      const { status, detached } = await foreground.attend(process, { interactive: flags.interactive, keys, wayBack });
-      reportOom(process);
-      // A busy box's events take a while to read, and other commands may have made them.
-      if (status !== 0 && !detached) await reportDenials(box, { since });
-      return status;
-    });
+    return withBox(name, (box) => attendExec(foreground, box, words, { ...options, tty }, keys));
   },
 });

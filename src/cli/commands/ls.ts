@@ -3,7 +3,7 @@ import { printable, shellWord } from "../../support/text.ts";
 import { LABEL_FILTER, listLabelled, withRuntime } from "../boxes.ts";
 import { defineCommand } from "../command.ts";
 import { printJson, printLine } from "../report.ts";
-import { age, printTable } from "../table.ts";
+import { age, printTable, timeLeft } from "../table.ts";
 
 const COMMAND_CHARACTERS = 48;
 
@@ -25,7 +25,9 @@ function commandLine(cmd: string[]): string {
 }
 
 function row(box: BoxInfo): string[] {
-  return [box.id, box.name, box.image, condition(box), age(box.createdAt), commandLine(box.cmd)];
+  const { sandbox } = box;
+  const terms = sandbox ? [sandbox.creator + (sandbox.shared ? " (shared)" : ""), timeLeft(sandbox.expiresAt)] : [];
+  return [box.id, box.name, box.image, condition(box), age(box.createdAt), ...terms, commandLine(box.cmd)];
 }
 
 export default defineCommand({
@@ -40,9 +42,10 @@ export default defineCommand({
   operands: [0, 0],
   async run({ flags }) {
     const boxes = await withRuntime((runtime) => listLabelled(runtime, flags.label));
+    const terms = boxes[0]?.sandbox ? ["CREATOR", "EXPIRES"] : [];
     if (flags.json) printJson(boxes);
     else if (flags.quiet) for (const { id } of boxes) printLine(id);
-    else printTable(["ID", "NAME", "IMAGE", "STATUS", "CREATED", "COMMAND"], boxes.map(row));
+    else printTable(["ID", "NAME", "IMAGE", "STATUS", "CREATED", ...terms, "COMMAND"], boxes.map(row));
     return 0;
   },
 });

@@ -1,15 +1,18 @@
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { defaultHome, openHome } from "../../box/home.ts";
 import { PACKAGE_ROOT } from "../../package-root.ts";
 import { withBox } from "../boxes.ts";
 import { loadSsh } from "../bundles/load.ts";
 import { defineCommand } from "../command.ts";
+import { chosenGateway, LOCAL } from "../gateway/choose.ts";
 import { print } from "../report.ts";
 
 /** Where the box is, since an editor runs ssh without the user's variables. A token never goes in a config. */
 function whereabouts(home: string): string[] {
-  const passed = ["HOLDFAST_URL", "HOLDFAST_ORG"].filter((name) => process.env[name]);
-  return [`HOLDFAST_HOME=${home}`, ...passed.map((name) => `${name}=${process.env[name]}`)];
+  const { url = LOCAL, org = process.env.HOLDFAST_ORG } = chosenGateway() ?? {};
+  const tokenFile = url !== LOCAL && process.env.HOLDFAST_TOKEN_FILE;
+  const variables = { HOME: home, URL: url, ORG: url !== LOCAL && org, TOKEN_FILE: tokenFile && resolve(tokenFile) };
+  return Object.entries(variables).flatMap(([name, value]) => (value ? `HOLDFAST_${name}=${value}` : []));
 }
 
 export default defineCommand({

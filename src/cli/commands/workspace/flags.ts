@@ -1,0 +1,66 @@
+// What a workspace's create and update have in common.
+import { HoldfastError } from "../../../api/errors.ts";
+import type { WorkspaceView } from "../../../api/operations/all.ts";
+import { policyData } from "../../../remote/request.ts";
+import { explained } from "../../../support/failures.ts";
+import { readBounded } from "../../../support/files.ts";
+import { decodeProse, printable, quoted } from "../../../support/text.ts";
+import { COMMAND_FLAGS, environment, labelsIn } from "../../box-flags.ts";
+import type { Values } from "../../command.ts";
+import { JSON_FLAG, ROLE, roleIn } from "../../gateway/commands.ts";
+import { LIMIT_FLAGS, limitOptions } from "../../limit-flags.ts";
+import { printJson, printLine, warn } from "../../report.ts";
+
+export const DEFAULT_NAME = "workspace";
+
+// A file in UTF-16 with CRLF may be four times its script. The gateway has the limit that counts.
+const MAX_SCRIPT_FILE_BYTES = 256 * 1024;
+
+export const WORKSPACE_FLAGS = {
+  image: { value: "IMAGE", help: "What its root is made from (default: the org's)" },
+  env: COMMAND_FLAGS.env,
+  "env-file": COMMAND_FLAGS["env-file"],
+  label: { short: "l", value: "KEY=VALUE", repeats: true, help: "Label it" },
+  cpus: LIMIT_FLAGS.cpus,
+  memory: LIMIT_FLAGS.memory,
+  "root-size": { value: "SIZE", help: "Limit what it writes outside its home, such as 10g" },
+  secret: { value: "NAME", repeats: true, help: "Give it this secret of the org's" },
+  policy: { value: "FILE", help: "Hold it to this policy (default: the org's)" },
+  "token-role": { ...ROLE, help: "The role of its own token, which using it then needs (default: member)" },
+  setup: { value: "FILE", help: "A script to run as root on each new root" },
+  "setup-timeout": { value: "DURATION", help: "How long that may take (default: 30m)" },
+  ...JSON_FLAG,
+} as const;
+
+export function readScript(path: string | undefined): string | undefined {
+  if (path === undefined) return undefined;
+  try {
+    const bytes = readBounded(path, MAX_SCRIPT_FILE_BYTES);
+    if (bytes.length <= MAX_SCRIPT_FILE_BYTES) return decodeProse(bytes);
+  } catch (error) {
+    throw explained(`read the script ${quoted(path)}`, error);
+  }
+  throw new HoldfastError(
+    "limit_exceeded",
+    `${quoted(path)} is over the 64 KiB that a setup script may be. Shorten it.`,
+  );
+}
+
+/** Less its secrets. */
+export async function requestIn(flags: Values<typeof WORKSPACE_FLAGS>) {
+  const { cpus, memory } = limitOptions({ cpus: flags.cpus, memory: flags.memory });
+  return {
+    ...{ image: flags.image, cpus, memory, root_size: flags["root-size"] },
+    ...{ env: environment(flags), labels: labelsIn(flags.label), token_role: roleIn(flags["token-role"]) },
+    policy: flags.policy === undefined ? undefined : await policyData(flags.policy),
+    setup_script: readScript(flags.setup),
+    setup_timeout: flags["setup-timeout"],
+  };
+}
+
+/** After a command that has changed it. */
+export function report(workspace: WorkspaceView, { json }: { json: boolean }): void {
+  workspace.warnings.forEach(warn);
+  if (json) printJson(workspace);
+  else printLine(printable(workspace.name));
+}

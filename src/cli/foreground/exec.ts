@@ -1,0 +1,23 @@
+import type { ExecOptions } from "../../api/types.ts";
+import type { Box } from "../../box/box.ts";
+import { reportDenials } from "../denials.ts";
+import { reportOom } from "../out-of-memory.ts";
+import type { Foreground } from "./foreground.ts";
+
+/** Runs a command in a box before the user's eyes, and resolves to the status to exit with. */
+export async function attendExec(
+  foreground: Foreground,
+  box: Box,
+  words: string[],
+  options: ExecOptions,
+  keys: Buffer,
+): Promise<number> {
+  const since = new Date();
+  const process = await box.exec(words, options);
+  const wayBack = `holdfast attach ${box.name} ${process.id}`;
+  const { status, detached } = await foreground.attend(process, { interactive: !!options.stdin, keys, wayBack });
+  reportOom(process);
+  // A busy box's events take a while to read, and other commands may have made them.
+  if (status !== 0 && !detached) await reportDenials(box, { since });
+  return status;
+}
