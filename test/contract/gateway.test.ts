@@ -1,16 +1,17 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
-import { startGateway } from "../gateway/rig.ts";
+import { sharedGateway } from "../gateway/rig.ts";
 import { processesWith, ROOT } from "../support/machine.ts";
 import { start } from "../support/programs.ts";
 import { boxContract } from "./contract.ts";
 
+const openOrg = sharedGateway();
+
 boxContract({
   missing: {},
   async makeSite() {
-    const gateway = await startGateway();
-    const member = await gateway.join("ada");
-    const boxes = join(gateway.orgHome(), "boxes");
+    const { gateway, folder, ...org } = await openOrg();
+    const [member, boxes] = [await org.join("ada"), join(folder, "boxes")];
     return {
       open: () => member.connect(),
       client(code) {

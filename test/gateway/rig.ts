@@ -1,9 +1,9 @@
 // A real gateway in a process of its own, and the ways of speaking to it.
 import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import Sqlite from "libsql";
-import { onTestFinished } from "vitest";
+import { afterAll, expect, onTestFinished } from "vitest";
 import { connect } from "../../src/index.ts";
 import { openClient } from "../../src/remote/credentials.ts";
 import { KEEPER, tempFolder, tempHome } from "../support/machine.ts";
@@ -14,8 +14,8 @@ function namesIn(folder) {
 }
 
 /** Kills every box of a gateway's home behind its back, as a reboot would. */
-export function killBoxes(home) {
-  for (const org of namesIn(join(home, "orgs"))) {
+export function killBoxes(home, orgIds = namesIn(join(home, "orgs"))) {
+  for (const org of orgIds) {
     const boxes = join(home, "orgs", org, "boxes");
     for (const id of namesIn(boxes)) execFileSync(KEEPER, ["kill", join(boxes, id), "-1"]);
   }
@@ -50,8 +50,10 @@ export async function callerOf(url, token, org) {
 }
 
 /** It and its boxes end with the test. `flags` are those of `holdfast serve`. */
-export async function startGateway({ flags = [], env = {}, home = tempFolder("gateway") } = {}) {
-  onTestFinished(() => killBoxes(home));
+export async function startGateway({ flags = [], env = {}, atEnd = onTestFinished, ...given } = {}) {
+  const home = given.home ?? tempFolder("gateway", atEnd);
+  atEnd(() => killBoxes(home));
+  let orgs = 0;
   const gateway = {
     home,
     url: "",
@@ -61,9 +63,9 @@ export async function startGateway({ flags = [], env = {}, home = tempFolder("ga
     /** On the port that it had before, if any. */
     async start(given = flags) {
       const command = [CLI, "serve", "--listen", `127.0.0.1:${gateway.port}`, ...given];
-      gateway.process = start(command, { env: { HOLDFAST_HOME: home, ...env } });
+      gateway.process = start(command, { env: { HOLDFAST_HOME: home, ...env }, atEnd });
       const { child, stderr, done } = gateway.process;
-      onTestFinished(() => child.kill("SIGKILL") && done);
+      atEnd(() => child.kill("SIGKILL") && done);
       const listening = () => /"event":"listening","url":"(.*?)","address":".*?:(\d+)"/.exec(stderr.text);
       await new Promise((resolve, reject) => {
         child.stderr.on("data", function hear() {
@@ -99,19 +101,65 @@ export async function startGateway({ flags = [], env = {}, home = tempFolder("ga
       }
     },
     /** The folder that holds an org's boxes, images and volumes. */
-    orgHome: (name = "default") => join(home, "orgs", gateway.sql("select id from orgs where name = ?", name)[0].id),
+    orgHome(name = "default") {
+      const query = `select id from orgs where name = '${name}'`;
+      const id = env.HOLDFAST_DATABASE
+        ? execFileSync("psql", [env.HOLDFAST_DATABASE, "-Atc", query], { encoding: "utf8" }).trim()
+        : gateway.sql(query)[0].id;
+      return join(home, "orgs", id);
+    },
     /** The first admin, acting in that org. */
     adminIn: (org) => callerOf(gateway.url, fs.readFileSync(join(home, "admin-token"), "utf8").trim(), org),
     /** A new member, by an invite. */
     async join(name, role = "member", org = "default") {
-      const inviter = org === "default" ? gateway.admin : await gateway.adminIn(org);
+      const inviter = await gateway.adminIn(org);
       const { link } = await inviter.call("invites.create", { name, role });
       const { token } = await inviter.call("invites.accept", { code: link.split("#")[1] });
       return callerOf(gateway.url, token);
+    },
+    /** A new org, whose boxes end with the test. `admin` is the platform's, acting in it. */
+    async addOrg(settings = {}, name = `org-${++orgs}`) {
+      await (await gateway.adminIn()).call("orgs.create", { name });
+      const admin = await gateway.adminIn(name);
+      await admin.call("orgs.update", settings);
+      const folder = gateway.orgHome(name);
+      fs.symlinkSync(process.env.HOLDFAST_TEST_LAYERS, join(folder, "layers"));
+      onTestFinished(() => killBoxes(home, [basename(folder)]));
+      const audit = async () => (await admin.call("audit.list", { limit: 500 })).items.reverse();
+      return { gateway, name, folder, admin, audit, join: (member, role) => gateway.join(member, role, name) };
     },
     admin: undefined,
   };
   await gateway.start();
   gateway.admin = await gateway.adminIn();
   return gateway;
+}
+
+/** One gateway for a whole file, since starting it takes longer than most tests do. Gives what opens an org there. */
+export function sharedGateway(options = (_atEnd) => ({})) {
+  const endings = [];
+  const atEnd = (ending) => endings.push(ending);
+  afterAll(async () => {
+    for (const ending of endings.reverse()) await ending();
+  });
+  let starting = null;
+  return async (settings?) => {
+    starting ??= Promise.resolve(options(atEnd)).then((given) => startGateway({ ...given, atEnd }));
+    return (await starting).addOrg(settings);
+  };
+}
+
+/** Runs a script in a sandbox or a workspace, which must succeed, and gives what it printed. */
+export async function output(caller, sandbox, script, more = {}) {
+  const result = await caller.call("commands.run", { sandbox, command: ["sh", "-ec", script], ...more });
+  expect(result, result.stderr).toMatchObject({ exit_code: 0 });
+  return result.stdout.trim();
+}
+
+/** "ok", or the code of the error. */
+export function outcomeOf(work) {
+  return work.then(
+    () => "ok",
+    (error) => error.code,
+  );
 }

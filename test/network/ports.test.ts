@@ -2,10 +2,11 @@ import { once } from "node:events";
 import * as net from "node:net";
 import { expect, test } from "vitest";
 import { openCli } from "../support/programs.ts";
+import { freePort } from "../support/servers.ts";
 import { failureOf, listen, textOf } from "../support/streams.ts";
 import * as world from "./support/world.ts";
 
-const { freePort, HOST, openBox, openSite, PUBLIC_ADDRESS, tcpServer } = world;
+const { HOST, openBox, openSite, PUBLIC_ADDRESS, tcpServer } = world;
 
 /** It answers once the client has ended its side. */
 function shouting(address, port = 8000) {

@@ -1,16 +1,14 @@
 // What an agent needs at work: a browser, a database, and the user's answer to a denial.
-import { execFileSync } from "node:child_process";
-import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { openAccount } from "../support/git.ts";
-import { isRoot, ROOT, tempFolder, testWith } from "../support/machine.ts";
-import { openCli, start } from "../support/programs.ts";
+import { ROOT, testWith } from "../support/machine.ts";
+import { POSTGRES, startPostgres } from "../support/postgres.ts";
+import { openCli } from "../support/programs.ts";
 import { openTerminal } from "../support/terminal.ts";
-import { freePort, PYTHON, webServer } from "./support/world.ts";
+import { PYTHON, webServer } from "./support/world.ts";
 
 const PLAYWRIGHT = join(ROOT, "test/programs/node_modules/playwright-core");
-const NOBODY = 65534;
 
 testWith("chromium", PLAYWRIGHT)("Playwright drives Chromium, which reaches only what is allowed", async () => {
   const page = "<button onclick='this.innerText = 6 * 7'>Go</button>";
@@ -38,19 +36,11 @@ test("a box has Playwright's browsers, and not their profiles", async () => {
   expect((await cli("run -- find .cache -type f")).stdout).toBe(".cache/ms-playwright/chromium-1200/chrome\n");
 });
 
-testWith("psql", "pg_createcluster")("psql reaches the host's database through --host-port", async () => {
-  const [data, port] = [tempFolder("data"), await freePort()];
-  const bin = `/usr/lib/postgresql/${fs.readdirSync("/usr/lib/postgresql").at(-1)}/bin`;
-  const owner = isRoot ? { uid: NOBODY, gid: NOBODY, cwd: "/" } : {};
-  if (isRoot) fs.chownSync(data, NOBODY, NOBODY);
-  execFileSync(`${bin}/initdb`, ["--no-sync", "-U", "app", "-A", "trust", data], owner);
-  const server = start([`${bin}/postgres`, "-D", data, "-p", String(port), "-k", "", "-F"], owner);
-  await server.stderr.until("ready to accept");
+testWith(...POSTGRES)("psql reaches the host's database through --host-port", async () => {
+  const { port } = await startPostgres();
   const query = ["psql", `postgresql://app@localhost:${port}/postgres`, "-Atc", "select 6 * 7"];
   const cli = openCli();
   const results = [await cli(`run --host-port ${port} --`, query), await cli("run --", query)];
-  server.child.kill("SIGQUIT");
-  await server.done;
   expect(results).toMatchObject([{ stdout: "42\n", stderr: "" }, { status: 2 }]);
 });
 

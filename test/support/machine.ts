@@ -26,9 +26,9 @@ export function testWith(...programs) {
 }
 
 /** A folder that goes when the test ends, whatever a box has left in it. */
-export function tempFolder(name = "") {
+export function tempFolder(name = "", atEnd = onTestFinished) {
   const top = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "holdfast-")));
-  onTestFinished(() => removeTree(findKeeper, top));
+  atEnd(() => removeTree(findKeeper, top));
   fs.chmodSync(top, 0o755);
   fs.mkdirSync(join(top, name), { recursive: true });
   return join(top, name);

@@ -7,9 +7,9 @@ import { listen } from "./streams.ts";
 export const CLI = join(ROOT, "entry/holdfast.cjs");
 
 /** Starts a program that is killed when the test ends. `done` gives its status and output. */
-export function start([program, ...args], { input, env, ...options } = {}) {
+export function start([program, ...args], { input, env, atEnd = onTestFinished, ...options } = {}) {
   const child = spawn(program, args, { ...options, env: { ...process.env, ...env } });
-  onTestFinished(() => void child.kill("SIGKILL"));
+  atEnd(() => void child.kill("SIGKILL"));
   child.stdin.on("error", () => {});
   if (input !== null) child.stdin.end(input);
   const [stdout, stderr] = [listen(child.stdout.setEncoding("utf8")), listen(child.stderr.setEncoding("utf8"))];

@@ -1,10 +1,8 @@
 // Servers, policies and clients for the tests of a box's network. They run in the namespace that enter.sh makes.
 
-import { once } from "node:events";
 import * as fs from "node:fs";
 import * as http from "node:http";
 import * as https from "node:https";
-import * as net from "node:net";
 import { join } from "node:path";
 import { createSecureContext } from "node:tls";
 import { onTestFinished, vi } from "vitest";
@@ -61,14 +59,6 @@ export async function siteServer(address, handler) {
     handler(request, response);
   });
   return { ...(await serve(server, address, 443)), requests };
-}
-
-export async function freePort() {
-  const server = net.createServer();
-  await once(server.listen(0), "listening");
-  const { port } = server.address();
-  await once(server.close(), "close");
-  return port;
 }
 
 /** One entry, "the_api". */

@@ -1,0 +1,227 @@
+// Every operation, with every role, with no token and from another org. The roles here are the specification.
+import { Readable } from "node:stream";
+import { expect, onTestFinished } from "vitest";
+import { z } from "zod";
+import { OPERATION_NAMES, OPERATIONS } from "../../src/api/operations/all.ts";
+import { GatewayClient } from "../../src/remote/client.ts";
+import { imageWith } from "../images/support.ts";
+import { testWith } from "../support/machine.ts";
+import { POSTGRES, startPostgres } from "../support/postgres.ts";
+import { buildImage, startRegistry } from "../support/registry.ts";
+import { bytesOf, sh } from "../support/streams.ts";
+import { tarOf } from "../support/tar.ts";
+import { outcomeOf, startGateway } from "./rig.ts";
+
+const STANDINGS = ["viewer", "member", "admin", "owner", "platform"];
+const TOOLS = ["docker-registry", "busybox"];
+
+/** For each operation, the least standing that may use it, and what makes an input with which it succeeds. */
+function casesIn({ gateway, admin: platform }, member, registry) {
+  let made = 0;
+  const fresh = (word) => `${word}${++made}`;
+  const once = (make) => {
+    let kept = null;
+    return () => (kept ??= make());
+  };
+  const withMore = (make, more) => async () => ({ ...(await make()), ...more });
+  const done = (operation, input) => platform.call(operation, input).then(() => input);
+  const nothing = async () => ({});
+
+  const newBox = async (more = { start: false }) => ({
+    sandbox: (await member.call("sandboxes.create", { shared: true, ...more })).name,
+  });
+  const [box, jobs] = [once(() => newBox({})), once(() => newBox({ allow: ["a.test"] }))];
+  const job = async (command = ["sleep", "600"]) => {
+    const { sandbox } = await jobs();
+    return { sandbox, ...(await member.call("commands.start", { sandbox, command })) };
+  };
+  const ended = once(async () => {
+    const { sandbox } = await newBox({ cmd: ["true"] });
+    await member.call("sandboxes.wait", { sandbox });
+    return { sandbox };
+  });
+  const file = async () => {
+    const { sandbox, path } = await done("files.write", { ...(await box()), path: fresh("/tmp/f"), content: "" });
+    return { sandbox, path };
+  };
+  const newWorkspace = async () => ({
+    workspace: (await member.call("workspaces.create", { name: fresh("w") })).name,
+  });
+  const workspace = once(newWorkspace);
+  const scripted = once(async () => {
+    const { workspace } = await done("workspaces.stop", await newWorkspace());
+    await platform.call("workspaces.update", { workspace, setup_script: "true" });
+    return { workspace };
+  });
+  const port = async () => done("ports.publish", { ...(await workspace()), port: 8000 + ++made });
+  const pulled = once(() => done("images.pull", { image: registry.put("small", buildImage({ layers: [["a/"]] })) }));
+  const tagged = async () => ({ image: (await done("images.tag", { ...(await pulled()), name: fresh("i") })).name });
+  const volume = () => done("volumes.create", { volume: fresh("v") });
+  const newMember = async () => ({ member: (await joined(fresh("m"))).name });
+  const joined = (name) => gateway.join(name, "viewer", platform.org).then(() => ({ name }));
+  const lease = async () => ({ lease: "a-lease-of-some-length" });
+  // Another org's admin has no token of their own here, and so revokes a member's.
+  const token = async (caller) => ({
+    token: (await (caller === platform || !caller ? member : caller).call("tokens.create")).id,
+  });
+
+  return {
+    whoami: ["viewer", nothing],
+    "members.list": ["viewer", nothing],
+    "members.update": ["admin", withMore(newMember, { role: "member" })],
+    "members.remove": ["admin", newMember],
+    "invites.create": ["admin", async () => ({ name: fresh("m") })],
+    "invites.list": ["admin", nothing],
+    "invites.revoke": ["admin", async () => ({ invite: (await platform.call("invites.create", { name: "x" })).id })],
+    "tokens.create": ["viewer", nothing],
+    "tokens.list": ["viewer", nothing],
+    "tokens.revoke": ["viewer", token],
+    "audit.list": ["admin", nothing],
+    "orgs.list": ["viewer", nothing],
+    "orgs.create": ["platform", async () => ({ name: fresh("o") })],
+    "orgs.get": ["viewer", nothing],
+    "orgs.update": ["admin", async () => ({ sandbox_idle: "3h" })],
+    "orgs.remove": ["platform", async () => ({ org: (await done("orgs.create", { name: fresh("o") })).name })],
+    "orgs.strays": ["platform", nothing],
+    "secrets.list": ["member", nothing],
+    "secrets.set": ["admin", async () => ({ secret: "KEY", value: "value" })],
+    "secrets.remove": [
+      "admin",
+      async () => ({ secret: (await done("secrets.set", { secret: "K", value: "v" })).secret }),
+    ],
+    "sandboxes.create": ["member", async () => ({ start: false })],
+    "sandboxes.list": ["viewer", nothing],
+    "sandboxes.get": ["viewer", box],
+    "sandboxes.wait": ["viewer", ended],
+    "sandboxes.share": ["member", withMore(box, { shared: true })],
+    "sandboxes.extend": ["member", withMore(box, { by: "1h" })],
+    "sandboxes.prepare": ["member", box],
+    "sandboxes.start": ["member", box],
+    "sandboxes.restart": ["member", box],
+    "sandboxes.stop": ["member", () => newBox({})],
+    "sandboxes.kill": ["member", () => newBox({})],
+    "sandboxes.pause": ["member", withMore(box, { paused: false })],
+    "sandboxes.remove": ["member", () => newBox()],
+    "sandboxes.fork": ["member", withMore(ended, { forks: [{}] })],
+    "sandboxes.setPolicy": ["member", withMore(jobs, { policy: { version: 1 } })],
+    "sandboxes.allow": ["member", withMore(jobs, { hosts: ["b.test"] })],
+    "sandboxes.events": ["viewer", jobs],
+    "leases.renew": ["member", lease],
+    "leases.release": ["member", lease],
+    "commands.run": ["member", withMore(box, { command: ["true"] })],
+    "commands.start": ["member", withMore(box, { command: ["true"] })],
+    "commands.list": ["viewer", box],
+    "commands.output": ["viewer", once(() => job(sh("echo; sleep 600")))],
+    "commands.signal": ["member", () => job()],
+    "commands.remains": ["viewer", withMore(ended, { process: "main", generation: 1 })],
+    "keeper.connect": ["viewer", withMore(jobs, { generation: 1 })],
+    "files.read": ["member", file],
+    "files.write": ["member", withMore(file, { content: "text" })],
+    "files.download": ["member", file],
+    "files.upload": ["member", file],
+    "files.list": ["member", withMore(box, { path: "/tmp" })],
+    "files.move": ["member", withMore(file, { to: "/tmp/moved" })],
+    "files.remove": ["member", file],
+    "images.list": ["viewer", nothing],
+    "images.get": ["viewer", pulled],
+    "images.pull": ["member", pulled],
+    "images.tag": ["member", withMore(pulled, { name: "other" })],
+    "images.push": ["member", withMore(pulled, { to: `${registry.host}/pushed` })],
+    "images.remove": ["member", tagged],
+    "images.prune": ["admin", nothing],
+    "images.snapshot": ["member", once(ownImageBox)],
+    "volumes.list": ["viewer", nothing],
+    "volumes.get": ["viewer", volume],
+    "volumes.create": ["member", async () => ({ volume: fresh("v") })],
+    "volumes.remove": ["member", volume],
+    "volumes.export": ["member", volume],
+    "volumes.import": ["member", volume],
+    "workspaces.create": ["member", async () => ({ name: fresh("w") })],
+    "workspaces.list": ["viewer", nothing],
+    "workspaces.get": ["viewer", workspace],
+    "workspaces.update": ["member", withMore(workspace, { labels: { a: "b" } })],
+    "workspaces.start": ["member", workspace],
+    "workspaces.stop": ["member", workspace],
+    "workspaces.rebuild": ["member", workspace],
+    "workspaces.remove": ["member", newWorkspace],
+    "workspaces.rotateToken": ["member", workspace],
+    "workspaces.setup": ["member", scripted],
+    "workspaces.setupLog": ["member", scripted],
+    "ports.publish": ["member", withMore(workspace, { port: 80 })],
+    "ports.withdraw": ["member", port],
+    "ports.open": ["viewer", once(port)],
+  };
+
+  async function ownImageBox() {
+    const { digest } = await platform.call("images.pull", { image: imageWith() });
+    return newBox({ image: digest, start: false });
+  }
+}
+
+/** It checks the answer against the schema that OpenAPI promises. */
+async function attempt(url, token, home, operation, { org = home, ...input }) {
+  const client = Object.assign(new GatewayClient(url, token), { org });
+  const [{ stream, output }, patient] = [OPERATIONS[operation], false];
+  const body = stream === "request" ? Readable.from([tarOf([{ path: "file" }])]) : undefined;
+  try {
+    if (stream === "socket") return (await client.tunnel(input, new AbortController().signal)).destroy();
+    if (stream === "response") return await bytesOf(await client.stream(operation, input, { patient }));
+    const answer = await client.call(operation, input, { patient, body });
+    expect(z.safeParse(output, answer).error, operation).toBeUndefined();
+  } finally {
+    client.close();
+  }
+}
+
+async function tryEverything(env, { eachThatMay }) {
+  const gateway = await startGateway({ env });
+  const registry = await startRegistry();
+  const org = await gateway.addOrg({ max_workspaces: 100, open_ranges: [registry.host] });
+  const callers = { platform: org.admin };
+  for (const role of STANDINGS.slice(0, -1)) callers[role] = await org.join(role, role);
+  const stranger = await (await gateway.addOrg()).join("stranger", "owner");
+  const cases = casesIn(org, callers.member, registry);
+  expect(Object.keys(cases).sort()).toEqual(OPERATION_NAMES.filter((name) => name !== "invites.accept").sort());
+
+  const [found, wanted] = [{}, {}];
+  // A stranger's own first tries, and those with no token, are under a rate limit.
+  const patiently = (work) => expect.poll(() => outcomeOf(work())).not.toBe("rate_limited");
+  onTestFinished(() => expect(gateway.log().filter(({ level }) => level === "error")).toEqual([]));
+  for (const [operation, [least, makeInput]] of Object.entries(cases)) {
+    const by = (token, input, name = org.name) => attempt(gateway.url, token, name, operation, input);
+    const note = async (who, outcome, work) => {
+      wanted[`${operation} by ${who}`] = outcome;
+      found[`${operation} by ${who}`] = await work.then(
+        () => "ok",
+        (error) => (error.code === outcome ? outcome : `${error.code}: ${error.message}`),
+      );
+    };
+    const first = STANDINGS.indexOf(least);
+    const input = await makeInput(callers[least]);
+    await patiently(() => by(undefined, input));
+    await note("nobody", "unauthenticated", by(undefined, input));
+    if (OPERATIONS[operation].path.startsWith("/orgs/{org}")) {
+      const refusal = (name) =>
+        by(stranger.token, { ...input, org: name }).catch(({ message }) => message.replace(name, ""));
+      await note("a stranger", "not_found", by(stranger.token, input));
+      expect(await refusal(org.name)).toBe(await refusal("no-such-org"));
+    }
+    for (const role of STANDINGS.slice(0, first))
+      await note(role, "permission_denied", by(callers[role].token, { ...input, org: org.name }));
+    // What the others were refused is still there to be done.
+    await note(least, "ok", by(callers[least].token, input));
+    for (const role of eachThatMay ? STANDINGS.slice(first + 1) : []) {
+      const own = operation === "tokens.create" && role === "platform" ? { org: "default" } : {};
+      await note(role, "ok", by(callers[role].token, { ...(await makeInput(callers[role])), ...own }));
+    }
+  }
+  expect(found).toEqual(wanted);
+}
+
+testWith(...TOOLS)("every operation is open to its roles and to nobody else", () =>
+  tryEverything({}, { eachThatMay: true }),
+);
+
+testWith(...TOOLS, ...POSTGRES)("and so it is on PostgreSQL", async () =>
+  tryEverything({ HOLDFAST_DATABASE: (await startPostgres()).database() }, { eachThatMay: false }),
+);
