@@ -8,6 +8,7 @@ import { connect } from "../../src/index.ts";
 import { openClient } from "../../src/remote/credentials.ts";
 import { KEEPER, tempFolder, tempHome } from "../support/machine.ts";
 import { CLI, openCli, start } from "../support/programs.ts";
+import { failureOf } from "../support/streams.ts";
 
 function namesIn(folder) {
   return fs.statSync(folder, { throwIfNoEntry: false })?.isDirectory() ? fs.readdirSync(folder) : [];
@@ -66,14 +67,15 @@ export async function startGateway({ flags = [], env = {}, atEnd = onTestFinishe
       gateway.process = start(command, { env: { HOLDFAST_HOME: home, ...env }, atEnd });
       const { child, stderr, done } = gateway.process;
       atEnd(() => child.kill("SIGKILL") && done);
-      const listening = () => /"event":"listening","url":"(.*?)","address":".*?:(\d+)"/.exec(stderr.text);
+      const listening = () => /"event":"listening",.*"address":".*?:(\d+)"/.exec(stderr.text);
       await new Promise((resolve, reject) => {
         child.stderr.on("data", function hear() {
           if (listening()) resolve(child.stderr.off("data", hear));
         });
         done.then(() => reject(new Error(`The gateway ended: ${stderr.text}`)));
       });
-      [gateway.url, gateway.port] = [listening()[1], Number(listening()[2])];
+      gateway.port = Number(listening()[1]);
+      gateway.url = `http://127.0.0.1:${gateway.port}`;
     },
     async kill(signal = "SIGKILL") {
       gateway.process.child.kill(signal);
@@ -135,13 +137,18 @@ export async function startGateway({ flags = [], env = {}, atEnd = onTestFinishe
   return gateway;
 }
 
-/** One gateway for a whole file, since starting it takes longer than most tests do. Gives what opens an org there. */
-export function sharedGateway(options = (_atEnd) => ({})) {
+/** Gives what takes the place of `onTestFinished`, for what a file's tests share. */
+export function endingsOfFile() {
   const endings = [];
-  const atEnd = (ending) => endings.push(ending);
   afterAll(async () => {
     for (const ending of endings.reverse()) await ending();
   });
+  return (ending) => endings.push(ending);
+}
+
+/** One gateway for a whole file, since starting it takes longer than most tests do. Gives what opens an org there. */
+export function sharedGateway(options = (_atEnd) => ({})) {
+  const atEnd = endingsOfFile();
   let starting = null;
   return async (settings?) => {
     starting ??= Promise.resolve(options(atEnd)).then((given) => startGateway({ ...given, atEnd }));
@@ -162,4 +169,17 @@ export function outcomeOf(work) {
     () => "ok",
     (error) => error.code,
   );
+}
+
+/** Resolves to the message of the error, which must have that code. */
+export async function refusal(code, work) {
+  const error = await failureOf(work);
+  expect(error.code, error.message).toBe(code);
+  return error.message;
+}
+
+/** All that a gateway has written down: its database, with what that has yet to fold in, and its log. */
+export function recordsOf({ home, process }) {
+  const files = fs.readdirSync(home).filter((name) => name.startsWith("gateway.db"));
+  return files.map((name) => fs.readFileSync(join(home, name), "latin1")).join() + process.stderr.text;
 }
