@@ -23,13 +23,15 @@ export interface Entry {
   detail?: Fields;
 }
 
-export async function audit(queries: Queries, entry: Entry): Promise<void> {
+/** Resolves to the entry's position. */
+export async function audit(queries: Queries, entry: Entry): Promise<string> {
+  const position = nextPosition();
   const { orgId, actor, action, target, outcome = "done", detail = {} } = entry;
   await queries
     .insertInto("audit")
     .values({
       org_id: orgId,
-      position: nextPosition(),
+      position,
       time: Date.now(),
       actor: actor.name,
       token_id: actor.tokenId,
@@ -39,6 +41,7 @@ export async function audit(queries: Queries, entry: Entry): Promise<void> {
       detail: JSON.stringify(detail),
     })
     .execute();
+  return position;
 }
 
 export async function forgetAuditBefore(queries: Queries, timeMs: number): Promise<void> {

@@ -48,6 +48,7 @@ export class Call {
   /** Throws if the caller, as they are now, may no longer have what this call is about. */
   stillMay: (caller: Caller) => Promise<unknown> = async () => {};
   readonly #ended = new AbortController();
+  #entryAhead: string | undefined;
 
   constructor(gateway: Gateway, operation: OperationName, caller: Caller, carried: Carried) {
     this.gateway = gateway;
@@ -82,10 +83,27 @@ export class Call {
 
   /** Writes the call's entry: within the transaction of its change, or else before it acts. */
   async audit(queries = this.database, entry: Partial<Entry> = {}): Promise<void> {
+    await this.#write(queries, entry);
+  }
+
+  /** For a change to files, which no transaction holds. If the change then fails, the entry is made to say so. */
+  async auditAhead(): Promise<void> {
+    this.#entryAhead = await this.#write(this.database, {});
+  }
+
+  async auditFailure(outcome: "failed" | "refused", code: string): Promise<void> {
+    const detail = { ...this.detail, code };
+    if (!this.#entryAhead) return this.audit(this.database, { outcome, detail });
+    const entry = this.database.updateTable("audit").where("position", "=", this.#entryAhead);
+    await entry.set({ outcome, detail: JSON.stringify(detail) }).execute();
+  }
+
+  async #write(queries: Queries, entry: Partial<Entry>): Promise<string> {
     const { org, operation: action, target, detail } = this;
     const actor = { name: this.actor, tokenId: this.caller.tokenId };
-    await audit(queries, { orgId: org.id, actor, action, target, detail, ...entry });
+    const position = await audit(queries, { orgId: org.id, actor, action, target, detail, ...entry });
     this.isAudited = true;
+    return position;
   }
 
   /** One transaction, with the call's entry in it. */

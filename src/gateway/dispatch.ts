@@ -3,7 +3,7 @@ import { type ErrorCode, HoldfastError } from "../api/errors.ts";
 import { type Input, OPERATIONS, type OperationName } from "../api/operations/all.ts";
 import { checkInput } from "../remote/input.ts";
 import { errorCode } from "../support/failures.ts";
-import { fieldsOf, textOf } from "../support/json.ts";
+import { type Fields, textOf } from "../support/json.ts";
 import { quoted } from "../support/text.ts";
 import { RateLimit } from "./access/rate-limit.ts";
 import { requirePlatform, requireRole } from "./access/roles.ts";
@@ -17,6 +17,8 @@ import { findOrg } from "./orgs/org.ts";
 
 // For each holder. Each is a socket, and many are a second one to a keeper.
 const MAX_OPEN_CALLS = 4096;
+// Each polls a file, and so counts as this many.
+const FOLLOWER_WEIGHT = 16;
 const STRANGERS_PER_SECOND = 20;
 // A flood of refusals leaves its mark in the audit log, and does not fill it.
 const FLOOD_ENTRIES_PER_SECOND = 1 / 60;
@@ -32,6 +34,8 @@ export interface Request extends Carried {
   token: string | undefined;
   /** The client's. */
   address: string;
+  /** The part of the input that is known without reading a body. */
+  named?: Fields;
   /** It is read only for a caller who may. */
   input(): Promise<unknown>;
   /** Resolves when the client has gone, or has had all of its answer. */
@@ -45,6 +49,12 @@ export class RateLimited extends HoldfastError {
     super("rate_limited", `Too many requests. Wait ${Math.ceil(waitMs / 1000)} s, and send them more slowly.`);
     this.waitMs = waitMs;
   }
+}
+
+/** For the audit log, until the handler knows better. What is no plain name may be a secret in the wrong place. */
+function targetOf({ named: { sandbox, workspace, member, volume } = {} }: Request): string | null {
+  const name = textOf(sandbox ?? workspace ?? member ?? volume);
+  return /^(?!hfi?_)[\w.@+-]{1,160}$/.test(name) ? name : null;
 }
 
 function authorize(operation: OperationName, caller: Caller): void {
@@ -116,17 +126,14 @@ export class Dispatcher {
 
   async #run(call: Call, request: Request, epoch: number): Promise<unknown> {
     const { operation, caller } = call;
-    this.#admit(caller, request.over);
+    call.target = targetOf(request);
+    this.#admit(caller, operation === "sandboxes.events" ? FOLLOWER_WEIGHT : 1, request.over);
     if (hasExpired(caller)) throw unauthenticated("The token has expired.");
     if (request.org !== undefined && request.org !== caller.org.name) await this.#enter(call, request.org);
     authorize(operation, caller);
     this.#watch(call, request.over, epoch);
 
-    const given = await request.input();
-    const subject = /\{(?!org\})(\w+)\}/.exec(OPERATIONS[operation].path)?.[1] ?? "";
-    // A token may be given in place of its id.
-    if (subject !== "token" && subject !== "invite") call.target = textOf(fieldsOf(given)[subject]) || null;
-    const input = checkInput(operation, given);
+    const input = checkInput(operation, await request.input());
     call.signal.throwIfAborted();
     const handler = HANDLERS[operation as keyof typeof HANDLERS] as (
       call: Call,
@@ -137,13 +144,13 @@ export class Dispatcher {
     return answer;
   }
 
-  #admit({ holderId }: Caller, over: Promise<unknown>): void {
+  #admit({ holderId }: Caller, weight: number, over: Promise<unknown>): void {
     const open = this.#openCalls.get(holderId) ?? 0;
     const waitMs = open >= MAX_OPEN_CALLS ? 1000 : this.#gateway.rateLimit.take(holderId);
     if (waitMs > 0) throw new RateLimited(waitMs);
-    this.#openCalls.set(holderId, open + 1);
+    this.#openCalls.set(holderId, open + weight);
     void over.then(() => {
-      const left = (this.#openCalls.get(holderId) ?? 1) - 1;
+      const left = (this.#openCalls.get(holderId) ?? weight) - weight;
       if (left > 0) this.#openCalls.set(holderId, left);
       else this.#openCalls.delete(holderId);
     });
@@ -187,10 +194,7 @@ export class Dispatcher {
     const isRead = OPERATIONS[call.operation].method === "GET";
     if (error === CALLER_LEFT || (isRead && !REFUSALS.includes(code))) return;
     if (errorCode(error) === "rate_limited" && this.#floodEntries.take(call.caller.holderId) > 0) return;
-    await call.audit(call.database, {
-      outcome: FAILURES.includes(code) ? "failed" : "refused",
-      detail: { ...call.detail, code },
-    });
+    await call.auditFailure(FAILURES.includes(code) ? "failed" : "refused", code);
   }
 }
 

@@ -16,9 +16,9 @@ import type { Gateway } from "./gateway.ts";
 import type { Destination } from "./ingress/ingress.ts";
 import { hostnameOf, parsePreviewHostname } from "./ingress/names.ts";
 import { answerMcp } from "./mcp.ts";
-import { refuseUpgrade, sendFailure, sendJson, sendText } from "./rest/answers.ts";
+import { refuseUpgrade, sendFailure, sendText } from "./rest/answers.ts";
 import { RestApi } from "./rest/api.ts";
-import { openApiDocument } from "./rest/openapi.ts";
+import { openApiJson } from "./rest/openapi.ts";
 import { addressOf, bearerOf } from "./rest/requests.ts";
 import { findDestination } from "./workspaces/ports.ts";
 
@@ -134,10 +134,11 @@ export class Front {
     if (destination) return this.#gateway.ingress.serve(destination, request, response);
     const target = targetOf(request);
     const isRead = request.method === "GET" || request.method === "HEAD";
-    if (isRead && target.pathname === `${API_PREFIX}/openapi.json`) return sendJson(response, 200, openApiDocument());
+    if (isRead && target.pathname === `${API_PREFIX}/openapi.json`)
+      return sendText(response, 200, "application/json", openApiJson());
     if (isRead && isWhole && (await this.#showPage(target.pathname, request, response))) return;
     await this.#ready;
-    if (target.pathname === "/mcp") return answerMcp(this.#gateway, this.#dispatcher, request, response, over);
+    if (target.pathname === "/mcp") return answerMcp(this.#dispatcher, request, response, over);
     return this.#api.answer(request, response, target, over);
   }
 

@@ -5,13 +5,10 @@ import { createMcpHandler } from "@modelcontextprotocol/server";
 import { HoldfastError } from "../api/errors.ts";
 import { GATEWAY_TOOLS, type Invoke, toolServer } from "../mcp/tools.ts";
 import { deferred } from "../support/async.ts";
-import { hasExpired, unauthenticated } from "./access/tokens.ts";
-import { type Dispatcher, RateLimited } from "./dispatch.ts";
-import type { Gateway } from "./gateway.ts";
+import type { Dispatcher } from "./dispatch.ts";
 import { addressOf, bearerOf, readJson } from "./rest/requests.ts";
 
 export async function answerMcp(
-  gateway: Gateway,
   dispatcher: Dispatcher,
   request: IncomingMessage,
   response: ServerResponse,
@@ -22,15 +19,19 @@ export async function answerMcp(
     throw new HoldfastError("permission_denied", "Pages of other sites cannot use MCP here.");
   }
   const from = { token: bearerOf(request), address: addressOf(request) };
-  const caller = await dispatcher.identify(from);
-  if (hasExpired(caller)) throw unauthenticated("The token has expired.");
-  const waitMs = gateway.rateLimit.take(`${caller.holderId} mcp`);
-  if (waitMs > 0) throw new RateLimited(waitMs);
+  // So that whatever the message is, its sender is known and within their limits before it is read.
+  await dispatcher.dispatch({ operation: "whoami", ...from, input: async () => ({}), over });
 
   const invoke: Invoke = (operation, input, signal) => {
     const done = deferred<void>();
     signal.addEventListener("abort", () => done.resolve());
-    const call = { operation, ...from, input: async () => input, over: Promise.race([over, done.promise]) };
+    const call = {
+      operation,
+      ...from,
+      named: input,
+      input: async () => input,
+      over: Promise.race([over, done.promise]),
+    };
     return dispatcher.dispatch(call).finally(done.resolve);
   };
   const body = request.method === "POST" ? await readJson(request) : undefined;

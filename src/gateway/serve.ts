@@ -24,7 +24,7 @@ import { log, logged } from "./log.ts";
 import { openMetrics } from "./metrics.ts";
 import { Tenants } from "./orgs/tenants.ts";
 import { Traffic } from "./sandboxes/activity.ts";
-import { discardUnfinished, recoverBoxes } from "./sandboxes/recovery.ts";
+import { checkHome, discardUnfinished, recoverBoxes } from "./sandboxes/recovery.ts";
 import { commandDriver, opDriver } from "./secrets/drivers.ts";
 import { beginUpkeep } from "./upkeep.ts";
 import { Vault } from "./vault.ts";
@@ -96,6 +96,7 @@ function assemble(given: Pick<Gateway, "config" | "url" | "closing" | "database"
 
 async function run(config: GatewayConfig, database: Queries, { onReady, signal }: Serving): Promise<void> {
   const [outer, inner, ready] = [createListener(config.tls), createListener(null), deferred<void>()];
+  await checkHome({ config, database });
   const vault = await Vault.open(config.home, await hasSealed(database));
   await bootstrap({ config, database });
   await listen(outer, config.listen, hostAndPort(config.listen.host, config.listen.port));

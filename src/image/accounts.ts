@@ -25,6 +25,8 @@ export interface Accounts {
 
 const HIGHEST_ID = 2 ** 32 - 2;
 const MAX_GROUPS = 1024;
+// A box has no more ids than this.
+export const MAX_ACCOUNT_LINES = BOX_IDS;
 const ROOT: Account = { name: "root", uid: 0, gid: 0, home: "/" };
 
 function idOf(text: string | undefined): number | undefined {
@@ -33,7 +35,8 @@ function idOf(text: string | undefined): number | undefined {
 
 /** Skips whatever lines make no sense: a box writes these files. */
 export function parseAccounts(passwd: string, group: string): Accounts {
-  const rows = (text: string) => text.split("\n").flatMap((line) => (line.includes("\0") ? [] : [line.split(":")]));
+  const rows = (text: string) =>
+    text.split("\n", MAX_ACCOUNT_LINES).flatMap((line) => (line.includes("\0") ? [] : [line.split(":", 7)]));
   return {
     users: rows(passwd).flatMap(([name = "", , uidText, gidText, , home]) => {
       const [uid, gid] = [idOf(uidText), idOf(gidText)];
@@ -41,7 +44,9 @@ export function parseAccounts(passwd: string, group: string): Accounts {
     }),
     groups: rows(group).flatMap(([name = "", , gidText, members]) => {
       const gid = idOf(gidText);
-      return gid === undefined ? [] : [{ name, gid, ...(members && { members: members.trim().split(",") }) }];
+      return gid === undefined
+        ? []
+        : [{ name, gid, ...(members && { members: members.trim().split(",", MAX_ACCOUNT_LINES) }) }];
     }),
   };
 }

@@ -15,7 +15,8 @@ import type { Offer } from "./tools.ts";
 
 /** Its value stands for what the flags grant. The tools see no other box, which may have been granted more. */
 const GRANT_LABEL = "holdfast.mcp";
-const CREATE_FIELDS = ["name", "image", "cmd", "env", "cwd", "labels"];
+// Not cwd, which a policy may make writable.
+const CREATE_FIELDS = ["name", "image", "cmd", "env", "labels"];
 const NOT_LOCAL = ["ended", "lease", "detach", "generation", "label", "after"];
 
 type Life = `sandboxes.${"create" | "list" | "get" | "start" | "stop" | "remove"}`;
@@ -46,8 +47,8 @@ export function localTools(runtime: Runtime, granted: CreateOptions, grantKey: s
     );
   };
   const life: { [Name in Life]: (input: Input<Name>, signal: AbortSignal) => Promise<Partial<Output<Name>>> } = {
-    async "sandboxes.create"({ name, image, cmd, env, cwd, labels }, signal) {
-      const asked = { name, cmd, signal, image: checkImage(image), cwd: cwd ?? granted.cwd };
+    async "sandboxes.create"({ name, image, cmd, env, labels }, signal) {
+      const asked = { name, cmd, signal, image: checkImage(image) };
       const box = await runtime.create({
         ...granted,
         ...asked,

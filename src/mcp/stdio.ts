@@ -1,10 +1,14 @@
 // `holdfast mcp`: the tools, on stdin and stdout.
 import { serveStdio } from "@modelcontextprotocol/server/stdio";
 import type { GatewayClient } from "../remote/client.ts";
+import { checkInput } from "../remote/input.ts";
 import { GATEWAY_TOOLS, type Offer, toolServer } from "./tools.ts";
 
 export function remoteTools(client: GatewayClient): Offer {
-  return { ...GATEWAY_TOOLS, invoke: (operation, input, signal) => client.call(operation, input, { signal }) };
+  return {
+    ...GATEWAY_TOOLS,
+    invoke: async (operation, input, signal) => client.call(operation, checkInput(operation, input), { signal }),
+  };
 }
 
 /** Resolves when the client has gone, or the signal aborts. */

@@ -1,10 +1,11 @@
 // MCP's tools, made from the operations that have a name as one.
-import { type CallToolResult, McpServer } from "@modelcontextprotocol/server";
+import { type CallToolResult, McpServer, type StandardSchemaWithJSON } from "@modelcontextprotocol/server";
 import { z } from "zod";
 import { HoldfastError } from "../api/errors.ts";
 import { OPERATION_NAMES, OPERATIONS, type OperationName } from "../api/operations/all.ts";
-import { errorMessage } from "../support/failures.ts";
-import type { Fields } from "../support/json.ts";
+import { errorMessage, invalid } from "../support/failures.ts";
+import { type Fields, fieldsOf } from "../support/json.ts";
+import { quoted } from "../support/text.ts";
 
 const INSTRUCTIONS =
   "Holdfast gives you isolated Linux machines. Make one with create_sandbox, and pass its name to the other tools. " +
@@ -38,23 +39,30 @@ async function resultOf(work: () => Promise<unknown>): Promise<CallToolResult> {
   }
 }
 
+/** It describes, and lets anything pass: an operation checks its own input, once its caller is known to be allowed. */
+function described(schema: z.ZodObject): StandardSchemaWithJSON<Fields, Fields> {
+  return { "~standard": { ...schema["~standard"], validate: (value) => ({ value: fieldsOf(value) }) } };
+}
+
 export function toolServer({ operations, hasField, invoke }: Offer): McpServer {
   const server = new McpServer({ name: "holdfast", version: "1" }, { instructions: INSTRUCTIONS });
   for (const name of operations) {
     const { tool = name, summary, method, input, disruptive = false } = OPERATIONS[name];
-    const fields = Object.entries(input.shape).filter(([field]) => hasField(name, field));
+    const own = Object.entries(input.shape).filter(([field]) => hasField(name, field));
+    const fields = { ...Object.fromEntries(own), ...(disruptive && { confirm: CONFIRM }) };
     const declared = {
       description: `${summary}.${disruptive ? " It needs confirm: true." : ""}`,
-      inputSchema: z.strictObject({ ...Object.fromEntries(fields), ...(disruptive && { confirm: CONFIRM }) }),
+      inputSchema: described(z.strictObject(fields)),
       annotations: { readOnlyHint: method === "GET", ...(disruptive && { destructiveHint: true }) },
     };
-    server.registerTool(tool, declared, ({ confirm, ...given }: Fields, { mcpReq }) =>
+    server.registerTool(tool, declared, (asked, { mcpReq }) =>
       resultOf(async () => {
+        const { confirm, ...given } = asked;
+        const unknown = Object.keys(asked).find((field) => !Object.hasOwn(fields, field));
+        if (unknown !== undefined)
+          throw invalid(`${tool} has no field ${quoted(unknown)}. It has ${Object.keys(fields).join(", ")}.`);
         if (!disruptive || confirm === true) return invoke(name, given, mcpReq.signal);
-        throw new HoldfastError(
-          "invalid_argument",
-          `Nothing was done. ${tool} cannot be undone, so call it again with confirm: true.`,
-        );
+        throw invalid(`Nothing was done. ${tool} cannot be undone, so call it again with confirm: true.`);
       }),
     );
   }

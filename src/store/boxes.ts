@@ -1,11 +1,13 @@
 // Boxes' records, in the database. A scope is an org's id.
 import { AsyncLocalStorage } from "node:async_hooks";
 import { createHash } from "node:crypto";
+import { sql } from "kysely";
+import { HoldfastError } from "../api/errors.ts";
 import type { BoxRecord, BoxStore, Page, Stored } from "../box/store.ts";
 import { fieldsOf } from "../support/json.ts";
 import { RecentMap } from "../support/recent-map.ts";
 import { quoted, randomId } from "../support/text.ts";
-import { transact } from "./database.ts";
+import { lockOrg, transact } from "./database.ts";
 import { readDocument, writeDocument } from "./documents.ts";
 import { nextPosition } from "./pages.ts";
 import type { BoxRow, Queries, Tenure } from "./tables.ts";
@@ -13,6 +15,9 @@ import type { BoxRow, Queries, Tenure } from "./tables.ts";
 const PAGE_RECORDS = 1000;
 // For those who ask how a box ended after it has been swept away.
 const MAX_DEPARTED = 1024;
+// Records are read by the page, and all of an org's at once. Usual ones are about 2 KiB.
+const LARGE_RECORD_BYTES = 16 * 1024;
+const MAX_LARGE_RECORDS_BYTES = 64 * 1024 * 1024;
 
 /** What is written in the same transaction as a record. It may throw, and then neither is. */
 export interface Rider {
@@ -51,6 +56,20 @@ function columnsOf({ createdAt, spec, intent }: BoxRecord) {
   return { revision: randomId(), record: writeDocument({ createdAt, spec, intent }), memory, cpus, disk };
 }
 
+/** Within the transaction that has written it. */
+async function checkRoom(queries: Queries, orgId: string, record: string): Promise<void> {
+  if (record.length <= LARGE_RECORD_BYTES) return;
+  await lockOrg(queries, orgId);
+  const length = sql<number>`length(record)`;
+  const large = queries.selectFrom("boxes").where("org_id", "=", orgId).where(length, ">", LARGE_RECORD_BYTES);
+  const { bytes } = await large.select(sql<number>`sum(${length})`.as("bytes")).executeTakeFirstOrThrow();
+  if (bytes <= MAX_LARGE_RECORDS_BYTES) return;
+  throw new HoldfastError(
+    "limit_exceeded",
+    "The org's boxes with large commands, variables or policies hold 64 MiB of those. Remove some, or use files.",
+  );
+}
+
 class NameTaken extends Error {}
 
 export class SqlBoxStore implements BoxStore {
@@ -81,6 +100,7 @@ export class SqlBoxStore implements BoxStore {
           .onConflict((conflict) => conflict.columns(["org_id", "name"]).doNothing())
           .executeTakeFirst();
         if (!numInsertedOrUpdatedRows) throw new NameTaken();
+        await checkRoom(queries, org_id, columns.record);
         if (labels.length > 0) await queries.insertInto("labels").values(labels).execute();
       });
     } catch (error) {
@@ -115,20 +135,22 @@ export class SqlBoxStore implements BoxStore {
 
   async swap(stored: Stored, record: BoxRecord): Promise<Stored | null> {
     const [columns, onSwap] = [columnsOf(record), riders.getStore()?.rider?.onSwap];
+    const mayGrow = record.spec !== stored.record.spec;
     const update = async (queries: Queries) => {
       const query = queries.updateTable("boxes").set(columns).where("id", "=", record.id);
       const { numUpdatedRows } = await query.where("revision", "=", stored.revision).executeTakeFirst();
       if (!numUpdatedRows) return null;
+      if (mayGrow) await checkRoom(queries, record.scope, columns.record);
       if (onSwap?.id === record.id) await onSwap.write(queries, record);
       return { record, revision: columns.revision };
     };
-    return onSwap ? transact(this.#database, update) : update(this.#database);
+    return onSwap || mayGrow ? transact(this.#database, update) : update(this.#database);
   }
 
   async delete({ record, revision }: Stored): Promise<void> {
     const query = this.#database.deleteFrom("boxes").where("id", "=", record.id).where("revision", "=", revision);
     const row = await query.returningAll().executeTakeFirst();
-    if (row && record.spec.autoRemove) this.departed.set(row.id, row);
+    if (row && record.spec.autoRemove && row.record.length <= 16 * LARGE_RECORD_BYTES) this.departed.set(row.id, row);
   }
 
   #inScope(scope: string) {

@@ -27,8 +27,9 @@ export async function openDatabase(location: Location, migrations = MIGRATIONS):
       await migrate(queries, migrations);
     });
     return database;
-  } catch (error) {
+  } catch (caught) {
     await database?.destroy();
+    const error = (caught as Error).cause ?? caught;
     if (error instanceof HoldfastError) throw error;
     const wayOut = "url" in location ? "Check its URL, and that it is running" : `Check ${location.file}`;
     const cause = errorMessage(error) || errorCode(error);

@@ -1,4 +1,5 @@
 import { type Dialect, PostgresDialect } from "kysely";
+import { HoldfastError } from "../api/errors.ts";
 import { ignore } from "../support/async.ts";
 
 const MAX_CONNECTIONS = 10;
@@ -18,5 +19,9 @@ export async function postgresDialect(url: string): Promise<Dialect> {
   });
   // A connection that the server has ended is dropped, and the query that was on it fails by itself.
   pool.on("error", ignore).on("connect", (client) => client.on("error", ignore));
-  return new PostgresDialect({ pool });
+  // Whoever made the call is not told where the database is.
+  const away = (cause: unknown) =>
+    new HoldfastError("unavailable", "The gateway cannot reach its database. Try again.", { cause });
+  const connect = () => pool.connect().catch((cause) => Promise.reject(away(cause)));
+  return new PostgresDialect({ pool: { connect, end: () => pool.end() } });
 }

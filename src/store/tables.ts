@@ -32,6 +32,8 @@ export interface InviteRow extends Listed {
   role: Role;
   hash: string;
   inviter_id: string;
+  /** It goes when the token that made it does. */
+  token_id: string;
   created_at: number;
   expires_at: number;
 }
@@ -120,6 +122,13 @@ export interface WorkspaceRow extends Listed {
   setup_log: string;
 }
 
+/** Whose a folder of the host was last, and the role that using it needed. */
+export interface HostHomeRow {
+  folder: string;
+  org_id: string;
+  role: Role;
+}
+
 export interface HostnameRow {
   hostname: string;
   workspace_id: string;
@@ -157,6 +166,7 @@ export interface Tables {
   labels: LabelRow;
   idempotency: IdempotencyRow;
   workspaces: WorkspaceRow;
+  host_homes: HostHomeRow;
   hostnames: HostnameRow;
   secrets: SecretRow;
 }

@@ -1,6 +1,8 @@
 // Members, tokens and what each may have, beyond the least roles that matrix.test.ts holds.
 import { createHash } from "node:crypto";
 import { expect, test } from "vitest";
+import { Request } from "../../src/keeper/protocol.ts";
+import { Writer } from "../../src/keeper/wire.ts";
 import { failureOf, listen, sh } from "../support/streams.ts";
 import { callerOf, outcomeOf, output, recordsOf, refusal, sharedGateway } from "./rig.ts";
 
@@ -19,7 +21,7 @@ async function openStream(caller, name) {
   return { ending: failureOf(process.wait()) };
 }
 
-test("an invite works once, and not when withdrawn, expired, or its maker has gone", async () => {
+test("an invite works once, and not when withdrawn, expired, or its maker or their token has gone", async () => {
   const org = await openOrg();
   const maker = await org.join("maker", "admin");
   const invite = (name) => maker.call("invites.create", { name, role: "viewer" });
@@ -31,6 +33,10 @@ test("an invite works once, and not when withdrawn, expired, or its maker has go
   for (const each of [used, withdrawn, expired]) await refusal("unauthenticated", accept(each));
   expect(namesIn(await maker.call("invites.list"))).toEqual(["d"]);
   await refusal("already_exists", invite("a"));
+  const second = await minted(org, maker);
+  const revoked = await second.call("invites.create", { name: "e" });
+  await maker.call("tokens.revoke", { token: second.id });
+  await refusal("unauthenticated", accept(revoked));
   await org.admin.call("members.remove", { member: "maker" });
   await refusal("unauthenticated", accept(orphaned));
 });
@@ -66,6 +72,7 @@ test("no token makes a stronger one, by any way round", async () => {
     [weak, "tokens.revoke", { token: brief.id }],
     [brief, "tokens.create", { expiry: "2h" }],
     [brief, "invites.create", { name: "x" }],
+    [brief, "workspaces.create", { token_role: "admin" }],
     [plain, "orgs.create", { name: "x" }],
   ]) {
     expect(await outcomeOf(caller.call(operation, input)), `${operation} ${JSON.stringify(input)}`).toBe(
@@ -116,6 +123,30 @@ test("a sandbox is its creator's and the admins', until it is shared", async () 
   expect(JSON.stringify(await watched.info())).not.toContain("private");
   await refusal("permission_denied", watched.run(["true"]));
   await refusal("permission_denied", watched.files.read("/etc/passwd"));
+});
+
+test("a shared sandbox that has secrets is forked only by those who own it", async () => {
+  const org = await openOrg();
+  const [ada, bob] = [await org.join("ada"), await org.join("bob")];
+  const secrets = [{ name: "KEY", value: "a long value", hosts: ["a.test"] }];
+  await ada.call("sandboxes.create", { name: "plain", shared: true, start: false });
+  await ada.call("sandboxes.create", { name: "keyed", shared: true, start: false, secrets });
+  const fork = (caller, sandbox) => outcomeOf(caller.call("sandboxes.fork", { sandbox, forks: [{}] }));
+  expect([await fork(bob, "plain"), await fork(ada, "keyed")]).toEqual(["ok", "ok"]);
+  expect(await fork(bob, "keyed")).toBe("permission_denied");
+});
+
+test("the relay passes on no request that the API would have recorded", async () => {
+  const org = await openOrg();
+  const ada = await org.join("ada");
+  await ada.call("sandboxes.create", { name: "box" });
+  const tunnel = await ada.client.tunnel({ sandbox: "box", generation: 1 }, new AbortController().signal);
+  const refused = new Promise((resolve) => Object.assign(tunnel, { onRefusal: resolve }));
+  tunnel.resume().write(new Writer().u32(0).frame(1, Request.stop));
+  expect(await refused).toMatchObject({ code: "permission_denied" });
+  tunnel.destroy();
+  expect((await org.audit()).at(-1)).toMatchObject({ action: "keeper.connect", target: "box", outcome: "refused" });
+  expect((await ada.call("sandboxes.get", { sandbox: "box" })).status).toBe("running");
 });
 
 test("orgs have their own names, volumes and ids", async () => {
@@ -185,6 +216,10 @@ test("changes, commands, attachments and refusals are audited, without what may 
   await ada.call("files.write", { sandbox: "box", path: "/tmp/file", content: secret });
   await failureOf(ada.call("secrets.set", { secret: "KEY", value: secret }));
   await org.admin.call("secrets.set", { secret: "KEY", value: secret });
+  await failureOf(org.admin.call("secrets.set", { secret: `KEY=${secret}`, value: "x" }));
+  await failureOf(ada.call("images.push", { image: `ada:${secret}@a.test/image` }));
+  await failureOf(ada.call("volumes.remove", { volume: "missing" }));
+  await failureOf(ada.call("members.remove", { member: "bob" }));
   await box.remove({ force: true });
   const entries = (await org.audit()).slice(before);
   expect(entries.map(({ actor, action, target, outcome }) => `${actor} ${action} ${target} ${outcome}`)).toEqual([
@@ -196,6 +231,10 @@ test("changes, commands, attachments and refusals are audited, without what may 
     "ada files.write box done",
     "ada secrets.set null refused",
     "default/admin secrets.set KEY done",
+    "default/admin secrets.set null refused",
+    "ada images.push null refused",
+    "ada volumes.remove missing refused",
+    "ada members.remove bob refused",
     "ada sandboxes.remove box done",
   ]);
   expect(entries[2].detail.program).toBe("echo");

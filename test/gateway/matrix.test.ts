@@ -21,7 +21,10 @@ function casesIn({ gateway, admin: platform }, member, registry) {
   const fresh = (word) => `${word}${++made}`;
   const once = (make) => {
     let kept = null;
-    return () => (kept ??= make());
+    return () => {
+      kept ??= make();
+      return kept;
+    };
   };
   const withMore = (make, more) => async () => ({ ...(await make()), ...more });
   const done = (operation, input) => platform.call(operation, input).then(() => input);
@@ -149,7 +152,7 @@ function casesIn({ gateway, admin: platform }, member, registry) {
     "workspaces.setupLog": ["member", scripted],
     "ports.publish": ["member", withMore(workspace, { port: 80 })],
     "ports.withdraw": ["member", port],
-    "ports.open": ["viewer", once(port)],
+    "ports.open": ["member", once(port)],
   };
 
   async function ownImageBox() {

@@ -1,6 +1,7 @@
 // An org's settings and quotas, and what its members do not get of the gateway's machine.
 import * as fs from "node:fs";
 import { expect, test } from "vitest";
+import { checkRegistry } from "../../src/gateway/orgs/images.ts";
 import { imageWith } from "../images/support.ts";
 import { tempFolder, testWith, writeFiles } from "../support/machine.ts";
 import { buildImage, startRegistry } from "../support/registry.ts";
@@ -161,4 +162,62 @@ test("an org is removed only once it is empty, and its tokens go with it", async
   await org.admin.call("orgs.remove");
   await refusal("unauthenticated", ada.call("whoami"));
   expect(fs.existsSync(org.folder)).toBe(false);
+});
+
+testWith("docker-registry")("a ceiling holds for pulls and pushes, and a quota of disk for images", async () => {
+  const registry = await startRegistry();
+  const org = await openOrg({ open_ranges: [registry.host] });
+  const [ada, image] = [await org.join("ada"), registry.put("small", buildImage({ layers: [["a/"]] }))];
+  const transfers = async () => [
+    await outcomeOf(ada.call("images.pull", { image })),
+    await outcomeOf(ada.call("images.push", { image })),
+  ];
+  expect(await transfers()).toEqual(["ok", "ok"]);
+  await org.admin.call("orgs.update", { ceiling: { version: 1 } });
+  expect(await transfers()).toEqual(["permission_denied", "permission_denied"]);
+  await org.admin.call("orgs.update", { ceiling: null, quotas: { disk: 10 } });
+  expect(await transfers()).toEqual(["limit_exceeded", "ok"]);
+});
+
+test("a ceiling that names a registry lets it be used, for pulls alone if its requests are inspected", () => {
+  const under = (endpoint, registry, direction) => {
+    const entry = { endpoints: [{ host: "ghcr.io", port: 443, ...endpoint }], binaries: [{ path: "/**" }] };
+    return () =>
+      checkRegistry({ settings: { ceiling: { version: 1, network_policies: { entry } } } }, registry, direction);
+  };
+  const readOnly = { protocol: "rest", enforcement: "enforce", access: "read-only" };
+  for (const allowed of [
+    under({}, "ghcr.io", "push"),
+    under(readOnly, "ghcr.io", "pull"),
+    under({}, "docker.io", "pull"),
+  ])
+    expect(allowed).not.toThrow();
+  for (const refused of [
+    under(readOnly, "ghcr.io", "push"),
+    under({}, "ghcr.io:5000", "pull"),
+    under({}, "docker.io", "push"),
+  ])
+    expect(refused).toThrow("ceiling");
+});
+
+testWith("docker-registry", "busybox")(
+  "a platform admin pulls as the operator only what one of them named",
+  async () => {
+    const [org, registry] = [await openOrg(), await startRegistry()];
+    const [ada, image, workspace] = [await org.join("ada"), registry.put("private", buildImage()), "workspace"];
+    await ada.call("workspaces.create");
+    await ada.call("workspaces.update", { workspace, image });
+    await refusal("permission_denied", org.admin.call("workspaces.rebuild", { workspace }));
+    await org.admin.call("workspaces.update", { workspace, image });
+    await org.admin.call("workspaces.rebuild", { workspace });
+  },
+);
+
+test("an org's large records are bounded in all, and its usual ones are not held up by that", async () => {
+  const { admin } = await openOrg();
+  const env = Object.fromEntries(Array.from({ length: 25 }, (_, index) => [`A${index}`, "x".repeat(120_000)]));
+  await admin.call("sandboxes.create", { name: "large", env, start: false });
+  const forks = Array(30).fill({});
+  expect(await refusal("limit_exceeded", admin.call("sandboxes.fork", { sandbox: "large", forks }))).toMatch("64 MiB");
+  await admin.call("sandboxes.create");
 });

@@ -70,6 +70,8 @@ test("bad requests get their status, and a message that names the cause", async 
     [post(admin, "/sandboxes", { imgae: "x" }), 400, /imgae/],
     [post(admin, "/sandboxes", { cmd: "ls" }), 400, /cmd/],
     [post(admin, "/sandboxes", { env: { A: "x".repeat(8 * 2 ** 20) } }), 413, /at most 8/],
+    [post(admin, "/sandboxes", { mounts: Array(50_000).fill({}) }), 413, /50000 values/],
+    [post(admin, "/sandboxes", { allow: ["语".repeat(2 ** 20)] }), 400, /cannot take/],
   ];
   for (const [asking, status, message] of cases) {
     const answer = await asking;
@@ -166,6 +168,7 @@ test("it serves TLS by its flags, and a client checks the certificate", async ()
 
 test("serve refuses what is unsafe or cannot work, and says what to do", async () => {
   const { gateway } = await openOrg();
+  const second = openCli(gateway.home)("serve --listen 0");
   const cli = openCli(tempFolder("home"));
   for (const [flags, message] of [
     ["--listen 0.0.0.0:0", /in the clear.*--tls-cert/],
@@ -177,4 +180,5 @@ test("serve refuses what is unsafe or cannot work, and says what to do", async (
   ]) {
     expect(await cli("serve", flags)).toMatchObject({ status: 125, stderr: expect.stringMatching(message) });
   }
+  expect(await second).toMatchObject({ status: 125, stderr: expect.stringMatching(/Another gateway/) });
 });

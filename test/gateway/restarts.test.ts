@@ -7,7 +7,6 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { isAlive, testWith } from "../support/machine.ts";
 import { POSTGRES, startPostgres } from "../support/postgres.ts";
-import { openCli } from "../support/programs.ts";
 import { listen, sh, untilFile } from "../support/streams.ts";
 import { killBoxes, outcomeOf, output, startGateway } from "./rig.ts";
 
@@ -43,9 +42,6 @@ test("after a kill, boxes, commands and their output are as they were", async ()
     expect.objectContaining({ event: "stray_box", folder: expect.stringMatching(stray.id) }),
   );
 
-  expect(await openCli(gateway.home)("serve --listen 0")).toMatchObject({
-    stderr: expect.stringMatching(/Another gateway/),
-  });
   expect((await gateway.kill("SIGTERM")).status).toBe(0);
   expect([box, stray].map(({ pid }) => isAlive(pid))).toEqual([true, true]);
 });
@@ -139,17 +135,22 @@ testWith(...POSTGRES)("and so it is on PostgreSQL", async () =>
   ),
 );
 
-testWith(...POSTGRES)("without its database it is not ready, and goes on when that is back", async () => {
-  const postgres = await startPostgres();
-  const gateway = await startGateway({ flags: ["--database", postgres.database()] });
-  const statusOf = async (path) => (await fetch(gateway.url + path)).status;
-  await gateway.admin.call("sandboxes.create", { name: "box" });
-  await postgres.stop();
-  expect([await statusOf("/healthz"), await statusOf("/readyz")]).toEqual([200, 503]);
-  expect(await outcomeOf(gateway.admin.call("sandboxes.list"))).toBe("unavailable");
-  await postgres.start();
-  expect([await statusOf("/readyz"), await output(gateway.admin, "box", "echo alive")]).toEqual([200, "alive"]);
-});
+testWith(...POSTGRES)(
+  "its database is no other home's; without that it is not ready, and it goes on when that is back",
+  async () => {
+    const postgres = await startPostgres();
+    const flags = ["--database", postgres.database()];
+    const gateway = await startGateway({ flags });
+    const statusOf = async (path) => (await fetch(gateway.url + path)).status;
+    await gateway.admin.call("sandboxes.create", { name: "box" });
+    await expect(startGateway({ flags })).rejects.toThrow("The database has boxes that are not in");
+    await postgres.stop();
+    expect([await statusOf("/healthz"), await statusOf("/readyz")]).toEqual([200, 503]);
+    expect(await outcomeOf(gateway.admin.call("sandboxes.list"))).toBe("unavailable");
+    await postgres.start();
+    expect([await statusOf("/readyz"), await output(gateway.admin, "box", "echo alive")]).toEqual([200, "alive"]);
+  },
+);
 
 test("a setup script is followed to its real end, and is interrupted only by a reboot, after which workspaces return", async () => {
   const gateway = await startGateway();

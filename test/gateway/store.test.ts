@@ -19,7 +19,10 @@ let postgres = null;
 
 const PLACES = {
   SQLite: async () => ({ file: join(tempFolder(), "gateway.db") }),
-  PostgreSQL: async () => ({ url: (await (postgres ??= startPostgres(atEnd))).database() }),
+  async PostgreSQL() {
+    postgres ??= await startPostgres(atEnd);
+    return { url: postgres.database() };
+  },
 };
 
 async function open(place, migrations?) {

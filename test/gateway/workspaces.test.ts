@@ -3,7 +3,7 @@ import { basename, join } from "node:path";
 import { expect, test } from "vitest";
 import { DEV, hasManyIds, imageWith } from "../images/support.ts";
 import { tempFolder, testWith } from "../support/machine.ts";
-import { sh } from "../support/streams.ts";
+import { sh, textOf } from "../support/streams.ts";
 import { callerOf, outcomeOf, output, recordsOf, refusal, sharedGateway } from "./rig.ts";
 
 const folders = {};
@@ -118,7 +118,7 @@ test("a home stays in the pool that it was made in", async () => {
   expect(homes()).toEqual([[], [second.home.volume]]);
 });
 
-test("a home on the host is where the rules say, and is never deleted", async () => {
+test("a home on the host is where the rules say, is never deleted, and passes to nobody weaker", async () => {
   const org = await openOrg({ max_workspaces: 3, home_kind: "host" });
   const [ada, named] = [await org.join("ada"), tempFolder("named")];
   const places = {
@@ -135,6 +135,10 @@ test("a home on the host is where the rules say, and is never deleted", async ()
   }
   await ada.call("workspaces.create");
   expect(await output(ada, workspace, "cat ~/file")).toBe("workspace");
+
+  await org.admin.call("workspaces.create", { name: "other", token_role: "admin" });
+  await org.admin.call("workspaces.remove", { workspace: "other" });
+  expect(await refusal("permission_denied", ada.call("workspaces.create", { name: "other" }))).toMatch("has left");
 });
 
 test("its token has its role, is kept only encrypted, and can be rotated", async () => {
@@ -153,6 +157,48 @@ test("its token has its role, is kept only encrypted, and can be rotated", async
   const second = await ownCaller();
   const outcomes = await Promise.all([first, child, second].map((caller) => outcomeOf(caller.call("whoami"))));
   expect(outcomes).toEqual(["unauthenticated", "unauthenticated", "ok"]);
+});
+
+test("its token cannot widen it, and is replaced when someone who could read it leaves", async () => {
+  const org = await openOrg({ max_workspaces: 2 });
+  const [ada] = [await org.join("ada"), await org.join("vi", "viewer")];
+  await org.admin.call("secrets.set", { secret: "KEY", value: "value" });
+  await ada.call("workspaces.create");
+  const ownCaller = async () =>
+    callerOf(org.gateway.url, await output(org.admin, workspace, "cat /run/holdfast/token"));
+  const own = await ownCaller();
+  for (const change of [{ secrets: ["KEY"] }, { policy: { version: 1 } }]) {
+    await refusal("permission_denied", own.call("workspaces.update", { workspace, ...change }));
+    await ada.call("workspaces.update", { workspace, ...change });
+  }
+  await refusal("permission_denied", own.call("workspaces.create", { name: "other", secrets: ["KEY"] }));
+  await org.admin.call("members.remove", { member: "vi" });
+  await own.call("whoami");
+  await org.admin.call("members.remove", { member: "ada" });
+  await refusal("unauthenticated", own.call("whoami"));
+  await ownCaller();
+});
+
+test("a home whose disk is away is never made anew, and one that has no record is never taken or lost", async () => {
+  const org = await openOrg();
+  const [ada, owner] = [await org.join("ada"), await org.join("olga", "owner")];
+  const { id, home } = await ada.call("workspaces.create");
+  await output(ada, workspace, "echo days of work > ~/file");
+  await ada.call("workspaces.stop", { workspace });
+  const disk = join(folders.slow, basename(org.folder));
+  fs.renameSync(disk, `${disk}.away`);
+  for (const operation of ["workspaces.start", "workspaces.rebuild"])
+    expect(await refusal("unavailable", ada.call(operation, { workspace }))).toMatch("home of workspace");
+  fs.renameSync(`${disk}.away`, disk);
+
+  for (const query of ["delete from boxes where workspace_id = ?", "delete from workspaces where id = ?"])
+    org.gateway.sql(query, id);
+  expect(await refusal("already_exists", ada.call("workspaces.create"))).toMatch("left of an older workspace");
+  const { volume } = home;
+  await refusal("permission_denied", ada.call("volumes.remove", { volume }));
+  expect(await textOf(await owner.client.stream("volumes.export", { volume }))).toContain("days of work");
+  await owner.call("volumes.remove", { volume });
+  await ada.call("workspaces.create");
 });
 
 test("giving it a role, or using it, needs that role", async () => {
@@ -176,7 +222,8 @@ test("giving it a role, or using it, needs that role", async () => {
   };
   expect(await outcomes(uses.toSpliced(5, 1))).toEqual(Array(6).fill("ok"));
   await refusal("permission_denied", ada.call("workspaces.update", { workspace, token_role: "admin" }));
-  await admin.call("workspaces.update", { workspace, token_role: "admin" });
+  const { warnings } = await admin.call("workspaces.update", { workspace, token_role: "admin" });
+  expect(warnings.join()).toMatch("Whatever a member has left in it");
   expect(await outcomes(uses)).toEqual(Array(7).fill("permission_denied"));
   await refusal("permission_denied", ada.call("sandboxes.create", { mounts: [{ volume: home.volume, target: "/h" }] }));
   expect((await ada.call("workspaces.get", { workspace })).env).toEqual({ A: null, B: null });

@@ -1,45 +1,18 @@
-// A real distribution, from a real registry. `npm test` builds its files with mmdebstrap.
-import { execFileSync } from "node:child_process";
+// A real distribution, from a real registry.
 import * as fs from "node:fs";
-import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect } from "vitest";
-import { DEBIAN, isRoot, openRuntime, tempFolder, tempHome, testWith, writeFiles } from "../support/machine.ts";
-import { buildImage, startRegistry } from "../support/registry.ts";
-import { serve } from "../support/servers.ts";
-import { digestOf } from "../support/tar.ts";
+import { DEBIAN, isRoot, openRuntime, tempFolder, tempHome, testWith } from "../support/machine.ts";
+import { startRegistry } from "../support/registry.ts";
 import { comparable, describeByUmoci, describeSource } from "../trees/images.ts";
 import { IDS } from "../trees/support.ts";
+import { aptRepository, debianImage } from "./debian.ts";
 import { hasManyIds, setVariable, shell } from "./support.ts";
 
 const test = testWith("docker-registry", "umoci", "dpkg-deb", DEBIAN);
 
-let built = null;
-
 async function pushedDebian() {
-  built ??= buildImage({ layers: [fs.readFileSync(DEBIAN), ["usr/share/.wh.doc"]], config: { Cmd: ["bash"] } });
-  return (await startRegistry()).put("debian:12", built);
-}
-
-/** A repository with the package "tool", whose script runs at its installation. Resolves to its port. */
-async function aptRepository(script) {
-  const about =
-    "Package: tool\nVersion: 1\nArchitecture: all\nMaintainer: Tests <tests@example.test>\nDescription: tool\n";
-  const folder = writeFiles(tempFolder(), {
-    "tool/DEBIAN/control": about,
-    "tool/DEBIAN/postinst": `#!/bin/sh -e\n${script}\n`,
-    "tool/usr/bin/tool": "#!/bin/sh\necho installed\n",
-  });
-  execFileSync("dpkg-deb", ["--root-owner-group", "--build", "tool"], { cwd: folder });
-  const deb = fs.readFileSync(join(folder, "tool.deb"));
-  const index = `${about}Filename: tool.deb\nSize: ${deb.length}\nSHA256: ${digestOf(deb).slice("sha256:".length)}\n`;
-  const answer = ({ url }, response) =>
-    url.endsWith("/Packages")
-      ? response.end(index)
-      : url.endsWith(".deb")
-        ? response.end(deb)
-        : response.writeHead(404).end();
-  return (await serve(createServer(answer))).port;
+  return (await startRegistry()).put("debian:12", debianImage());
 }
 
 function install(port) {
@@ -55,7 +28,9 @@ test("Debian is unpacked as umoci unpacks it", async () => {
   const lowers = layers.map(({ chainId }) => join(home, "images/layers", ids, chainId.slice(7))).reverse();
   // Devices are not unpacked: a box has its own.
   const lessDevices = (tree) => Object.fromEntries(Object.entries(tree).filter(([path]) => !path.startsWith("/dev/")));
-  const [ours, theirs] = [await describeSource(IDS, { lowers }), await describeByUmoci(built.tars)].map(lessDevices);
+  const [ours, theirs] = [await describeSource(IDS, { lowers }), await describeByUmoci(debianImage().tars)].map(
+    lessDevices,
+  );
   expect(Object.keys(theirs).length).toBeGreaterThan(5000);
   const [found, wanted] = [ours, theirs].map((tree) => comparable(IDS, tree, theirs));
   expect(Object.keys(found).sort()).toEqual(Object.keys(wanted).sort());

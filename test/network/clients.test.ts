@@ -143,7 +143,7 @@ print(reader.read() == hashlib.sha256(data).hexdigest())`;
 });
 
 test("connect() gives the true error for a closed port and for a name with no address", async () => {
-  const port = await world.freePort();
+  const port = await freePort();
   const box = await openBox({ allow: [`${NAME}:${port}`, "nowhere.test"] });
   expect([await box.connect(NAME, port), await box.connect("nowhere.test", 80)]).toEqual([
     "ECONNREFUSED",

@@ -164,7 +164,7 @@ export const WORKSPACES = {
   }),
   "ports.open": operation(`POST ${AT_WORKSPACE}/ports/{port}/tickets`, {
     summary: "Make a link that signs a browser in to a preview: once, within a minute",
-    role: "viewer",
+    role: "member",
     repeatable: true,
     input: PORT,
     output: z.object({ url: z.string() }),

@@ -24,6 +24,8 @@ import { Supervisors } from "./supervisors.ts";
 // It takes a millisecond or two, unless the box has stopped the worker.
 const TRUST_PATIENCE_MS = 5000;
 const EVENTS_POLL_MS = 50;
+// A gateway may have hundreds of followers.
+const HOSTED_EVENTS_POLL_MS = 250;
 const MAX_WARNED_BOXES = 1024;
 
 export class Networks {
@@ -132,7 +134,7 @@ export class Networks {
         const events = (count === 0 && this.#registry.lastEvents(box.id)) || reader.next();
         count += events.length;
         yield* events;
-        if (!over) await sleep(EVENTS_POLL_MS);
+        if (!over) await sleep(box.spec.hosted ? HOSTED_EVENTS_POLL_MS : EVENTS_POLL_MS);
       }
     } finally {
       reader.close();

@@ -90,7 +90,7 @@ export async function withNetwork(home: string, plain: BoxSpec, request: CreateR
       (await import("./presets.ts")).resolvePreset(name, { home, untrusted: changeableSources(plain) }),
     ),
   );
-  const profiles = distinct(request.providers ?? []).map((wanted) => loadProvider(home, wanted));
+  const profiles = distinct(request.providers ?? []).map((wanted) => loadProvider(plain.hosted ? null : home, wanted));
   sources.providers = profiles.map(({ provider }) => provider);
   const secrets = takeSecrets(request.secrets ?? [], sources.providers, plain.env, plain.hosted ? {} : process.env);
 

@@ -96,18 +96,18 @@ export function loadStoredProvider(id: string, document: unknown): Provider {
   return acceptProvider(id, readProviderData(document)).provider;
 }
 
-/** The data, a path, or the name of a profile in the home's `providers` folder, or of a built-in one. */
-export function loadProvider(home: string, wanted: string | object): LoadedProvider {
+/** The data, a path, or the name of a profile in the home's `providers` folder (if there is a home), or of a built-in one. */
+export function loadProvider(home: string | null, wanted: string | object): LoadedProvider {
   if (typeof wanted !== "string") return acceptProvider("provider", readProviderData(wanted));
   const isName = /^[a-z0-9-]+$/.test(wanted);
-  const own = ["yaml", "yml"].map((suffix) => `${home}/providers/${wanted}.${suffix}`);
+  const own = home ? ["yaml", "yml"].map((suffix) => `${home}/providers/${wanted}.${suffix}`) : [];
   const path = isName ? own.find((candidate) => existsSync(candidate)) : wanted;
   if (path) return acceptProvider(path, readProviderFile(path));
   if (Object.hasOwn(BUILT_IN_PROVIDERS, wanted))
     return acceptProvider(wanted, readProviderData(BUILT_IN_PROVIDERS[wanted]));
   throw new HoldfastError(
     "not_found",
-    `There is no provider ${quoted(wanted)}. Give one of ${Object.keys(BUILT_IN_PROVIDERS).join(", ")}; or a profile's ` +
-      `path; or put the profile at ${quoted(own[0] ?? "")}.`,
+    `There is no provider ${quoted(wanted)}. Give one of ${Object.keys(BUILT_IN_PROVIDERS).join(", ")}; or ` +
+      (own[0] ? `a profile's path; or put the profile at ${quoted(own[0])}.` : "a profile's content."),
   );
 }

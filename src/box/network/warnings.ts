@@ -7,6 +7,8 @@ import { placesOf, type Sources } from "./charter.ts";
 import type { NetworkSpec } from "./spec.ts";
 
 const MAX_KEYS_SHOWN = 5;
+// Of a secret's host and an endpoint. A warning is not worth more than some tens of milliseconds.
+const MAX_PAIRS_COMPARED = 100_000;
 
 function portsMeet(a: number[] | null, b: number[] | null): boolean {
   return !a || !b || a.some((port) => b.includes(port));
@@ -20,8 +22,10 @@ function unusableSecrets({ secrets }: NetworkSpec, sources: Sources, entries: re
     opened.some((endpoint) => hostsCanMeet(endpoint.host, host) && portsMeet(endpoint.ports, ports));
   const wayOut =
     "Allow one of its hosts, or one with a credential_binding to its provider, with neither `tls: skip` nor `protocol: tcp`.";
+  const places = secrets.map((secret) => placesOf(secret, sources));
+  if (places.flat().length * opened.length > MAX_PAIRS_COMPARED) return [];
   return secrets
-    .filter((secret) => !placesOf(secret, sources).some(isAllowed))
+    .filter((_, index) => !places[index]?.some(isAllowed))
     .map(({ names }) => `The secret ${names[0]} can be sent nowhere. ${wayOut}`);
 }
 

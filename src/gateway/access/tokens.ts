@@ -98,3 +98,12 @@ export async function currentCaller(queries: Queries, tokenId: string): Promise<
   if (!caller || hasExpired(caller)) throw unauthenticated(`The token has ${caller ? "expired" : "been revoked"}.`);
   return caller;
 }
+
+/** For what the untrusted code in a workspace must not do with its token. `what` starts a sentence. */
+export function requireMember({ name }: Caller, what: string): void {
+  if (!name.startsWith(WORKSPACE_HOLDER)) return;
+  throw new HoldfastError(
+    "permission_denied",
+    `${what} needs a member's token, and this is a workspace's. Ask a member.`,
+  );
+}

@@ -11,11 +11,10 @@ import { findSandbox } from "../sandboxes/find.ts";
 /** Images are files, and no part of a transaction, so a change to them is audited before it is made. */
 async function imagesFor(call: Call, image: string, { changes = true } = {}) {
   const { isPlatformAdmin } = call.caller;
-  // A name that is refused may be a URL with a password in it.
-  call.target = null;
   if (!isPlatformAdmin) checkImageName(image);
+  // A name that is yet to be refused may be a URL with a password in it.
   call.target = image.includes("@") && !image.includes("@sha256:") ? null : image;
-  if (changes) await call.audit();
+  if (changes) await call.auditAhead();
   return call.tenant.images({ asOperator: isPlatformAdmin });
 }
 
@@ -52,7 +51,7 @@ export const IMAGES: Handlers<Under<"images">> = {
   },
 
   async "images.prune"(call, { all }) {
-    await call.audit();
+    await call.auditAhead();
     const { images, freedBytes } = await (await call.tenant.images()).prune({ all });
     return { images: images.map(snakeKeys), freed_bytes: freedBytes };
   },
@@ -61,7 +60,8 @@ export const IMAGES: Handlers<Under<"images">> = {
     const { record } = await findSandbox(call, sandbox, "use");
     const request = check.checkOptions({ ...settings, signal: call.signal }, SNAPSHOT_OPTIONS);
     call.detail.name = name && checkImageName(name);
-    await call.audit();
+    await call.tenant.requireImageRoom(call.org);
+    await call.auditAhead();
     return snakeKeys(await call.tenant.lifecycle.contents.snapshot(record, name ?? null, request));
   },
 };

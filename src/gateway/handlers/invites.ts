@@ -6,7 +6,7 @@ import type { InviteRow } from "../../store/tables.ts";
 import { isoTime } from "../../support/durations.ts";
 import { quoted, randomId } from "../../support/text.ts";
 import { requireRole } from "../access/roles.ts";
-import { currentCaller, hashOf, mintToken, newSecret, WORKSPACE_HOLDER } from "../access/tokens.ts";
+import { currentCaller, hashOf, mintToken, newSecret, requireMember } from "../access/tokens.ts";
 import { audit } from "../audit.ts";
 import type { Handlers, Under } from "../call.ts";
 import type { Gateway } from "../gateway.ts";
@@ -37,12 +37,9 @@ export const INVITES: Handlers<Exclude<Under<"invites">, "invites.accept">> = {
       const caller = await currentCaller(queries, call.caller.tokenId);
       requireRole(caller, role, `Inviting someone as ${role}`);
       // The new member's token would outlast such a one, which could so make itself stronger.
-      if (caller.expiresAt !== null || caller.name.startsWith(WORKSPACE_HOLDER)) {
-        throw new HoldfastError(
-          "permission_denied",
-          "Inviting needs a member's token that does not expire. Use another.",
-        );
-      }
+      requireMember(caller, "Inviting");
+      if (caller.expiresAt !== null)
+        throw new HoldfastError("permission_denied", "Inviting needs a token that does not expire. Use another.");
       const member = queries.selectFrom("members").select("id").where("org_id", "=", org.id).where("name", "=", name);
       if (await member.executeTakeFirst()) throw takenError(name);
       await queries.deleteFrom("invites").where("org_id", "=", org.id).where("expires_at", "<=", created_at).execute();
@@ -51,7 +48,12 @@ export const INVITES: Handlers<Exclude<Under<"invites">, "invites.accept">> = {
         throw new HoldfastError("limit_exceeded", `The org has ${MAX_OPEN_INVITES} open invites. Withdraw some.`);
       const row = {
         ...{ id: randomId(), org_id: org.id, position: nextPosition(), name, role, hash: hashOf(code) },
-        ...{ inviter_id: caller.holderId, created_at, expires_at: created_at + expiryMs(expiry, "expiry") },
+        ...{
+          inviter_id: caller.holderId,
+          token_id: caller.tokenId,
+          created_at,
+          expires_at: created_at + expiryMs(expiry, "expiry"),
+        },
       };
       await queries.insertInto("invites").values(row).execute();
       // A fragment is never sent, so the code is in no server's log.

@@ -149,7 +149,8 @@ export const LIFE: Handlers<Life | Under<"leases">> = {
   async "sandboxes.remove"(call, { sandbox, force }) {
     const target = await findSandbox(call, sandbox, "own", { orEnded: true });
     try {
-      await changing(call, target, () => call.tenant.lifecycle.remove(target.record, force));
+      const { record } = target;
+      await changing(call, target, () => call.tenant.lifecycle.remove(record, force));
     } catch (error) {
       if (!force || errorCode(error) !== "corrupt") throw error;
       await call.audit();

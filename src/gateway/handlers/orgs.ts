@@ -46,7 +46,10 @@ export const ORGS: Handlers<Under<"orgs" | "audit">> = {
     const reserved = names.find((setting) => setting in PLATFORM_SETTINGS);
     [call.target, call.detail] = [name, { settings: names }];
     if (reserved) requirePlatform(call.caller, `Setting ${reserved}`);
-    const checked = checkSettings(change, call.gateway.config);
+    const checked = {
+      ...checkSettings(change, call.gateway.config),
+      ...("image" in change && { is_operators_image: call.caller.isPlatformAdmin }),
+    };
     const org = await call.change(async (queries) => {
       await lockOrg(queries, id);
       const settings = writeDocument({ ...(await loadOrg(queries, id)).chosen, ...checked });

@@ -101,7 +101,7 @@ export const PORTS: Handlers<Under<"ports">> = {
 
   async "ports.open"(call, { workspace: name, port }) {
     const { gateway, caller } = call;
-    const workspace = await workspaceNamed(call, name, "see");
+    const workspace = await workspaceNamed(call, name, "use");
     requirePort(workspace, port);
     call.detail.port = port;
     const hostname = previewHostname(workspace.id, port, gateway.config.previewDomain);

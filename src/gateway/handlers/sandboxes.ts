@@ -99,7 +99,7 @@ async function create(call: Call, input: Input<"sandboxes.create">): Promise<Box
   const again = async (id: string) => (await findSandbox(call, id, "use")).row;
   return call.once(input, again, async (claim) => {
     await requireVolumes(call, request);
-    const pulled = await pulledAsOperator(call, request);
+    const pulled = await pulledAsOperator(call, request, input.image !== undefined || call.org.hasOperatorsImage);
     const making = {
       terms: (record: BoxRecord) => ({
         ...terms,
@@ -231,6 +231,9 @@ export const SANDBOXES: Handlers<`sandboxes.${"create" | "list" | "get" | "share
 
   async "sandboxes.fork"(call, { sandbox, forks, lease }) {
     const { row, record: origin } = await findSandbox(call, sandbox, "use");
+    // A fork's owner sets its policy, and could lead the secrets that it inherits anywhere.
+    const { secrets = [], inference } = origin.spec.network ?? {};
+    if (secrets.length > 0 || inference) await findSandbox(call, row.id, "own");
     const requests = forks.map((fork) =>
       check.checkOptions({ ...camelKeys(fork), ...(!lease && { detach: true }) }, FORK_OPTIONS),
     );

@@ -29,6 +29,7 @@ export const SECRETS: Handlers<Under<"secrets">> = {
   async "secrets.set"(call, { secret: name, ...given }) {
     const { gateway, org } = call;
     checkVariableName(name);
+    call.target = name;
     if ((given.value === undefined) === (given.reference === undefined))
       throw invalid("A secret needs a value or a reference, and not both.");
     const reference = given.reference === undefined ? null : checkReference(given.reference);
@@ -70,6 +71,7 @@ export const SECRETS: Handlers<Under<"secrets">> = {
 
   "secrets.remove": (call, { secret: name }) =>
     call.change(async (queries) => {
+      call.target = name;
       await lockOrg(queries, call.org.id);
       if (!(await secretNamed(queries, call.org.id, name))) throw missingSecret(name);
       const user = (await workspacesOf(queries, call.org.id)).find(({ secrets }) => secrets.includes(name));

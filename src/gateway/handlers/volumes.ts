@@ -3,12 +3,17 @@ import type { VolumeInfo, Volumes } from "../../api/volumes.ts";
 import { volumeName } from "../../box/spec.ts";
 import { VOLUME_SIZE, volumesOver } from "../../box/volumes/handle.ts";
 import { missingError } from "../../box/volumes/record.ts";
+import { transact } from "../../store/database.ts";
+import { ignore } from "../../support/async.ts";
+import { unless } from "../../support/failures.ts";
+import { requireRole } from "../access/roles.ts";
+import type { Caller } from "../access/tokens.ts";
 import type { Call, Handlers, Under } from "../call.ts";
 import { checkQuotas } from "../orgs/quotas.ts";
 import { maySee } from "../sandboxes/find.ts";
 import { volumeBytes } from "../sandboxes/making.ts";
-import { refuseHomeVolume } from "../workspaces/homes.ts";
-import { requireUse, workspacesOf } from "../workspaces/record.ts";
+import { findHomeVolume, homeVolume, isHomeVolume, refuseHomeVolume } from "../workspaces/homes.ts";
+import { type RecordRow, requireUse, workspaceIn, workspaceRows } from "../workspaces/record.ts";
 import { withoutNames } from "./images.ts";
 import { opened } from "./work.ts";
 
@@ -28,17 +33,31 @@ async function volumeView({ gateway, org, caller }: Call, { name, size, usedBy, 
 }
 
 /** Volumes are files, and no part of a transaction, so those that count against a quota are made one at a time. */
-function making(call: Call, volume: string, size: unknown, make: () => Promise<VolumeInfo>) {
-  const { org, gateway } = call;
+async function createVolume(call: Call, volume: string, size: string | number | undefined) {
+  const { org, gateway, database } = call;
   refuseHomeVolume(org, volumeName(volume, "A volume's name"));
   const disk = size === undefined ? null : VOLUME_SIZE(size, "size");
   const withinQuota = async () => {
     const [known, bytes] = [await volumesOf(call).get(volume), await volumeBytes(call)];
     const wanted = known && (disk === null || disk === known.size) ? {} : { disk };
-    await call.change((queries) => checkQuotas(queries, org, { wanted, volumeBytes: bytes }));
-    return volumeView(call, await make());
+    await transact(database, (queries) => checkQuotas(queries, org, { wanted, volumeBytes: bytes }));
+    await call.auditAhead();
+    return { isNew: !known, info: await volumesOf(call).create(volume, { size }) };
   };
   return org.settings.quotas.disk === undefined ? withinQuota() : gateway.turns.take(`disk ${org.id}`, withinQuota);
+}
+
+async function workspaceWithHome({ database, org }: Call, volume: string): Promise<RecordRow | undefined> {
+  const rows = await workspaceRows(database).where("org_id", "=", org.id).execute();
+  return rows.find(({ name }) => homeVolume(org.name, name) === volume);
+}
+
+/** A home is for those who may use its workspace. If there is no record to say who that is, it is for owners. */
+async function requireHomeAccess(call: Call, caller: Caller, volume: string): Promise<void> {
+  const row = await workspaceWithHome(call, volume);
+  const workspace = row && unless(["corrupt"], () => workspaceIn(row));
+  if (workspace) requireUse(caller, workspace);
+  else requireRole(caller, "owner", "Using a home whose workspace has no sound record");
 }
 
 export const VOLUMES: Handlers<Under<"volumes">> = {
@@ -52,34 +71,37 @@ export const VOLUMES: Handlers<Under<"volumes">> = {
     return volumeView(call, found);
   },
 
-  "volumes.create": async (call, { volume, size }) =>
-    making(call, volume, size, () => volumesOf(call).create(volume, { size })),
+  "volumes.create": async (call, { volume, size }) => volumeView(call, (await createVolume(call, volume, size)).info),
 
-  "volumes.import": async (call, { volume, size }) =>
-    making(call, volume, size, () =>
-      volumesOf(call).import(volume, call.carried.body ?? Readable.from([]), { size, signal: call.signal }),
-    ),
+  async "volumes.import"(call, { volume, size }) {
+    const [volumes, { signal, carried }] = [volumesOf(call), call];
+    // It is made first, so that it counts against the quota for as long as the archive takes.
+    const { isNew } = await createVolume(call, volume, size);
+    try {
+      return await volumeView(call, await volumes.import(volume, carried.body ?? Readable.from([]), { size, signal }));
+    } catch (error) {
+      if (isNew) await volumes.remove(volume).catch(ignore);
+      throw withoutNames(call, error);
+    }
+  },
 
   async "volumes.remove"(call, { volume }) {
-    refuseHomeVolume(call.org, volume);
-    await call.audit();
-    await volumesOf(call)
+    const pool = isHomeVolume(call.org, volume) ? findHomeVolume(call, volume) : undefined;
+    if (await workspaceWithHome(call, volume)) refuseHomeVolume(call.org, volume);
+    if (pool) await requireHomeAccess(call, call.caller, volume);
+    await call.auditAhead();
+    await volumesOf(call, pool)
       .remove(volume)
       .catch((error) => Promise.reject(withoutNames(call, error)));
     return {};
   },
 
   async "volumes.export"(call, { volume }) {
-    const homeOf = async () =>
-      (await workspacesOf(call.database, call.org.id)).find(
-        ({ home }) => home.kind === "volume" && home.volume === volume,
-      );
-    const workspace = await homeOf();
-    if (!workspace) refuseHomeVolume(call.org, volume);
-    call.stillMay = async (caller) => workspace && requireUse(caller, (await homeOf()) ?? workspace);
+    const isHome = isHomeVolume(call.org, volume);
+    if (isHome) call.stillMay = (caller) => requireHomeAccess(call, caller, volume);
     await call.stillMay(call.caller);
-    await call.audit();
-    const pool = workspace?.home.kind === "volume" ? workspace.home.pool : undefined;
-    return opened(volumesOf(call, pool).export(volume, { signal: call.signal }));
+    await call.auditAhead();
+    const volumes = volumesOf(call, isHome ? findHomeVolume(call, volume) : undefined);
+    return opened(volumes.export(volume, { signal: call.signal }));
   },
 };

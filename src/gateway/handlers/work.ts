@@ -13,6 +13,7 @@ import type { Call, Handlers, Under } from "../call.ts";
 import { touch } from "../sandboxes/activity.ts";
 import { findBox } from "../sandboxes/find.ts";
 import { startWorkspace } from "../workspaces/life.ts";
+import { loadWorkspace, rootOf } from "../workspaces/record.ts";
 
 const MAX_DETAIL_CHARACTERS = 300;
 
@@ -32,8 +33,10 @@ async function boxForWork(
   const isActivity = isAtLeast(call.caller.role, "member");
   await call.change(async (queries) => isActivity && touch(queries, row.id));
   if (isActivity && !call.signal.aborted) call.signal.addEventListener("abort", call.gateway.traffic.hold(row.id));
-  if (workspace && command) await startWorkspace(call, workspace.id);
-  return call.tenant.handle(record);
+  if (!workspace || !command) return call.tenant.handle(record);
+  await startWorkspace(call, workspace.id);
+  // That may have waited for a rebuild.
+  return call.tenant.handle(await rootOf(call.database, await loadWorkspace(call.database, workspace.id)));
 }
 
 function working<Name extends WorkName>(name: Name) {

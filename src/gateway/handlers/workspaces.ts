@@ -9,7 +9,6 @@ import type { Call, Handlers, Under } from "../call.ts";
 import { checkImageName } from "../orgs/images.ts";
 import { warn, withWarnings } from "../warnings.ts";
 import { createWorkspace } from "../workspaces/create.ts";
-import { refurnish } from "../workspaces/furnish.ts";
 import { poolFolder } from "../workspaces/homes.ts";
 import {
   actOn,
@@ -33,7 +32,7 @@ import {
   workspaceRows,
 } from "../workspaces/record.ts";
 import { nextSetup } from "../workspaces/setup-state.ts";
-import { freshToken, revokeTokensOf } from "../workspaces/token.ts";
+import { revokeTokensOf, rotateToken } from "../workspaces/token.ts";
 import { updateWorkspace } from "../workspaces/update.ts";
 import { setupView, workspaceView } from "../workspaces/view.ts";
 
@@ -113,7 +112,8 @@ export const WORKSPACES: Handlers<Under<"workspaces">> = {
     acting(call, name, (workspace) => {
       const chosen = checkImageName(image ?? workspace.image);
       call.detail.image = chosen;
-      return rebuildWorkspace(call, workspace, chosen, pull);
+      const isOperatorsImage = image === undefined ? workspace.isOperatorsImage : call.caller.isPlatformAdmin;
+      return rebuildWorkspace(call, workspace, { image: chosen, isOperatorsImage }, pull);
     }),
 
   async "workspaces.remove"(call, { workspace: name }) {
@@ -142,16 +142,7 @@ export const WORKSPACES: Handlers<Under<"workspaces">> = {
   },
 
   "workspaces.rotateToken": (call, { workspace: name }) =>
-    acting(call, name, async (workspace) => {
-      await rootOf(call.database, workspace);
-      const { token, issue } = await freshToken(call.gateway.vault);
-      await call.change(async (queries) => {
-        await lockOrg(queries, workspace.orgId);
-        await issue(queries, await changeWorkspace(queries, workspace.id, () => ({ token, updatedAt: Date.now() })));
-      });
-      await call.gateway.watches.recheck(workspace.orgId);
-      await refurnish(call.gateway, workspace.id);
-    }),
+    acting(call, name, (workspace) => rootOf(call.database, workspace).then(() => rotateToken(call, workspace))),
 
   "workspaces.setup": (call, { workspace: name }) =>
     acting(call, name, async ({ id }) => {

@@ -34,13 +34,21 @@ export class Org {
   }
 
   /** Those that have been set. */
-  get chosen(): Partial<Settings> {
+  get chosen(): Partial<Settings> & { is_operators_image?: boolean } {
     return readDocument(this.#stored, `The record of org ${quoted(this.name)}`, () => true);
   }
 
   get settings(): Settings {
-    this.#settings ??= { ...DEFAULT_SETTINGS, ...this.chosen };
+    if (!this.#settings) {
+      const { is_operators_image: _, ...chosen } = this.chosen;
+      this.#settings = { ...DEFAULT_SETTINGS, ...chosen };
+    }
     return this.#settings;
+  }
+
+  /** Whether it was a platform admin who chose its image. */
+  get hasOperatorsImage(): boolean {
+    return !!this.chosen.is_operators_image;
   }
 }
 

@@ -1,6 +1,7 @@
 // How much an org may have. A box counts whether it runs or not, since a stopped one can be started at any time.
 import { sql } from "kysely";
 import { HoldfastError } from "../../api/errors.ts";
+import type { ImageInfo } from "../../api/images.ts";
 import type { LimitsInfo } from "../../api/limits.ts";
 import type { Output } from "../../api/operations/all.ts";
 import { lockOrg } from "../../store/database.ts";
@@ -64,4 +65,18 @@ export async function checkQuotas(queries: Queries, org: Org, { wanted, volumeBy
       );
     }
   }
+}
+
+/** An image's size is not known until it is here, so images have an allowance of their own, as large as the quota of disk. */
+export function checkImageRoom({ settings }: Org, images: ImageInfo[]): void {
+  const sizes = new Map(images.map(({ digest, size }) => [digest, size]));
+  const [bytes, { disk = Number.POSITIVE_INFINITY }] = [
+    [...sizes.values()].reduce((sum, size) => sum + size, 0),
+    settings.quotas,
+  ];
+  if (bytes < disk) return;
+  throw new HoldfastError(
+    "limit_exceeded",
+    `The org's images take ${formatSize(bytes)}, and its quota of disk is ${formatSize(disk)}. Remove some, with \`holdfast rmi\`.`,
+  );
 }

@@ -26,7 +26,9 @@ import { logged } from "../log.ts";
 import { warn } from "../warnings.ts";
 import { DEFAULT_POOL, poolFolder } from "../workspaces/homes.ts";
 import { amendCharter, fenceOf } from "./charters.ts";
-import { loadOrg } from "./org.ts";
+import { checkRegistry } from "./images.ts";
+import { loadOrg, type Org } from "./org.ts";
+import { checkImageRoom } from "./quotas.ts";
 
 const USUAL_PATH = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
 
@@ -76,7 +78,14 @@ export class Tenant {
       keeper: () => ensureKeeper(home),
       tenancy: {
         system: hostedSystem(),
-        registries: fencedAccess(async () => fenceOf(await loadOrg(database, orgId))),
+        registries: {
+          ...fencedAccess(async () => fenceOf(await loadOrg(database, orgId))),
+          admit: async (registry, direction) => {
+            const org = await loadOrg(database, orgId);
+            checkRegistry(org, registry, direction);
+            if (direction === "pull") await this.requireImageRoom(org);
+          },
+        },
         amend: (charter, box) => amendCharter(gateway, charter, box),
       },
     };
@@ -94,6 +103,10 @@ export class Tenant {
     return new (await loadImaging()).LocalImages({ ...this.lifecycle.contents.access, registries: undefined });
   }
 
+  async requireImageRoom(org: Org): Promise<void> {
+    if (org.settings.quotas.disk !== undefined) checkImageRoom(org, await (await this.images()).list());
+  }
+
   /** What stands in for the org's home, for the volumes in a pool. */
   poolHome(pool: string): string {
     return `${poolFolder(this.#gateway.config, pool)}/${this.site.scope}`;
@@ -103,6 +116,12 @@ export class Tenant {
     const home = this.poolHome(pool);
     mkdirSync(home, { recursive: true, mode: 0o700 });
     return (await loadStoring()).openVolumes({ ...this.lifecycle.contents.access, home });
+  }
+
+  /** Only its workspace's roots can mount it, so once those are gone no other record matters, damaged or not. */
+  async removeHome(pool: string, volume: string): Promise<void> {
+    const access = { ...this.lifecycle.contents.access, home: this.poolHome(pool), boxes: async () => [] };
+    await (await loadStoring()).openVolumes(access).remove(volume);
   }
 
   /** Of every pool. */

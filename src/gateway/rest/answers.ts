@@ -45,7 +45,7 @@ export function sendText(
   response: ServerResponse,
   status: number,
   type: string,
-  text: string,
+  text: string | Buffer,
   headers: OutgoingHttpHeaders = {},
 ): void {
   response.writeHead(status, {

@@ -37,12 +37,13 @@ export class RestApi {
   }
 
   #call(request: IncomingMessage, routed: Routed, over: Promise<unknown>): Promise<unknown> {
-    const { operation, org } = routed;
+    const { operation, org, named } = routed;
     const carried = { body: bodyOf(request), idempotencyKey: idempotencyKeyOf(request) };
     const from = { token: bearerOf(request), address: addressOf(request) };
     return this.#dispatcher.dispatch({
       operation,
       org,
+      named,
       over,
       ...from,
       ...carried,

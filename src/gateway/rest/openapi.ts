@@ -63,7 +63,7 @@ function describeOperation(name: OperationName): Fields {
   };
 }
 
-export function openApiDocument(): Fields {
+function openApiDocument(): Fields {
   const paths: Record<string, Fields> = {};
   for (const name of OPERATION_NAMES) {
     const { path, method } = OPERATIONS[name];
@@ -83,4 +83,12 @@ export function openApiDocument(): Fields {
       responses: { Failure: { description: "Refused, or failed", content: json(FAILURE) } },
     },
   };
+}
+
+let made: Buffer | undefined;
+
+/** Anyone may ask for it, so it is made only once. */
+export function openApiJson(): Buffer {
+  made ??= Buffer.from(`${JSON.stringify(openApiDocument())}\n`);
+  return made;
 }

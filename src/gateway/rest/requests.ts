@@ -5,12 +5,19 @@ import { invalid } from "../../support/failures.ts";
 import { Gathered } from "../../support/gathered.ts";
 import { parseJson } from "../../support/json.ts";
 import { formatSize } from "../../support/sizes.ts";
-import { CALLER_LEFT } from "../dispatch.ts";
+import { CALLER_LEFT, RateLimited } from "../dispatch.ts";
 import { HttpError } from "./answers.ts";
 
 // Room for the largest box and the largest policy. Files and archives have routes of their own, with no limit.
 export const MAX_BODY_BYTES = 8 * 1024 * 1024;
 const BODY_PATIENCE_MS = 60_000;
+// Checking costs time for each, and far more for each that is wrong.
+const MAX_VALUES = 50_000;
+// Of all the bodies that are being read. Small ones do not count, so that nobody can keep those out.
+const MAX_HELD_BYTES = 16 * MAX_BODY_BYTES;
+const SMALL_BODY_BYTES = 64 * 1024;
+
+let heldBytes = 0;
 
 export function bearerOf({ headers }: IncomingMessage): string | undefined {
   return /^Bearer +(\S+)$/i.exec(headers.authorization ?? "")?.[1];
@@ -35,26 +42,43 @@ export async function* bodyOf(request: IncomingMessage): AsyncGenerator<Buffer> 
   }
 }
 
+function tooLarge(most: string): HttpError {
+  return new HttpError(413, "limit_exceeded", `A request's body is at most ${most}. Send large data as a file.`);
+}
+
+function checkValueCount(top: unknown): void {
+  const values = [top];
+  for (const value of values) {
+    const parts = typeof value === "object" && value !== null ? Object.values(value) : [];
+    if (values.length + parts.length > MAX_VALUES) throw tooLarge(`${MAX_VALUES} values`);
+    for (const part of parts) values.push(part);
+  }
+}
+
 /** An empty body is an empty object. */
 export async function readJson(request: IncomingMessage, maxBytes = MAX_BODY_BYTES): Promise<unknown> {
-  const tooLarge = () =>
-    new HttpError(
-      413,
-      "limit_exceeded",
-      `A request's body is at most ${formatSize(maxBytes)}. Send large data as a file.`,
-    );
-  if (Number(request.headers["content-length"]) > maxBytes) throw tooLarge();
+  if (Number(request.headers["content-length"]) > maxBytes) throw tooLarge(formatSize(maxBytes));
   const read = async () => {
     const body = new Gathered();
-    for await (const chunk of bodyOf(request)) {
-      if (body.length + chunk.length > maxBytes) throw tooLarge();
-      body.add(chunk);
+    let counted = 0;
+    try {
+      for await (const chunk of bodyOf(request)) {
+        if (body.length + chunk.length > maxBytes) throw tooLarge(formatSize(maxBytes));
+        body.add(chunk);
+        if (body.length <= SMALL_BODY_BYTES) continue;
+        counted += chunk.length;
+        heldBytes += chunk.length;
+        if (heldBytes > MAX_HELD_BYTES) throw new RateLimited(1000);
+      }
+      return body.bytes;
+    } finally {
+      heldBytes -= counted;
     }
-    return body.bytes;
   };
   const bytes = await within(BODY_PATIENCE_MS, read());
   if (!bytes) throw new HttpError(408, "invalid_argument", "The request's body did not arrive within a minute.");
   const value = bytes.length === 0 ? {} : parseJson(bytes);
   if (value === undefined) throw invalid("The request's body is not JSON.");
+  checkValueCount(value);
   return value;
 }

@@ -9,10 +9,14 @@ import { withRider } from "../../store/boxes.ts";
 import type { BoxRow, Queries, Tenure } from "../../store/tables.ts";
 import { ignore } from "../../support/async.ts";
 import { quoted } from "../../support/text.ts";
+import { requirePlatform } from "../access/roles.ts";
 import { type Call, releaseClaim } from "../call.ts";
 import type { Gateway } from "../gateway.ts";
 import { checkQuotas, claimOf } from "../orgs/quotas.ts";
 import { dueAt } from "./deadlines.ts";
+
+// No quota counts processes, and the machine has only so many.
+const MAX_PIDS = 16_384;
 
 export interface Making {
   terms(record: BoxRecord): Partial<Tenure>;
@@ -26,10 +30,14 @@ export async function volumeBytes({ org, tenant }: Call): Promise<number> {
   return (await tenant.allVolumes()).reduce((sum, { size }) => sum + (size ?? 0), 0);
 }
 
-/** A platform admin is the operator, whose pull has the machine's own credentials and network. */
-export async function pulledAsOperator(call: Call, request: CreateRequest): Promise<CreateRequest> {
+/**
+ * A platform admin is the operator, whose pull has the machine's own credentials and network. So that no member can
+ * leave a name for them to pull, `isTheirs` says that it is this caller's choice or another platform admin's.
+ */
+export async function pulledAsOperator(call: Call, request: CreateRequest, isTheirs: boolean): Promise<CreateRequest> {
   const { image = SYSTEM, pull = "missing", signal } = request;
-  if (!call.caller.isPlatformAdmin || image === SYSTEM || pull === "never" || digestPrefixIn(image)) return request;
+  if (!call.caller.isPlatformAdmin || !isTheirs) return request;
+  if (image === SYSTEM || pull === "never" || digestPrefixIn(image)) return request;
   const images = await call.tenant.images({ asOperator: true });
   if (pull === "always" || !(await images.get(image))) await images.pull(image, { signal });
   return { ...request, pull: "missing" };
@@ -54,6 +62,7 @@ export async function recordBoxes(call: Call, making: Making, make: () => Promis
   const [bytes, begun] = [await volumeBytes(call), [] as string[]];
   const onCreate = async (queries: Queries, record: BoxRecord): Promise<Tenure> => {
     const { limits, image, mounts } = record.spec;
+    if ((limits.pids ?? 0) > MAX_PIDS) requirePlatform(caller, `A limit of more than ${MAX_PIDS} processes`);
     const tenure: Tenure = {
       ...{ workspace_id: null, creator_id: caller.holderId, creator: call.actor, is_shared: 0, on_idle: "remove" },
       ...{ expires_at: null, idle_ms: null, active_at: Date.now(), is_busy: 0, due_at: null },

@@ -72,16 +72,18 @@ export class Reaper {
   }
 
   /** One that cannot be observed is never removed for it. */
-  async #putOff({ id, name, due_at, lease_expires_at }: BoxRow, error: unknown): Promise<void> {
+  async #putOff({ id, name }: BoxRow, error: unknown): Promise<void> {
     logFailure("reaper_failed", error, { sandbox: name, sandbox_id: id });
-    const later = (time: number | null) => time && Math.max(time, Date.now() + RETRY_MS);
-    const times = { due_at: later(due_at), lease_expires_at: later(lease_expires_at) };
-    await this.#gateway.database.updateTable("boxes").set(times).where("id", "=", id).execute();
+    const later = Date.now() + RETRY_MS;
+    for (const column of ["due_at", "lease_expires_at"] as const) {
+      const box = this.#gateway.database.updateTable("boxes").where("id", "=", id);
+      await box.set(column, later).where(column, "<", later).execute();
+    }
   }
 
-  #record({ id, org_id, name }: BoxRow, action: string, reason: string, queries: Queries): Promise<void> {
+  async #record({ id, org_id, name }: BoxRow, action: string, reason: string, queries: Queries): Promise<void> {
     log("info", "reaped", { sandbox: name, sandbox_id: id, action, reason });
-    return audit(queries, { orgId: org_id, actor: GATEWAY, action, target: name, detail: { id, reason } });
+    await audit(queries, { orgId: org_id, actor: GATEWAY, action, target: name, detail: { id, reason } });
   }
 
   async #endLease(row: BoxRow): Promise<void> {

@@ -1,6 +1,7 @@
 // What a gateway does at its start about whatever the last one left.
 
-import { readdirSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
+import { HoldfastError } from "../../api/errors.ts";
 import { isUp } from "../../box/describe.ts";
 import { BOXES_AT_ONCE } from "../../box/registry.ts";
 import { storedIn } from "../../store/boxes.ts";
@@ -9,6 +10,7 @@ import { cutPage, type RowPage, rowsFor } from "../../store/pages.ts";
 import type { BoxRow } from "../../store/tables.ts";
 import { ignore, mapLimited } from "../../support/async.ts";
 import { unless } from "../../support/failures.ts";
+import { quoted } from "../../support/text.ts";
 import { audit, GATEWAY } from "../audit.ts";
 import { releaseClaim } from "../call.ts";
 import type { Gateway } from "../gateway.ts";
@@ -17,6 +19,17 @@ import { DEFAULT_POOL, poolFolder } from "../workspaces/homes.ts";
 import { discard } from "./making.ts";
 
 const ROWS_AT_ONCE = 500;
+
+/** With another gateway's database, every box would seem never to have started, and could be removed unseen. */
+export async function checkHome({ config, database }: Pick<Gateway, "config" | "database">): Promise<void> {
+  const orgs = await database.selectFrom("boxes").select("org_id").distinct().execute();
+  if (orgs.length === 0 || orgs.some(({ org_id }) => existsSync(`${poolFolder(config, DEFAULT_POOL)}/${org_id}`)))
+    return;
+  throw new HoldfastError(
+    "conflict",
+    `The database has boxes that are not in ${quoted(config.home)}. Set HOLDFAST_HOME to the folder that has them, or use another database.`,
+  );
+}
 
 /** It must be done before any call is taken, as only then is a box that is unfinished known to be abandoned. */
 export async function discardUnfinished(gateway: Gateway): Promise<void> {

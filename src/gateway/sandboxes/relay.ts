@@ -1,6 +1,7 @@
 // Relays the keeper's protocol between a client and a keeper. What the keeper says passes untouched. What the client
 // says is read frame by frame: each command is completed from the box's record, and audited before it is sent on.
 import type { Duplex } from "node:stream";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { HoldfastError } from "../../api/errors.ts";
 import type { BoxRecord } from "../../box/store.ts";
 import { type Command, readCommand, writeCommand } from "../../keeper/messages.ts";
@@ -22,6 +23,28 @@ const LOOKUP_PATIENCE_MS = 10_000;
 // As many as a keeper has attachments.
 const MAX_CHANNELS = 4096;
 const MAX_PROGRAM_CHARACTERS = 200;
+// Other clients get their turn between these, however many small frames one holds.
+const SLICE_BYTES = 64 * 1024;
+const FRAMES_PER_TURN = 256;
+// The keeper would refuse the others too, and nothing would record that.
+const PASSED = new Set<number>(
+  (
+    [
+      "hello",
+      "status",
+      "list",
+      "attach",
+      "detach",
+      "ack",
+      "input",
+      "inputEnd",
+      "signal",
+      "resize",
+      "closeOutput",
+      "measure",
+    ] as const
+  ).map((name) => Request[name]),
+);
 
 export interface KeeperGrant {
   call: Call;
@@ -30,6 +53,10 @@ export interface KeeperGrant {
   keeper: Duplex;
   /** Otherwise the client only watches. */
   mayUse: boolean;
+}
+
+function byApiOnly(): HoldfastError {
+  return new HoldfastError("permission_denied", "That request is not relayed. Use the API's own route for it.");
 }
 
 class Relay {
@@ -61,8 +88,14 @@ class Relay {
     signal.addEventListener("abort", cut);
     const decoder = new FrameDecoder();
     try {
-      for await (const chunk of this.#tunnel) {
-        for (const frame of decoder.decode(chunk)) if (keeper.writable) await this.#handle(frame);
+      let handled = 0;
+      for await (const chunk of this.#tunnel as AsyncIterable<Buffer>) {
+        for (let start = 0; start < chunk.length && keeper.writable; start += SLICE_BYTES) {
+          for (const frame of decoder.decode(chunk.subarray(start, start + SLICE_BYTES))) {
+            if (keeper.writable) await this.#handle(frame);
+            if (++handled % FRAMES_PER_TURN === 0) await nextTurn();
+          }
+        }
       }
     } finally {
       for (const release of this.#busy.values()) release();
@@ -76,9 +109,10 @@ class Relay {
 
   async #handle(frame: Frame): Promise<void> {
     const { channel, type } = frame;
-    const { call, record, keeper } = this.#grant;
+    const { call, record } = this.#grant;
     try {
       if (type === Request.spawn) return await this.#spawn(frame);
+      if (!PASSED.has(type)) await this.#pace().then(() => Promise.reject(byApiOnly()));
       if (type === Request.attach) await this.#attach(frame);
       if (type === Request.signal) await this.#signal(frame);
     } catch (error) {
@@ -91,7 +125,12 @@ class Relay {
     if (type === Request.input && this.#grant.mayUse) call.gateway.traffic.note(record.id);
     if (type === Request.detach) this.#release(channel);
     const payload = frame.parts.reduce((writer, part) => writer.raw(part), new Writer());
-    await new Promise((resolve) => keeper.write(payload.frame(channel, type), resolve));
+    await this.#send(payload.frame(channel, type));
+  }
+
+  /** It waits for a keeper that is not reading, and so holds the client up too. */
+  #send(frame: Buffer): Promise<unknown> {
+    return new Promise((resolve) => this.#grant.keeper.write(frame, resolve));
   }
 
   #mark(channel: number, release: () => void): void {
@@ -145,6 +184,7 @@ class Relay {
     this.#requireUse();
     const reader = new Reader(parts);
     const [id, attachment, asked] = [reader.text(), reader.raw(ATTACHMENT_BYTES), readCommand(reader)];
+    if (asked.program === Program.trust) throw byApiOnly();
     const command = await this.#complete(asked);
     // The arguments may hold secrets.
     const program = asked.argv[0]?.slice(0, MAX_PROGRAM_CHARACTERS);
@@ -159,9 +199,7 @@ class Relay {
       await this.#audit(`keeper.${worker}`, asked.program === Program.files ? {} : { to: program }, true);
       this.#mark(channel, ignore);
     }
-    this.#grant.keeper.write(
-      writeCommand(new Writer().blob(id).raw(attachment), command).frame(channel, Request.spawn),
-    );
+    await this.#send(writeCommand(new Writer().blob(id).raw(attachment), command).frame(channel, Request.spawn));
   }
 
   async #complete({ program, argv, env, cwd, user, stdin, terminal, timeoutMs, tethered }: Command): Promise<Command> {

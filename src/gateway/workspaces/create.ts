@@ -10,7 +10,8 @@ import type { Queries } from "../../store/tables.ts";
 import { MINUTE_MS } from "../../support/durations.ts";
 import { invalid } from "../../support/failures.ts";
 import { quoted, randomId } from "../../support/text.ts";
-import { requirePlatform, requireRole } from "../access/roles.ts";
+import { requirePlatform } from "../access/roles.ts";
+import { requireMember } from "../access/tokens.ts";
 import { type Call, type Claim, releaseClaim } from "../call.ts";
 import { logged } from "../log.ts";
 import { checkImageName } from "../orgs/images.ts";
@@ -26,9 +27,9 @@ import {
   checkWorkspacePolicy,
 } from "./checks.ts";
 import { refurnish } from "./furnish.ts";
-import { chooseHome, makeHome } from "./homes.ts";
+import { chooseHome, claimHostHome, findHomeVolume, homeVolume, makeHome } from "./homes.ts";
 import { bootRoot, eraseWorkspace, inTurn } from "./life.ts";
-import { changeWorkspace, recordOf, type Workspace } from "./record.ts";
+import { changeWorkspace, recordOf, requireTokenRole, type Workspace } from "./record.ts";
 import { hasRoot, makeRoot } from "./roots.ts";
 import { NO_SETUP, nextSetup } from "./setup-state.ts";
 import { freshToken } from "./token.ts";
@@ -50,8 +51,9 @@ function draft(call: Call, request: Request, token: Workspace["token"]): Workspa
   const { org, caller, gateway } = call;
   const { settings } = org;
   const [name, time] = [checkWorkspaceName(request.name), Date.now()];
-  requireRole(caller, request.token_role, `Giving a workspace the token_role ${request.token_role}`);
+  requireTokenRole(caller, request.token_role, `Giving a workspace the token_role ${request.token_role}`);
   if (request.home_path !== undefined) requirePlatform(caller, "Naming a folder of the host");
+  if (request.secrets.length > 0) requireMember(caller, "Giving a workspace secrets");
   const home = chooseHome(gateway.config, org, name, request.home_path);
   if (home.kind === "host" && request.home_size !== undefined)
     throw invalid("A home that is a folder of the host has no size. Leave home_size out.");
@@ -65,6 +67,7 @@ function draft(call: Call, request: Request, token: Workspace["token"]): Workspa
   return {
     ...{ id: randomId(), orgId: org.id, name, wanted: "running", boxId: null, user: checkUserName(request.user) },
     ...{ image: checkImageName(request.image ?? settings.image), cpus, memory, rootSize: disk, home },
+    isOperatorsImage: request.image === undefined ? org.hasOperatorsImage : caller.isPlatformAdmin,
     homeSize: home.kind === "host" ? null : VOLUME_SIZE(request.home_size ?? DEFAULT_HOME_BYTES, "home_size"),
     env: checkEnv(request.env),
     labels: CREATE_OPTIONS.labels(request.labels, "labels"),
@@ -98,6 +101,7 @@ async function reserve(call: Call, queries: Queries, workspace: Workspace): Prom
     );
   }
   await requireSecrets(queries, workspace);
+  await claimHostHome(call, queries, workspace);
   await queries
     .insertInto("workspaces")
     .values({ id, org_id: org.id, name, position: nextPosition(), record: recordOf(workspace), setup_log: "" })
@@ -131,9 +135,19 @@ export async function createWorkspace(call: Call, request: Request, claim: Claim
   const drafted = draft(call, request, fresh.token);
   const { id, orgId, name, image, tokenRole } = drafted;
   call.detail = { id, image, token_role: tokenRole, secrets: drafted.secrets };
+  const volume = homeVolume(call.org.name, name);
+  const hasOldHome = findHomeVolume(call, volume) !== undefined;
   return inTurn(gateway, id, async () => {
     await transact(database, async (queries) => {
       await reserve(call, queries, drafted);
+      // As after a database has been restored. Undoing this creation would delete it.
+      if (hasOldHome) {
+        const wayOut = "An owner can save it with `holdfast volume export`, and remove it. Or choose another name";
+        throw new HoldfastError(
+          "already_exists",
+          `The home ${quoted(volume)} is left of an older workspace. ${wayOut}.`,
+        );
+      }
       await fresh.issue(queries, drafted);
       await claim(queries, id);
     });

@@ -78,8 +78,9 @@ async function addUser(session: FileSession, { spec: { user, system } }: BoxReco
   };
   for (const [path, entry] of Object.entries(entries)) {
     const text = await readAccountFile(session, path);
-    if (withEntry(text, entry) === text) continue;
-    await session.write({ path, flags: FileFlag.recursive }, [withEntry(text, entry)]);
+    const amended = withEntry(text, entry);
+    if (amended === text) continue;
+    await session.write({ path, flags: FileFlag.recursive }, [amended]);
     // Once only, so that a setup script can take it away. Anyone who has the shell can be root anyway.
     if (path === "/etc/passwd")
       await replace(session, "/etc/sudoers.d/holdfast", `#${user.uid} ALL=(ALL) NOPASSWD: ALL\n`, 0o400);

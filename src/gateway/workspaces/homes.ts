@@ -1,14 +1,20 @@
 // Where a workspace's home is kept: in a volume of a storage pool, or in a folder of the host.
-import { mkdirSync, realpathSync, statSync } from "node:fs";
+import { existsSync, mkdirSync, realpathSync, statSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import { HoldfastError } from "../../api/errors.ts";
-import { errorCode, errorMessage, explained, invalid } from "../../support/failures.ts";
+import { volumeName } from "../../box/spec.ts";
+import { readRecord, volumeFolder } from "../../box/volumes/record.ts";
+import type { Queries } from "../../store/tables.ts";
+import { errorCode, errorMessage, explained, invalid, unless } from "../../support/failures.ts";
 import { formatSize } from "../../support/sizes.ts";
 import { quoted } from "../../support/text.ts";
+import { isAtLeast, requirePlatform, requireRole } from "../access/roles.ts";
+import type { Call } from "../call.ts";
 import type { GatewayConfig } from "../config.ts";
 import type { Org } from "../orgs/org.ts";
 import type { Tenant } from "../orgs/tenants.ts";
-import type { Home, Workspace } from "./record.ts";
+import { warn } from "../warnings.ts";
+import { type Home, roleToUse, strongerTokenWarning, type Workspace } from "./record.ts";
 
 export const DEFAULT_POOL = "default";
 export const DEFAULT_WORKSPACE = "workspace";
@@ -26,9 +32,13 @@ export function homeVolume(org: string, workspace: string): string {
   return `${org}_${workspace}_home`;
 }
 
+export function isHomeVolume({ name }: Org, volume: string): boolean {
+  return volume.startsWith(`${name}_`) && volume.endsWith("_home");
+}
+
 /** Whoever could write to one, or make it beforehand, could run programs in a workspace that they may not use. */
-export function refuseHomeVolume({ name }: Org, volume: string): void {
-  if (!volume.startsWith(`${name}_`) || !volume.endsWith("_home")) return;
+export function refuseHomeVolume(org: Org, volume: string): void {
+  if (!isHomeVolume(org, volume)) return;
   throw new HoldfastError(
     "permission_denied",
     `The volume name ${quoted(volume)} is reserved for a workspace's home, which goes with that. Choose another.`,
@@ -60,6 +70,44 @@ export function chooseHome(config: GatewayConfig, org: Org, name: string, path: 
     kind: "host",
     folder: [config.workspaceHomeRoot, org.name, name === DEFAULT_WORKSPACE ? [] : name, "home"].flat().join("/"),
   };
+}
+
+/** The pool that has it. */
+export function findHomeVolume({ gateway, tenant }: Call, volume: string): string | undefined {
+  const name = volumeName(volume, "A volume's name");
+  return [DEFAULT_POOL, ...gateway.config.pools.keys()].find((pool) => hasVolume(tenant, pool, name));
+}
+
+function hasVolume(tenant: Tenant, pool: string, volume: string): boolean {
+  const folder = volumeFolder(tenant.poolHome(pool), volume);
+  return unless(["corrupt"], () => readRecord(folder)) !== null;
+}
+
+/** Booting without it would make an empty one, and hide the work done there once its disk is back. */
+export function requireHome(tenant: Tenant, { name, home }: Workspace): void {
+  if (home.kind === "host" ? existsSync(home.folder) : hasVolume(tenant, home.pool, home.volume)) return;
+  throw new HoldfastError(
+    "unavailable",
+    `The home of workspace ${quoted(name)} is missing. Have the gateway's operator mount its disk, or restore it.`,
+  );
+}
+
+/** A folder of the host outlasts its workspace, and its org. Whoever gets it next must have had the right to it. */
+export async function claimHostHome({ caller }: Call, queries: Queries, workspace: Workspace): Promise<void> {
+  if (workspace.home.kind !== "host") return;
+  const claim = { folder: workspace.home.folder, org_id: workspace.orgId, role: roleToUse(workspace) };
+  const old = await queries.selectFrom("host_homes").selectAll().where("folder", "=", claim.folder).executeTakeFirst();
+  if (old) {
+    const what = "Taking over the home that an older workspace has left on the host";
+    if (old.org_id !== claim.org_id) requirePlatform(caller, what);
+    requireRole(caller, old.role, what);
+    if (!isAtLeast(old.role, claim.role)) warn(strongerTokenWarning(old.role, workspace));
+  }
+  await queries
+    .insertInto("host_homes")
+    .values(claim)
+    .onConflict((conflict) => conflict.column("folder").doUpdateSet(claim))
+    .execute();
 }
 
 /** Resolves to what the record is to say of it. A size that nobody asked for is done without, if it has to be. */

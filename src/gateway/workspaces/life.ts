@@ -10,7 +10,7 @@ import { logged } from "../log.ts";
 import { loadOrg } from "../orgs/org.ts";
 import { discard } from "../sandboxes/making.ts";
 import { furnish, refurnish } from "./furnish.ts";
-import { DEFAULT_POOL, homeVolume } from "./homes.ts";
+import { DEFAULT_POOL, homeVolume, requireHome } from "./homes.ts";
 import { changeWorkspace, loadWorkspace, type RecordRow, requireUse, rootOf, type Workspace } from "./record.ts";
 import { conformer, makeRoot, policyOf } from "./roots.ts";
 import { nextSetup } from "./setup-state.ts";
@@ -38,9 +38,11 @@ export function actOn<T>(
 
 /** Resolves to the generation. Nothing runs in it before it has its files. */
 export async function bootRoot(gateway: Gateway, workspace: Workspace, root: BoxRecord): Promise<number> {
-  const { lifecycle } = gateway.tenants.of(workspace.orgId);
+  const tenant = gateway.tenants.of(workspace.orgId);
+  const { lifecycle } = tenant;
   const info = await lifecycle.inspect(root);
   if (isUp(info)) return info.generation;
+  requireHome(tenant, workspace);
   const conform = await conformer(gateway.database, workspace);
   const [spec, policy] = [conform(root.spec), policyOf(workspace)];
   const isChanged = JSON.stringify(spec) !== JSON.stringify(root.spec);
@@ -98,14 +100,15 @@ export async function discardRoots(gateway: Gateway, id: string, keptId: string 
 export async function rebuildWorkspace(
   call: Call,
   old: Workspace,
-  image: string,
+  chosen: Pick<Workspace, "image" | "isOperatorsImage">,
   pull: "missing" | "always",
 ): Promise<void> {
   const { gateway, database, tenant } = call;
-  const next = { ...old, image };
+  const next = { ...old, ...chosen };
   const oldRoot = await rootOf(database, old).catch((error) =>
-    old.boxId && old.wanted !== "removed" ? null : Promise.reject(error),
+    errorCode(error) === "corrupt" ? null : Promise.reject(error),
   );
+  requireHome(tenant, old);
   let rebuilt: Workspace;
   try {
     const root = await makeRoot(call, next, pull);
@@ -118,7 +121,7 @@ export async function rebuildWorkspace(
     rebuilt = await call.change((queries) =>
       changeWorkspace(queries, old.id, ({ setup }) => {
         return {
-          image,
+          ...chosen,
           boxId: root.id,
           rebuiltAt: time,
           updatedAt: time,
@@ -147,8 +150,10 @@ export async function eraseWorkspace(gateway: Gateway, { id, org_id, name }: Omi
   await discardRoots(gateway, id, null);
   const volume = homeVolume((await loadOrg(database, org_id)).name, name);
   for (const pool of [DEFAULT_POOL, ...config.pools.keys()]) {
-    const volumes = await tenants.of(org_id).volumes(pool);
-    await volumes.remove(volume).catch((error) => errorCode(error) === "not_found" || Promise.reject(error));
+    await tenants
+      .of(org_id)
+      .removeHome(pool, volume)
+      .catch((error) => errorCode(error) === "not_found" || Promise.reject(error));
   }
   await transact(database, (queries) => queries.deleteFrom("workspaces").where("id", "=", id).execute());
 }

@@ -1,19 +1,23 @@
 // A workspace's published ports, as the ingress finds them.
 import { HoldfastError } from "../../api/errors.ts";
 import type { Output } from "../../api/operations/all.ts";
+import type { Role } from "../../api/operations/operation.ts";
 import { isoTime } from "../../support/durations.ts";
 import { errorCode } from "../../support/failures.ts";
+import { isAtLeast } from "../access/roles.ts";
 import { findCaller, hasExpired } from "../access/tokens.ts";
 import type { Gateway } from "../gateway.ts";
 import type { Destination, Directory, Visitor } from "../ingress/ingress.ts";
 import { isAllowedHostname, parsePreviewHostname, previewHostname } from "../ingress/names.ts";
 import { loadOrg } from "../orgs/org.ts";
-import { loadWorkspace, type Port, rootOf, type Workspace } from "./record.ts";
+import { loadWorkspace, type Port, roleToUse, rootOf, type Workspace } from "./record.ts";
 
 /** With what it was found by, to find it again. */
 interface Found extends Destination {
   orgId: string;
   hostname: string;
+  /** A dev server or a notebook is often as good as a shell, so its preview needs what a shell does. */
+  role: Role;
   /** The watches' epoch, before it was found. */
   epoch: number;
   expiresAt?: number | null;
@@ -71,7 +75,17 @@ export async function findDestination(gateway: Gateway, hostname: string): Promi
       .handle(await rootOf(database, workspace))
       .dial(published.port);
   // A workspace has no deadlines for traffic to put off.
-  const found: Found = { id, orgId, hostname, epoch, port: published.port, isPublic: !preview, dial, onTraffic() {} };
+  const found: Found = {
+    id,
+    orgId,
+    hostname,
+    epoch,
+    role: roleToUse(workspace),
+    port: published.port,
+    isPublic: !preview,
+    dial,
+    onTraffic() {},
+  };
   return found;
 }
 
@@ -82,6 +96,7 @@ export function directoryOf(gateway: Gateway): Directory {
   ): Promise<Visitor | null> => {
     const [found, caller] = [destination as Found, await findCaller(gateway.database, credential)];
     if (!caller || hasExpired(caller) || (caller.org.id !== found.orgId && !caller.isPlatformAdmin)) return null;
+    if (!isAtLeast(caller.role, found.role)) return null;
     [found.expiresAt, found.visitorsOrgId] = [caller.expiresAt, caller.org.id];
     return { tokenId: caller.tokenId };
   };

@@ -1,13 +1,14 @@
 // What is stored of a workspace. docs/storage.md has the format.
 import { HoldfastError } from "../../api/errors.ts";
-import type { Role } from "../../api/operations/operation.ts";
+import { ROLES, type Role } from "../../api/operations/operation.ts";
 import type { BoxRecord } from "../../box/store.ts";
 import { storedIn } from "../../store/boxes.ts";
 import { readDocument, writeDocument } from "../../store/documents.ts";
 import type { Queries, WorkspaceRow } from "../../store/tables.ts";
 import { type Fields, isFields } from "../../support/json.ts";
 import { quoted } from "../../support/text.ts";
-import { requireRole, stronger } from "../access/roles.ts";
+import { isAtLeast, requireRole, stronger } from "../access/roles.ts";
+import type { Caller } from "../access/tokens.ts";
 import type { Setup } from "./setup-state.ts";
 
 /** Each of a workspace's roots is a box, named this, the workspace's name and an id. */
@@ -34,6 +35,8 @@ export interface Workspace {
   boxId: string | null;
   user: string;
   image: string;
+  /** Whether it was a platform admin who chose that. */
+  isOperatorsImage: boolean;
   cpus: number | null;
   memory: number | null;
   rootSize: number | null;
@@ -64,8 +67,11 @@ export function workspaceIn({ id, org_id, name, record }: RecordRow): Workspace 
   const content = readDocument<Workspace>(
     record,
     `The record of workspace ${quoted(name)}`,
-    ({ home, env, token, setup, warnings, secrets, ports, tokenRole }) =>
-      [home, env, token, setup, warnings].every(isFields) && [secrets, ports].every(Array.isArray) && tokenRole,
+    ({ home, env, labels, token, setup, warnings, secrets, ports, tokenRole, createdAt, updatedAt }) =>
+      [home, env, labels, token, setup, warnings].every(isFields) &&
+      [secrets, ports].every(Array.isArray) &&
+      [createdAt, updatedAt].every(Number.isFinite) &&
+      ROLES.includes(tokenRole as Role),
   );
   return { ...content, id, orgId: org_id, name };
 }
@@ -133,13 +139,10 @@ export async function rootOf(queries: Queries, { name, boxId, wanted }: Workspac
     wanted !== "removed" &&
     (await queries.selectFrom("boxes").selectAll().where("id", "=", boxId).executeTakeFirst());
   if (row) return storedIn(row).record;
-  const state =
-    wanted === "removed"
-      ? "is being removed"
-      : boxId
-        ? "has lost its root. Rebuild it"
-        : "is still being made. Wait for that";
-  throw new HoldfastError("unavailable", `Workspace ${quoted(name)} ${state}.`);
+  const what = `Workspace ${quoted(name)}`;
+  if (wanted === "removed") throw new HoldfastError("unavailable", `${what} is being removed.`);
+  if (!boxId) throw new HoldfastError("unavailable", `${what} is still being made. Wait for that.`);
+  throw new HoldfastError("corrupt", `${what} has lost its root. Rebuild it.`);
 }
 
 /** Whoever can run anything in it, or read its files, has its token. */
@@ -147,6 +150,17 @@ export function roleToUse({ tokenRole }: Workspace): Role {
   return stronger(tokenRole, "member");
 }
 
-export function requireUse(caller: { role: Role }, workspace: Workspace): void {
-  requireRole(caller, roleToUse(workspace), `Using workspace ${quoted(workspace.name)}`);
+/** `what` starts a sentence. A workspace's token never expires, so one that does would be made stronger by it. */
+export function requireTokenRole(caller: Pick<Caller, "role" | "expiresAt">, role: Role, what: string): void {
+  requireRole(caller, role, what);
+  if (caller.expiresAt === null || !isAtLeast(role, "admin")) return;
+  throw new HoldfastError("permission_denied", `${what} needs a token that does not expire. Use another.`);
+}
+
+export function requireUse(caller: Caller, workspace: Workspace): void {
+  requireTokenRole(caller, roleToUse(workspace), `Using workspace ${quoted(workspace.name)}`);
+}
+
+export function strongerTokenWarning(former: Role, { tokenRole }: Workspace): string {
+  return `Whatever a ${former} has left in it, running or in its files, now has a token with the role ${tokenRole}. If you cannot vouch for that, use a new workspace with an empty home.`;
 }

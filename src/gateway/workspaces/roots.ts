@@ -79,7 +79,7 @@ export async function makeRoot(call: Call, workspace: Workspace, pull: "missing"
     },
     mounts: [{ ...(home.kind === "host" ? { source: home.folder } : { volume: home.volume }), target: user.home }],
   };
-  const request = await pulledAsOperator(call, check.checkOptions(options, CREATE_OPTIONS));
+  const request = await pulledAsOperator(call, check.checkOptions(options, CREATE_OPTIONS), workspace.isOperatorsImage);
   const conform = await conformer(database, workspace);
   const volumeHomes = home.kind === "volume" ? { [home.volume]: tenant.poolHome(home.pool) } : undefined;
   const adjust = (spec: BoxSpec) => conform({ ...spec, user, memoryFolders: [RUN_FOLDER], volumeHomes });

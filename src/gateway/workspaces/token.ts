@@ -1,9 +1,13 @@
 // A workspace's own token. Its record has the id and the hash, and the tokens' table has it encrypted.
+
+import { lockOrg } from "../../store/database.ts";
 import type { Queries } from "../../store/tables.ts";
 import { randomId } from "../../support/text.ts";
 import { hashOf, mintToken, newSecret, WORKSPACE_HOLDER } from "../access/tokens.ts";
+import type { Call } from "../call.ts";
 import type { Vault } from "../vault.ts";
-import type { Workspace } from "./record.ts";
+import { refurnish } from "./furnish.ts";
+import { changeWorkspace, type Workspace } from "./record.ts";
 
 export interface FreshToken {
   token: Workspace["token"];
@@ -15,7 +19,7 @@ export async function revokeTokensOf(queries: Queries, workspaceId: string): Pro
   await queries.deleteFrom("tokens").where("holder_id", "=", workspaceId).execute();
 }
 
-/** Encrypting takes milliseconds, so it is done before the transaction. */
+/** Encrypting takes milliseconds, so it is best done before the transaction. */
 export async function freshToken(vault: Vault): Promise<FreshToken> {
   const [id, secret] = [randomId(), newSecret("hf")];
   const sealed = await vault.seal(secret);
@@ -30,4 +34,16 @@ export async function freshToken(vault: Vault): Promise<FreshToken> {
       );
     },
   };
+}
+
+/** Within a transaction that has locked the org. */
+export async function replaceToken(queries: Queries, id: string, { token, issue }: FreshToken): Promise<void> {
+  await issue(queries, await changeWorkspace(queries, id, () => ({ token, updatedAt: Date.now() })));
+}
+
+export async function rotateToken(call: Call, { id, orgId }: Workspace): Promise<void> {
+  const fresh = await freshToken(call.gateway.vault);
+  await call.change((queries) => lockOrg(queries, orgId).then(() => replaceToken(queries, id, fresh)));
+  await call.gateway.watches.recheck(orgId);
+  await refurnish(call.gateway, id);
 }

@@ -1,20 +1,32 @@
 // Changes a workspace, and brings to a running one what can be brought.
 import { isDeepStrictEqual } from "node:util";
 import type { Input } from "../../api/operations/all.ts";
+import { isUp } from "../../box/describe.ts";
 import { limits } from "../../box/limits/options.ts";
 import { CREATE_OPTIONS } from "../../box/spec.ts";
 import { withRider } from "../../store/boxes.ts";
 import { lockOrg } from "../../store/database.ts";
 import type { Queries } from "../../store/tables.ts";
-import { requireRole } from "../access/roles.ts";
+import { isAtLeast } from "../access/roles.ts";
+import { requireMember } from "../access/tokens.ts";
 import type { Call } from "../call.ts";
 import { logged } from "../log.ts";
 import { checkImageName } from "../orgs/images.ts";
 import { checkQuotas } from "../orgs/quotas.ts";
+import { warn } from "../warnings.ts";
 import { checkEnv, checkScript, checkScriptTimeout, checkWorkspacePolicy, withChanges } from "./checks.ts";
 import { requireSecrets } from "./create.ts";
 import { refurnish } from "./furnish.ts";
-import { changeWorkspace, loadWorkspace, rootOf, type Workspace } from "./record.ts";
+import { claimHostHome } from "./homes.ts";
+import {
+  changeWorkspace,
+  loadWorkspace,
+  requireTokenRole,
+  roleToUse,
+  rootOf,
+  strongerTokenWarning,
+  type Workspace,
+} from "./record.ts";
 import { conformer, policyOf } from "./roots.ts";
 import { nextSetup } from "./setup-state.ts";
 import { freshToken } from "./token.ts";
@@ -24,6 +36,8 @@ type Request = Omit<Input<"workspaces.update">, "workspace">;
 /** Null asks for the org's default, as leaving it out of a create does. */
 function settingsAfter({ org, caller }: Call, before: Workspace, request: Request) {
   const usual = org.settings;
+  if ([request.policy, request.secrets, request.token_role].some((field) => field !== undefined))
+    requireMember(caller, "Changing a workspace's policy, secrets or token_role");
   const chosen = <Given, Kept>(given: Given | null | undefined, kept: Kept, fallback: Kept | undefined) =>
     (given === undefined ? kept : (given ?? fallback)) ?? undefined;
   const { cpus, memory, disk } = limits({
@@ -35,9 +49,10 @@ function settingsAfter({ org, caller }: Call, before: Workspace, request: Reques
     chosen(request.policy, before.policy, usual.policy),
     request.token_role ?? before.tokenRole,
   ];
-  requireRole(caller, tokenRole, `Giving a workspace the token_role ${tokenRole}`);
+  requireTokenRole(caller, tokenRole, `Giving a workspace the token_role ${tokenRole}`);
   return {
     ...{ image: checkImageName(request.image ?? before.image), cpus, memory, rootSize: disk, tokenRole },
+    isOperatorsImage: request.image === undefined ? before.isOperatorsImage : caller.isPlatformAdmin,
     env: checkEnv(withChanges(before.env, request.env)),
     labels: CREATE_OPTIONS.labels(withChanges(before.labels, request.labels), "labels"),
     secrets: [...new Set(request.secrets ?? before.secrets)],
@@ -66,6 +81,7 @@ export async function updateWorkspace(call: Call, before: Workspace, request: Re
       except: before.id,
     });
     await fresh?.issue(queries, after);
+    if (fresh) await claimHostHome(call, queries, after);
     await changeWorkspace(queries, before.id, ({ setup, token }) => ({
       ...settings,
       token: fresh?.token ?? token,
@@ -76,7 +92,13 @@ export async function updateWorkspace(call: Call, before: Workspace, request: Re
     }));
     await call.audit(queries);
   };
-  const conform = await conformer(database, after);
+  // What runs keeps its limits, so the quotas go on counting those.
+  const isRunning = isUp(await lifecycle.inspect(root));
+  const counted = (name: "memory" | "cpus") => {
+    const [now, next] = [root.spec.limits[name], after[name]];
+    return isRunning && now !== null && next !== null ? Math.max(now, next) : next;
+  };
+  const conform = await conformer(database, { ...after, memory: counted("memory"), cpus: counted("cpus") });
   const hasNewPolicy = !isDeepStrictEqual(after.policy, before.policy);
   // First, since a running root may refuse it. If the rest is then lost, its next start puts the old one back.
   if (hasNewPolicy) await lifecycle.changeNetwork(root, { policy: policyOf(after) });
@@ -93,6 +115,7 @@ export async function updateWorkspace(call: Call, before: Workspace, request: Re
     throw error;
   }
   if (fresh) await gateway.watches.recheck(org.id);
+  if (!isAtLeast(roleToUse(before), after.tokenRole)) warn(strongerTokenWarning(roleToUse(before), after));
   await refurnish(gateway, before.id);
   await lifecycle.reloadCharters();
   await gateway.setups.advance(await loadWorkspace(database, before.id));

@@ -5,6 +5,8 @@ export type Credentials = { username: string; password: string } | { identityTok
 
 /** A `registry` is as `RegistryName` has it, such as "docker.io" or "localhost:5000". */
 export interface RegistryAccess {
+  /** Asked before a transfer begins. It rejects to refuse that. */
+  admit?(registry: string, direction: "pull" | "push"): Promise<void>;
   /**
    * A connection to the URL's server. For https it is past its handshake, with the certificate checked. The code of a
    * failure is "unavailable" if nothing was reached, "protocol" if what answered does not speak TLS, and any other

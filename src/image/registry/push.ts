@@ -37,6 +37,7 @@ interface Target {
 export async function pushImage(image: Image, to: ImageName, options: PushOptions): Promise<string> {
   const name = destination(to, image);
   const { blobs, from } = options;
+  await options.access.admit?.(name.registry, "push");
   const manifest = await blobs.read(image.manifest.digest);
   const transport = new Transport(options.access, options.signal, options.patience);
   const open = (...more: string[]) => new Repository(transport, name, [scopeOf(name, "pull,push"), ...more]);

@@ -78,6 +78,7 @@ async function pullNow(store: ImageStore, name: ImageName, how: Pulling, signal:
   const { catalog, blobs } = store;
   // Taken before the reading, so that a change in the middle of it shows next time.
   const early = stampOf(name);
+  if (name.kind === "registry") await how.access.admit?.(name.registry, "pull");
   const source = await (name.kind === "rootfs"
     ? openFolder(store, name, signal)
     : openSource(name, { access: how.access, blobs, signal }).then((opened) => ({ ...opened, stamp: early })));

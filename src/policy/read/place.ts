@@ -19,6 +19,7 @@ export interface Place {
 /** Lower case, in ASCII, and with an address in its one spelling. It need not be a valid host. */
 export function normalHost(written: string): string {
   const host = written.toLowerCase();
+  if (host.length > 4 * MAX_NAME_LENGTH) return host; // no name, and Punycode takes the square of its length
   const address = canonicalAddress(host.replace(/^\[(.*:.*)\]$/, "$1"));
   return address ?? (/^[\0-\x7f]*$|[\s/\\?#:@]/.test(host) ? host : domainToASCII(host) || host);
 }

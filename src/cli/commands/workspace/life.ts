@@ -55,7 +55,8 @@ export const rm = gatewayCommand({
       `Delete ${quoted(workspace)}, ${isHomeKept ? "but not its home on the host" : "and all the files in its home"}?`,
       flags,
     );
-    await client.call("workspaces.remove", { workspace });
+    // Tried again after a lost answer, it could find a new workspace of that name.
+    await client.call("workspaces.remove", { workspace }, { patient: false });
     printLine(workspace);
   },
 });
