@@ -1,7 +1,7 @@
 // Installs the project outside its checkout, offline and with install scripts off.
 import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
-import { basename, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { expect } from "vitest";
 import { bash, scriptedModel } from "./headless/support/model.ts";
 import { ROOT, tempFolder, tempHome, testWith, writeFiles } from "./support/machine.ts";
@@ -27,16 +27,29 @@ function copyOfSources() {
   return copy;
 }
 
+/** Far quicker than `npm pack`, which compresses. Its own versions of others are bundled, as npm takes one of a name. */
+function pack(path, tarball) {
+  let folder = join(ROOT, path);
+  if (fs.existsSync(join(folder, "node_modules"))) {
+    const manifest = JSON.parse(fs.readFileSync(join(folder, "package.json"), "utf8"));
+    const isOwn = (name) => fs.existsSync(join(ROOT, path, "node_modules", name));
+    const bundleDependencies = Object.keys(manifest.dependencies ?? {}).filter(isOwn);
+    folder = tempFolder("package");
+    run(folder, "cp", "-a", `${join(ROOT, path)}/.`, ".");
+    writeFiles(folder, { "package.json": JSON.stringify({ ...manifest, bundleDependencies }) });
+  }
+  run(dirname(folder), "tar", "-cf", tarball, ...UNUSED, basename(folder));
+  return tarball;
+}
+
 /** The dependencies come from this checkout, in place of a registry. */
 function install(spec) {
   const project = writeFiles(tempFolder("my project"), { "package.json": "{}", "use.mjs": USE });
   const { packages } = JSON.parse(fs.readFileSync(join(ROOT, "package-lock.json"), "utf8"));
   const needed = Object.keys(packages).filter((path) => path && !packages[path].dev && fs.existsSync(join(ROOT, path)));
-  // Far quicker than `npm pack`, which compresses.
-  const tarballs = needed.map((path, index) => {
-    run(project, "tar", "-cf", `${index}.tar`, "-C", join(ROOT, path, ".."), ...UNUSED, basename(path));
-    return `./${index}.tar`;
-  });
+  const tarballs = needed
+    .filter((path) => !path.includes("/node_modules/"))
+    .map((path, index) => pack(path, join(project, `${index}.tar`)));
   run(project, "npm", "install", "--offline", "--ignore-scripts", "--no-audit", "--allow-git=all", spec, ...tarballs);
   const use = (words, env) => start(words, { cwd: project, env: { HOLDFAST_HOME: tempHome(), ...env } }).done;
   return {
@@ -49,6 +62,16 @@ function install(spec) {
         HOME: tempFolder(),
       });
     },
+    async gateway() {
+      const cli = ["node_modules/.bin/holdfast"];
+      const { stdout } = start([...cli, "serve", "--listen", "0"], {
+        cwd: project,
+        env: { HOLDFAST_HOME: tempHome() },
+      });
+      await stdout.until("admin-token");
+      const [, HOLDFAST_URL, HOLDFAST_TOKEN_FILE] = /login (\S+) < (\S+)/.exec(stdout.text);
+      return use([...cli, "whoami"], { HOLDFAST_URL, HOLDFAST_TOKEN_FILE });
+    },
     library: (env?) => use([process.execPath, "use.mjs"], env),
   };
 }
@@ -57,11 +80,12 @@ testWith("cc")("the tarball has a static keeper and types, and needs no compiler
   const source = copyOfSources();
   run(ROOT, "cp", "-a", "node_modules", source);
   const tarball = join(source, run(source, "npm", "pack", "--silent"));
-  const { installed, project, cli, library, agent } = install(tarball);
+  const { installed, project, cli, library, agent, gateway } = install(tarball);
 
   expect(await cli({ CC: "false" })).toEqual({ status: 0, stdout: "cli\n", stderr: "" });
   expect(await library({ CC: "false" })).toEqual({ status: 0, stdout: "library\n", stderr: "" });
   expect(await agent()).toMatchObject({ status: 0, stdout: "holdfast\n" });
+  expect((await gateway()).stdout).toMatch(/^admin, platform admin/);
   const folder = join(installed, "dist/keeper");
   const keeper = fs.readdirSync(folder).find((name) => name.includes(process.arch));
   expect(fs.readFileSync(join(folder, keeper), "latin1").slice(0, 4096)).not.toMatch(/ld-(linux|musl)/);

@@ -104,7 +104,8 @@ test("at a terminal, a token is not shown, a shell opens, and a rebuild asks fir
     ["", "old"],
     ["y", ""],
   ]) {
-    await terminal.enter("clear; holdfast workspace rebuild workspace", /outside "\/home\/dev"\?/);
+    await terminal.enter("clear", /^host>$/);
+    await terminal.enter("holdfast workspace rebuild workspace", /outside "\/home\/dev"\?/);
     await terminal.enter(answer, /host>$/);
     expect(await output(ada, "workspace", "ls /var/tmp")).toBe(left);
   }
