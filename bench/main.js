@@ -1,4 +1,5 @@
 // Measures as the user who runs it. Arguments choose cases by key.
+import { gatewayCases, measureIdleGateway } from "./gateway.js";
 import { headlessCases } from "./headless.js";
 import { measureIdle } from "./idle.js";
 import { imageCases } from "./images.js";
@@ -7,9 +8,13 @@ import { reviewCases } from "./review.js";
 import { SPEED_CASES } from "./speed.js";
 
 await withRuntime(async (runtime, folder) => {
-  const cases = [...SPEED_CASES, ...imageCases(folder), ...reviewCases(folder), ...headlessCases(folder)].filter(
-    ({ key }) => isChosen(key),
-  );
+  const cases = [
+    ...SPEED_CASES,
+    ...imageCases(folder),
+    ...reviewCases(folder),
+    ...headlessCases(folder),
+    ...gatewayCases(folder),
+  ].filter(({ key }) => isChosen(key));
   const notes = [];
   if (cases.length > 0) printHeading("Work", "Holdfast", "Peer", "Time ratio", "At the 90th percentile", "Target");
   for (const { work, peer, atMost, measure } of cases) {
@@ -26,5 +31,6 @@ await withRuntime(async (runtime, folder) => {
     if (times.note) notes.push(times.note);
   }
   if (isChosen("idle")) notes.push(...(await measureIdle(runtime)));
+  if (isChosen("gateway-idle")) notes.push(await measureIdleGateway(folder));
   if (notes.length > 0) console.log(`\n${notes.join("\n")}`);
 });
