@@ -88,10 +88,23 @@ export function gatewayCases(folder) {
       work: "100 sandboxes at once, node -v",
       peer,
       atMost: 1.5,
-      measure: against(folder, 9, (runtime) => () => {
-        const one = () => runtime.run(["node", "-v"], { check: true });
-        return Promise.all(Array.from({ length: 100 }, one));
-      }),
+      measure(embedded) {
+        const boxes = [];
+        const removeAll = () => Promise.all(boxes.splice(0).map((box) => box.remove({ force: true })));
+        const hundredOn = (runtime) => () => {
+          const one = async () => {
+            const box = await runtime.create();
+            boxes.push(box);
+            await box.run(["node", "-v"], { check: true });
+          };
+          return Promise.all(Array.from({ length: 100 }, one));
+        };
+        return withGateway(folder, (remote) =>
+          compare({ rounds: 11, ours: hundredOn(remote), peer: hundredOn(embedded), before: removeAll }).finally(
+            removeAll,
+          ),
+        );
+      },
     },
     {
       key: "gateway-list",

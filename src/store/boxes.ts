@@ -10,6 +10,7 @@ import { quoted, randomId } from "../support/text.ts";
 import { lockOrg, transact } from "./database.ts";
 import { readDocument, writeDocument } from "./documents.ts";
 import { nextPosition } from "./pages.ts";
+import { prepared } from "./prepared.ts";
 import type { BoxRow, Queries, Tenure } from "./tables.ts";
 
 const PAGE_RECORDS = 1000;
@@ -38,11 +39,21 @@ export async function withRider<T>(rider: Rider, work: () => Promise<T>): Promis
   }
 }
 
+const RECORD_COLUMNS = ["id", "org_id", "name", "revision", "record"] as const;
+
+type RecordRow = Pick<BoxRow, (typeof RECORD_COLUMNS)[number]>;
+
+export const boxRow = prepared((queries, id: string) => queries.selectFrom("boxes").selectAll().where("id", "=", id));
+
+const recordRow = prepared((queries, scope: string, name: string) =>
+  queries.selectFrom("boxes").select(RECORD_COLUMNS).where("org_id", "=", scope).where("name", "=", name),
+);
+
 export function labelHash(key: string, value: string): string {
   return createHash("sha256").update(`${key}=${value}`).digest("hex");
 }
 
-export function storedIn({ id, org_id, name, revision, record }: BoxRow): Stored {
+export function storedIn({ id, org_id, name, revision, record }: RecordRow): Stored {
   const content = readDocument<BoxRecord>(
     record,
     `The record of box ${quoted(name)}`,
@@ -115,7 +126,7 @@ export class SqlBoxStore implements BoxStore {
   }
 
   async get(scope: string, name: string): Promise<Stored | null> {
-    const row = await this.rowNamed(scope, name);
+    const row = await recordRow(this.#database, scope, name);
     return row ? storedIn(row) : null;
   }
 

@@ -1,10 +1,10 @@
 // One query layer, over SQLite or PostgreSQL.
-import { Kysely, sql } from "kysely";
+import { CompiledQuery, Kysely, sql } from "kysely";
 import { HoldfastError } from "../api/errors.ts";
 import { errorCode, errorMessage, invalid } from "../support/failures.ts";
 import { MIGRATIONS, migrate } from "./migrations.ts";
 import { postgresDialect } from "./postgres.ts";
-import { sqliteDialect } from "./sqlite.ts";
+import { LAZY_COMMIT, sqliteDialect } from "./sqlite.ts";
 import type { Queries } from "./tables.ts";
 
 // Any number will do that other programs in the same database are unlikely to lock.
@@ -39,6 +39,13 @@ export async function openDatabase(location: Location, migrations = MIGRATIONS):
 
 export function transact<T>(database: Queries, work: (queries: Queries) => Promise<T>): Promise<T> {
   return database.transaction().execute(work);
+}
+
+/** Its writes outlast a kill of the gateway at once, and a loss of power only after a fraction of a second. */
+export function transactLazily(database: Queries, work: (queries: Queries) => Promise<void>): Promise<void> {
+  return transact(database, (queries) =>
+    queries.executeQuery(CompiledQuery.raw(LAZY_COMMIT)).then(() => work(queries)),
+  );
 }
 
 /** Makes the transactions that call this for one org take turns, so that what one has counted stays true. */

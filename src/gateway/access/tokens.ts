@@ -3,6 +3,7 @@ import { createHash, randomBytes } from "node:crypto";
 import { HoldfastError } from "../../api/errors.ts";
 import type { Role } from "../../api/operations/operation.ts";
 import { nextPosition } from "../../store/pages.ts";
+import { prepared } from "../../store/prepared.ts";
 import type { Queries, TokenRow } from "../../store/tables.ts";
 import { randomId } from "../../support/text.ts";
 import { Org } from "../orgs/org.ts";
@@ -46,30 +47,29 @@ export async function mintToken(
   return { ...row, token };
 }
 
+function holderBy(column: "hash" | "tokens.id") {
+  return prepared((queries, value: string) =>
+    queries
+      .selectFrom("tokens")
+      .innerJoin("orgs", "orgs.id", "tokens.org_id")
+      .leftJoin("members", "members.id", "tokens.holder_id")
+      .select(["tokens.id", "tokens.org_id", "holder_id", "holder", "tokens.role", "tokens.is_platform_admin"])
+      .select(["expires_at", "orgs.name as org", "orgs.created_at", "settings", "members.role as member_role"])
+      .select("members.is_platform_admin as member_is_platform_admin")
+      .where(column, "=", value),
+  );
+}
+
+const [byHash, byId] = [holderBy("hash"), holderBy("tokens.id")];
+
 /** Null if no such token is kept. One that has expired is still known. */
 export async function findCaller(
   queries: Queries,
   credential: { token: string } | { tokenId: string },
 ): Promise<Caller | null> {
-  const query = queries
-    .selectFrom("tokens")
-    .innerJoin("orgs", "orgs.id", "tokens.org_id")
-    .leftJoin("members", "members.id", "tokens.holder_id")
-    .select([
-      "tokens.id",
-      "tokens.org_id",
-      "holder_id",
-      "holder",
-      "tokens.role",
-      "tokens.is_platform_admin",
-      "expires_at",
-    ])
-    .select(["orgs.name as org", "orgs.created_at", "settings", "members.role as member_role"])
-    .select("members.is_platform_admin as member_is_platform_admin");
   const row = await ("token" in credential
-    ? query.where("hash", "=", hashOf(credential.token))
-    : query.where("tokens.id", "=", credential.tokenId)
-  ).executeTakeFirst();
+    ? byHash(queries, hashOf(credential.token))
+    : byId(queries, credential.tokenId));
   const holderRole = row?.holder.startsWith(WORKSPACE_HOLDER) ? row.role : row?.member_role;
   if (!row || !holderRole) return null;
   const isPlatformAdmin = !!row.is_platform_admin && !!row.member_is_platform_admin;

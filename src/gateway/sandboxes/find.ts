@@ -2,7 +2,7 @@
 import { HoldfastError } from "../../api/errors.ts";
 import { missingError } from "../../box/describe.ts";
 import type { BoxRecord } from "../../box/store.ts";
-import { storedIn } from "../../store/boxes.ts";
+import { boxRow, storedIn } from "../../store/boxes.ts";
 import type { BoxRow } from "../../store/tables.ts";
 import { invalid } from "../../support/failures.ts";
 import { quoted } from "../../support/text.ts";
@@ -30,8 +30,8 @@ export function maySee(caller: Caller, row: BoxRow): boolean {
 }
 
 async function byId({ database, org, caller }: Call, prefix: string): Promise<BoxRow | undefined> {
+  if (prefix.length === 12) return boxRow(database, prefix);
   const query = database.selectFrom("boxes").selectAll();
-  if (prefix.length === 12) return query.where("id", "=", prefix).executeTakeFirst();
   const rows = await query.where("id", ">=", prefix).where("id", "<=", prefix.padEnd(12, "f")).execute();
   const [first, ...others] = rows.filter((row) => row.org_id === org.id && maySee(caller, row));
   if (others.length > 0) throw invalid(`${others.length + 1} boxes have an id that starts ${prefix}. Give more of it.`);

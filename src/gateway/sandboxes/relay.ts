@@ -8,7 +8,7 @@ import { type Command, readCommand, writeCommand } from "../../keeper/messages.t
 import { PROTOCOL_VERSION, Program, Request, Right, Stdin } from "../../keeper/protocol.ts";
 import { type Frame, FrameDecoder, Reader, Writer } from "../../keeper/wire.ts";
 import type { Tunnel } from "../../remote/tunnel.ts";
-import { transact } from "../../store/database.ts";
+import { transactLazily } from "../../store/database.ts";
 import { ignore, sleep, within } from "../../support/async.ts";
 import type { Fields } from "../../support/json.ts";
 import { requireRole } from "../access/roles.ts";
@@ -23,6 +23,7 @@ const LOOKUP_PATIENCE_MS = 10_000;
 // As many as a keeper has attachments.
 const MAX_CHANNELS = 4096;
 const MAX_PROGRAM_CHARACTERS = 200;
+const TOUCH_MS = 1000;
 // Other clients get their turn between these, however many small frames one holds.
 const SLICE_BYTES = 64 * 1024;
 const FRAMES_PER_TURN = 256;
@@ -64,6 +65,7 @@ class Relay {
   readonly #tunnel: Tunnel;
   /** The channels whose traffic is activity, each with what ends that. */
   readonly #busy = new Map<number, () => void>();
+  #touchedAt = 0;
 
   constructor(grant: KeeperGrant, tunnel: Tunnel) {
     this.#grant = grant;
@@ -155,9 +157,13 @@ class Relay {
 
   async #audit(action: string, detail: Fields, isActivity: boolean): Promise<void> {
     const { call, record } = this.#grant;
-    await transact(call.database, async (queries) => {
+    // Commands in quick succession are like traffic, which is written down once in a while.
+    const touches = isActivity && Date.now() - this.#touchedAt > TOUCH_MS;
+    if (touches) this.#touchedAt = Date.now();
+    else if (isActivity) call.gateway.traffic.note(record.id);
+    await transactLazily(call.database, async (queries) => {
       await call.audit(queries, { action, detail: { ...call.detail, ...detail } });
-      if (isActivity) await touch(queries, record.id);
+      if (touches) await touch(queries, record.id);
     });
   }
 
