@@ -76,6 +76,8 @@ test.each(fs.readdirSync(join(ROOT, "examples")))("examples/%s runs, and prints 
 testWith("cc")("npm start builds this project inside a box", async () => {
   const copy = tempFolder("a copy");
   const parts = [
+    // Compiling the keeper is tried above, and in install.test.ts.
+    "dist/keeper",
     "entry",
     "keeper",
     "node_modules",
@@ -85,7 +87,7 @@ testWith("cc")("npm start builds this project inside a box", async () => {
     "package-lock.json",
     "tsconfig.json",
   ];
-  execFileSync("cp", ["-a", ...parts, copy], { cwd: ROOT });
+  execFileSync("cp", ["-a", "--parents", ...parts, copy], { cwd: ROOT });
   const script =
     "npm start --silent -- --version; rm dist/library.cjs; npm start --silent -- run --here -- npm run build";
   expect(await openCli().shell(script, { cwd: copy })).toMatchObject({ status: 0 });

@@ -78,7 +78,7 @@ function install(spec) {
 
 testWith("cc")("the tarball has a static keeper and types, and needs no compiler", async () => {
   const source = copyOfSources();
-  run(ROOT, "cp", "-a", "node_modules", source);
+  run(ROOT, "cp", "-a", "--parents", "node_modules", "dist/keeper", source);
   const tarball = join(source, run(source, "npm", "pack", "--silent"));
   const { installed, project, cli, library, agent, gateway } = install(tarball);
 

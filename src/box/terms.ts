@@ -27,7 +27,8 @@ export const TERMS_OPTIONS = {
 export function noGatewayError(): HoldfastError {
   return new HoldfastError(
     "unsupported",
-    "Only a gateway's sandboxes have deadlines, or are shared. Sign in to one with `holdfast login`, or use `connect()`.",
+    "Only a gateway's sandboxes have deadlines, or are shared. Sign in to one with `holdfast login`, " +
+      "or use `connect()`.",
   );
 }
 

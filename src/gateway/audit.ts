@@ -1,4 +1,5 @@
-// The log of what was done in an org, and refused. Nothing that may be a secret goes in: no value, variable or argument.
+// The log of what was done in an org, and refused. Nothing that may be a secret goes in: no value, variable or
+// argument.
 import { nextPosition, positionAt } from "../store/pages.ts";
 import type { AuditRow, Queries } from "../store/tables.ts";
 import type { Fields } from "../support/json.ts";

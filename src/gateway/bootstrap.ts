@@ -16,7 +16,10 @@ export function adminTokenFile(home: string): string {
   return `${home}/admin-token`;
 }
 
-/** Does nothing to a store that has an org, unless the operator has asked for a new token. That revokes the others of its member. */
+/**
+ * Does nothing to a store that has an org, unless the operator has asked for a new token. That revokes the others of
+ * its member.
+ */
 export async function bootstrap({ config, database }: Pick<Gateway, "config" | "database">): Promise<void> {
   if (!config.newAdminToken && (await database.selectFrom("orgs").select("id").limit(1).executeTakeFirst())) return;
   const token = newSecret("hf");

@@ -43,7 +43,8 @@ export function createListener(tls: GatewayConfig["tls"]): http.Server {
     return server;
   } catch (error) {
     throw invalid(
-      `The TLS certificate and key cannot be used (${errorMessage(error)}). Give both in PEM, the key with no passphrase.`,
+      `The TLS certificate and key cannot be used (${errorMessage(error)}). Give both in PEM, ` +
+        "the key with no passphrase.",
     );
   }
 }

@@ -1,4 +1,5 @@
-// The tools with no gateway. What a box has of this machine comes from the user's flags, and never from a tool's caller.
+// The tools with no gateway. What a box has of this machine comes from the user's flags, and never from a tool's
+// caller.
 import { createHash } from "node:crypto";
 import { HoldfastError } from "../api/errors.ts";
 import type { BoxView, Input, OperationName, Output } from "../api/operations/all.ts";

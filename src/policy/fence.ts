@@ -95,5 +95,8 @@ export function whyHostFenced(fence: Fence, host: string, addresses: readonly st
   }
   const name = host.toLowerCase().replace(/\.+$/, "");
   if (addresses.length > 0 || !(name.includes(":") || endsInNumber(name) || LOCALHOST_NAME.test(name))) return null;
-  return "A proxy would take that for an address or for itself. Use an address in the org's open_ranges, which a platform admin sets";
+  return (
+    "A proxy would take that for an address or for itself. Use an address in the org's open_ranges, " +
+    "which a platform admin sets"
+  );
 }

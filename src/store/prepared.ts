@@ -2,7 +2,9 @@
 import type { Compilable, CompiledQuery } from "kysely";
 import type { Queries } from "./tables.ts";
 
-/** `build` is called once for each kind of database. Its query's only parameters must be those texts, in their order. */
+/**
+ * `build` is called once for each kind of database. Its query's only parameters must be those texts, in their order.
+ */
 export function prepared<Texts extends string[], Row>(
   build: (queries: Queries, ...texts: Texts) => Compilable<Row>,
 ): (queries: Queries, ...texts: Texts) => Promise<Row | undefined> {

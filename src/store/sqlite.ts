@@ -19,7 +19,9 @@ const SPELLINGS = new Map([
   [LAZY_COMMIT, "select 1 where false"],
 ]);
 
-/** It syncs the write-ahead log itself. SQLite would do that for each commit, and on the thread that serves everyone. */
+/**
+ * It syncs the write-ahead log itself. SQLite would do that for each commit, and on the thread that serves everyone.
+ */
 class Journal {
   /** What the connection's present user has done. */
   written: "nothing" | "lazily" | "durably" = "nothing";

@@ -21,8 +21,13 @@ test("settings have their defaults, also where a record lacks them, and null bri
   });
   gateway.sql(`update orgs set settings = '{"version":1,"sandbox_idle":"5m"}' where name = ?`, name);
   expect((await admin.call("orgs.get")).settings).toMatchObject({
-    ...{ max_workspaces: 1, sandbox_expiry: "24h", sandbox_idle: "5m", secret_refresh: "1h" },
-    ...{ image: "system", home_kind: "volume", home_pool: null },
+    max_workspaces: 1,
+    sandbox_expiry: "24h",
+    sandbox_idle: "5m",
+    secret_refresh: "1h",
+    image: "system",
+    home_kind: "volume",
+    home_pool: null,
   });
 });
 

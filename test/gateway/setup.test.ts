@@ -2,7 +2,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { NO_SETUP, nextSetup } from "../../src/gateway/workspaces/setup-state.ts";
-import { hasManyIds } from "../images/support.ts";
+import { isRoot } from "../support/machine.ts";
 import { untilFile } from "../support/streams.ts";
 import { output, refusal, sharedGateway } from "./rig.ts";
 
@@ -79,7 +79,7 @@ test("it runs as root once on each new root, and on request", async () => {
   const ended = (wanted) => expect.poll(() => ada.call("workspaces.setupLog", { workspace })).toMatchObject(wanted);
   const setup_script = '\ufeff#!/bin/bash\r\necho "$(id -u) $WHO" | tee -a /etc/runs\r\necho problem >&2\r\n';
   await ada.call("workspaces.create", { setup_script, env: { WHO: "me" } });
-  const line = `${hasManyIds ? 0 : 1000} me`;
+  const line = `${isRoot ? 0 : 1000} me`;
   await ended({ state: "succeeded", runs: 1, exit_code: 0, message: null, log: `${line}\nproblem\n` });
   await ada.call("workspaces.stop", { workspace });
   expect((await ada.call("workspaces.start", { workspace })).setup).toMatchObject({ state: "succeeded", runs: 1 });

@@ -35,7 +35,11 @@ async function storeAt(place) {
   const database = await open(place);
   const [store, { id: scope }] = [new SqlBoxStore(database), await addOrg(database, "acme")];
   const record = (name, generation = 0, id = randomId()) => ({
-    ...{ id, scope, name, createdAt: "2026-01-01T00:00:00.000Z", intent: { wanted: "up", generation } },
+    id,
+    scope,
+    name,
+    createdAt: "2026-01-01T00:00:00.000Z",
+    intent: { wanted: "up", generation },
     spec: { user: {}, labels: { a: "b" }, limits: { memory: 2 ** 40, cpus: 0.1, disk: null }, env: { A: "\0'é😀" } },
   });
   const create = (made, alongside = async (_queries) => {}) =>

@@ -1,8 +1,8 @@
 import * as fs from "node:fs";
 import { basename, join } from "node:path";
 import { expect, test } from "vitest";
-import { DEV, hasManyIds, imageWith } from "../images/support.ts";
-import { tempFolder, testWith } from "../support/machine.ts";
+import { DEV, imageWith } from "../images/support.ts";
+import { isRoot, tempFolder, testWith } from "../support/machine.ts";
 import { sh, textOf } from "../support/streams.ts";
 import { callerOf, outcomeOf, output, recordsOf, refusal, sharedGateway } from "./rig.ts";
 
@@ -24,8 +24,15 @@ test("by default it is dev's, runs nothing, and has its home in a volume", async
   const ada = await org.join("ada");
   const made = await ada.call("workspaces.create");
   expect(made).toMatchObject({
-    ...{ name: "workspace", user: "dev", status: "running", token_role: "member", setup: null, ports: [] },
-    ...{ created_by: "ada", updated_at: made.created_at, rebuilt_at: null },
+    name: "workspace",
+    user: "dev",
+    status: "running",
+    token_role: "member",
+    setup: null,
+    ports: [],
+    created_by: "ada",
+    updated_at: made.created_at,
+    rebuilt_at: null,
     home: { path: "/home/dev", kind: "volume", volume: `${org.name}_workspace_home` },
   });
   // Not every machine can hold a folder to a size.
@@ -244,7 +251,7 @@ test("the profile has its variables as they are, then Holdfast's, and is rewritt
     new RegExp(`^ran|${token}`),
   );
 
-  await output(admin, workspace, "echo GONE=spoilt > /etc/profile.d/holdfast.sh", hasManyIds ? { user: "root" } : {});
+  await output(admin, workspace, "echo GONE=spoilt > /etc/profile.d/holdfast.sh", isRoot ? { user: "root" } : {});
   await admin.call("workspaces.stop", { workspace });
   expect(await admin.call("workspaces.update", { workspace, env: { GONE: null, NEW: "1" } })).toMatchObject({
     status: "stopped",

@@ -11,7 +11,12 @@ import { digestOf } from "../support/tar.ts";
 let built = null;
 
 export function debianImage() {
-  built ??= buildImage({ layers: [fs.readFileSync(DEBIAN), ["usr/share/.wh.doc"]], config: { Cmd: ["bash"] } });
+  // Compressing it would take longer than most of its tests.
+  built ??= buildImage({
+    layers: [fs.readFileSync(DEBIAN), ["usr/share/.wh.doc"]],
+    config: { Cmd: ["bash"] },
+    compression: "none",
+  });
   return built;
 }
 

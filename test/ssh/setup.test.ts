@@ -59,14 +59,10 @@ testWith("ssh")("an image with no programs has SFTP, from a home of any name", a
   expect(await box.shell("scp -F config dev:note .; cat note")).toEqual({ status: 0, stdout: "hello", stderr: "" });
 });
 
-testWith("ssh")("the config carries a gateway's place but not its token, and a job is not run again", async () => {
+testWith("ssh")("the config for a local box holds to this machine, and a job is not run again", async () => {
   const box = await reachBox({ cli: openCli() }, "--", "true");
-  const { stdout } = await box.cli.with(
-    { env: { HOLDFAST_ORG: "acme", HOLDFAST_TOKEN: "secret" } },
-    "ssh-config dev --host other",
-  );
-  expect(stdout).toMatch(/^Host other\n.*HOLDFAST_ORG=acme .* ssh-proxy dev\n/s);
-  expect(stdout).not.toContain("secret");
+  const { stdout } = await box.cli("ssh-config dev --host other");
+  expect(stdout).toMatch(/^Host other\n.*HOLDFAST_URL=local .* ssh-proxy dev\n/s);
   expect(await box.run("true")).toMatchObject({ status: 255, stderr: expect.stringMatching(/"dev".*Start it first/) });
 });
 

@@ -96,7 +96,10 @@ export function loadStoredProvider(id: string, document: unknown): Provider {
   return acceptProvider(id, readProviderData(document)).provider;
 }
 
-/** The data, a path, or the name of a profile in the home's `providers` folder (if there is a home), or of a built-in one. */
+/**
+ * The data, a path, or the name of a profile in the home's `providers` folder (if there is a home), or of a built-in
+ * one.
+ */
 export function loadProvider(home: string | null, wanted: string | object): LoadedProvider {
   if (typeof wanted !== "string") return acceptProvider("provider", readProviderData(wanted));
   const isName = /^[a-z0-9-]+$/.test(wanted);

@@ -11,7 +11,16 @@ import { newBox } from "../new-box.ts";
 const { image, env, workdir, user, here, hide, github, volume, label } = BOX_FLAGS;
 const { publish: _publish, ...REACH_FLAGS } = NETWORK_FLAGS;
 const MCP_FLAGS = {
-  ...{ image, env, "env-file": BOX_FLAGS["env-file"], workdir, user, here, hide, github, volume, label },
+  image,
+  env,
+  "env-file": BOX_FLAGS["env-file"],
+  workdir,
+  user,
+  here,
+  hide,
+  github,
+  volume,
+  label,
   ...LIMIT_FLAGS,
   ...REACH_FLAGS,
   keep: { help: "Leave its boxes when it ends, for its next run with the same flags" },

@@ -47,13 +47,16 @@ export const INVITES: Handlers<Exclude<Under<"invites">, "invites.accept">> = {
       if (open.length >= MAX_OPEN_INVITES)
         throw new HoldfastError("limit_exceeded", `The org has ${MAX_OPEN_INVITES} open invites. Withdraw some.`);
       const row = {
-        ...{ id: randomId(), org_id: org.id, position: nextPosition(), name, role, hash: hashOf(code) },
-        ...{
-          inviter_id: caller.holderId,
-          token_id: caller.tokenId,
-          created_at,
-          expires_at: created_at + expiryMs(expiry, "expiry"),
-        },
+        id: randomId(),
+        org_id: org.id,
+        position: nextPosition(),
+        name,
+        role,
+        hash: hashOf(code),
+        inviter_id: caller.holderId,
+        token_id: caller.tokenId,
+        created_at,
+        expires_at: created_at + expiryMs(expiry, "expiry"),
       };
       await queries.insertInto("invites").values(row).execute();
       // A fragment is never sent, so the code is in no server's log.

@@ -81,8 +81,8 @@ export function startBox(call: Call, target: Target, boot: Boot): Promise<Output
   });
 }
 
-type Life =
-  `sandboxes.${"wait" | "prepare" | "start" | "restart" | "stop" | "kill" | "pause" | "remove" | "setPolicy" | "allow" | "events"}`;
+type Verb = "wait" | "prepare" | "start" | "restart" | "stop" | "kill" | "pause" | "remove";
+type Life = `sandboxes.${Verb | "setPolicy" | "allow" | "events"}`;
 
 export const LIFE: Handlers<Life | Under<"leases">> = {
   async "sandboxes.wait"(call, { sandbox }) {

@@ -45,7 +45,8 @@ function requirePort({ name, ports }: Workspace, port: number): void {
   if (ports.some((each) => each.port === port)) return;
   throw new HoldfastError(
     "not_found",
-    `Workspace ${quoted(name)} has not published port ${port}. \`holdfast workspace port ls ${name}\` lists those it has.`,
+    `Workspace ${quoted(name)} has not published port ${port}. ` +
+      `\`holdfast workspace port ls ${name}\` lists those it has.`,
   );
 }
 

@@ -54,9 +54,17 @@ export const SECRETS: Handlers<Under<"secrets">> = {
       call.detail = { hosts, reference };
       const now = Date.now();
       const row: SecretRow = {
-        ...{ org_id: org.id, name, position: before?.position ?? nextPosition(), version: (before?.version ?? 0) + 1 },
-        ...{ sealed, hosts: JSON.stringify(hosts), reference, problem: null },
-        ...{ updated_at: now, updated_by: call.actor, poll_at: reference === null ? null : nextPoll(org) },
+        org_id: org.id,
+        name,
+        position: before?.position ?? nextPosition(),
+        version: (before?.version ?? 0) + 1,
+        sealed,
+        hosts: JSON.stringify(hosts),
+        reference,
+        problem: null,
+        updated_at: now,
+        updated_by: call.actor,
+        poll_at: reference === null ? null : nextPoll(org),
       };
       await queries
         .insertInto("secrets")

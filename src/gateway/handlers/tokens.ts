@@ -55,7 +55,11 @@ export const TOKENS: Handlers<Under<"tokens"> | "whoami"> = {
       if (held.length >= MAX_TOKENS_EACH)
         throw new HoldfastError("limit_exceeded", `You have ${MAX_TOKENS_EACH} tokens. Revoke some.`);
       const minted = await mintToken(queries, {
-        ...{ org_id: call.org.id, holder_id: caller.holderId, holder: caller.name, name, role },
+        org_id: call.org.id,
+        holder_id: caller.holderId,
+        holder: caller.name,
+        name,
+        role,
         is_platform_admin: platform_admin ? 1 : 0,
         expires_at: expiryWithin(expiry, caller.expiresAt),
       });

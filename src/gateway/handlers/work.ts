@@ -17,7 +17,10 @@ import { loadWorkspace, rootOf } from "../workspaces/record.ts";
 
 const MAX_DETAIL_CHARACTERS = 300;
 
-/** It is audited first, and counts as activity for as long as the call lasts. Arguments and contents stay out of the log. */
+/**
+ * It is audited first, and counts as activity for as long as the call lasts. Arguments and contents stay out of the
+ * log.
+ */
 async function boxForWork(
   call: Call,
   input: { sandbox: string; command?: string[]; path?: string; process?: string },

@@ -82,7 +82,8 @@ export class Connections {
       if (!oldest) {
         throw new Refusal(
           503,
-          `This site has ${MAX_OPEN_PER_WORKSPACE} connections open, which is its limit. Close some, or try again later.`,
+          `This site has ${MAX_OPEN_PER_WORKSPACE} connections open, which is its limit. Close some, ` +
+            "or try again later.",
         );
       }
       oldest.claim().destroy();

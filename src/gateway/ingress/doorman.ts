@@ -60,7 +60,8 @@ export class Doorman {
     if (token || isOwnRequest(request, site)) return visitor;
     throw new Refusal(
       403,
-      "Another site's page made this request, and a preview answers only its own. Open it in a tab of its own, or have your dev server proxy to this port.",
+      "Another site's page made this request, and a preview answers only its own. Open it in a tab of its own, " +
+        "or have your dev server proxy to this port.",
     );
   }
 
@@ -81,6 +82,9 @@ export class Doorman {
   #cookie({ hostname, scheme }: Site, visitor: Visitor): string {
     const isSecure = scheme === "https";
     const cookie = `${cookieName(isSecure)}=${this.#passes.issue("cookie", hostname, visitor)}`;
-    return `${cookie}; Path=/; Max-Age=${LIFETIME_MS.cookie / 1000}; HttpOnly; SameSite=Lax${isSecure ? "; Secure" : ""}`;
+    return (
+      `${cookie}; Path=/; Max-Age=${LIFETIME_MS.cookie / 1000}; HttpOnly; ` +
+      `SameSite=Lax${isSecure ? "; Secure" : ""}`
+    );
   }
 }

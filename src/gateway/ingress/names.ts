@@ -60,7 +60,8 @@ export function checkHostname(text: string): string {
   const labels = name.split(".");
   if (name.length > MAX_HOSTNAME_LENGTH || labels.length < 2 || !labels.every((label) => LABEL.test(label))) {
     throw invalid(
-      `${quoted(text)} is not a hostname. Give one such as "app.example.com", with no scheme, port or wildcard, and an international name in its "xn--" form.`,
+      `${quoted(text)} is not a hostname. Give one such as "app.example.com", with no scheme, port or wildcard, ` +
+        'and an international name in its "xn--" form.',
     );
   }
   if (NUMERIC_LABEL.test(labels.at(-1) ?? "")) {

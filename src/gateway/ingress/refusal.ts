@@ -29,7 +29,8 @@ export class Refusal extends HoldfastError {
 export function signInNeeded(why: string, { port }: Destination): Refusal {
   return new Refusal(
     401,
-    `${why} For a link that signs you in, run:\n\n    holdfast workspace port open NAME ${port}\n\nA program can send "Authorization: Bearer" and a member's token instead.`,
+    `${why} For a link that signs you in, run:\n\n    holdfast workspace port open NAME ${port}\n\nA program can ` +
+      'send "Authorization: Bearer" and a member\'s token instead.',
   );
 }
 

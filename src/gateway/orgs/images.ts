@@ -14,7 +14,8 @@ export function checkImageName(given: string): string {
   if (isLocalName(text.replace(/^docker:\/\//, ""))) {
     throw new HoldfastError(
       "permission_denied",
-      "A gateway takes no path of the host for an image. Push it to a registry. Or a platform admin can `holdfast pull` " +
+      "A gateway takes no path of the host for an image. Push it to a registry. " +
+        "Or a platform admin can `holdfast pull` " +
         "it from the gateway's own files, and `holdfast tag` its digest.",
     );
   }

@@ -61,13 +61,17 @@ export async function checkQuotas(queries: Queries, org: Org, { wanted, volumeBy
       throw refusal(`so this needs a limit on its ${name}. Give one, or have an admin set the org's limits`);
     if (usage[name] + more > quota + ROUNDING) {
       throw refusal(
-        `${shown(usage[name])} is in use, and this needs ${shown(more)}. Remove something, or ask a platform admin for more`,
+        `${shown(usage[name])} is in use, and this needs ${shown(more)}. Remove something, ` +
+          "or ask a platform admin for more",
       );
     }
   }
 }
 
-/** An image's size is not known until it is here, so images have an allowance of their own, as large as the quota of disk. */
+/**
+ * An image's size is not known until it is here, so images have an allowance of their own, as large as the quota of
+ * disk.
+ */
 export function checkImageRoom({ settings }: Org, images: ImageInfo[]): void {
   const sizes = new Map(images.map(({ digest, size }) => [digest, size]));
   const [bytes, { disk = Number.POSITIVE_INFINITY }] = [
@@ -77,6 +81,7 @@ export function checkImageRoom({ settings }: Org, images: ImageInfo[]): void {
   if (bytes < disk) return;
   throw new HoldfastError(
     "limit_exceeded",
-    `The org's images take ${formatSize(bytes)}, and its quota of disk is ${formatSize(disk)}. Remove some, with \`holdfast rmi\`.`,
+    `The org's images take ${formatSize(bytes)}, and its quota of disk is ${formatSize(disk)}. Remove some, ` +
+      `with \`holdfast rmi\`.`,
   );
 }

@@ -4,7 +4,9 @@ import { roughDuration, SECOND_MS } from "../../support/durations.ts";
 import { invalid } from "../../support/failures.ts";
 import { LONGEST_LIFE_MS } from "../orgs/settings.ts";
 
-/** One that may be busy is looked at this often in each idle time, and its idleness counts from the first quiet look. */
+/**
+ * One that may be busy is looked at this often in each idle time, and its idleness counts from the first quiet look.
+ */
 export const LOOKS_PER_IDLE_TIME = 10;
 
 export type Deadlines = Pick<Tenure, "expires_at" | "idle_ms" | "active_at" | "is_busy">;

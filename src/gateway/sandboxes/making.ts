@@ -64,9 +64,20 @@ export async function recordBoxes(call: Call, making: Making, make: () => Promis
     const { limits, image, mounts } = record.spec;
     if ((limits.pids ?? 0) > MAX_PIDS) requirePlatform(caller, `A limit of more than ${MAX_PIDS} processes`);
     const tenure: Tenure = {
-      ...{ workspace_id: null, creator_id: caller.holderId, creator: call.actor, is_shared: 0, on_idle: "remove" },
-      ...{ expires_at: null, idle_ms: null, active_at: Date.now(), is_busy: 0, due_at: null },
-      ...{ lease: null, lease_expires_at: null, idled_from: null, idled_to: null },
+      workspace_id: null,
+      creator_id: caller.holderId,
+      creator: call.actor,
+      is_shared: 0,
+      on_idle: "remove",
+      expires_at: null,
+      idle_ms: null,
+      active_at: Date.now(),
+      is_busy: 0,
+      due_at: null,
+      lease: null,
+      lease_expires_at: null,
+      idled_from: null,
+      idled_to: null,
       is_unfinished: image || limits.disk || mounts.length > 0 ? 1 : 0,
       ...making.terms(record),
     };

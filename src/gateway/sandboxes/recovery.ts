@@ -27,7 +27,8 @@ export async function checkHome({ config, database }: Pick<Gateway, "config" | "
     return;
   throw new HoldfastError(
     "conflict",
-    `The database has boxes that are not in ${quoted(config.home)}. Set HOLDFAST_HOME to the folder that has them, or use another database.`,
+    `The database has boxes that are not in ${quoted(config.home)}. ` +
+      "Set HOLDFAST_HOME to the folder that has them, or use another database.",
   );
 }
 

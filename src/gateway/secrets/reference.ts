@@ -37,7 +37,8 @@ export function checkReference(text: string): string {
   if (problem === null) return reference;
   // It is not quoted: it may be the secret itself, given in the wrong place.
   throw invalid(
-    `The secret's reference ${problem}. Write it as vault/item/field or vault/item/section/field, with an id in place of any name that does not fit.`,
+    `The secret's reference ${problem}. Write it as vault/item/field or vault/item/section/field, ` +
+      "with an id in place of any name that does not fit.",
   );
 }
 

@@ -18,21 +18,24 @@ export function checkWorkspaceName(name: string): string {
   if (name === "home") throw invalid('A workspace cannot be named "home", which is reserved. Choose another name.');
   if (/^[a-z][a-z0-9-]{0,29}$/.test(name) && !name.endsWith("-")) return name;
   throw invalid(
-    `${quoted(name)} cannot name a workspace. Use up to 30 of a-z, 0-9 and "-": start with a letter, and do not end with "-".`,
+    `${quoted(name)} cannot name a workspace. Use up to 30 of a-z, 0-9 and "-": start with a letter, ` +
+      'and do not end with "-".',
   );
 }
 
 export function checkUserName(name: string): string {
   if (/^[a-z_][a-z0-9_-]{0,31}$/.test(name)) return name;
   throw invalid(
-    `${quoted(name)} cannot name a workspace's user. Use up to 32 of a-z, 0-9, "_" and "-", and start with a letter or "_".`,
+    `${quoted(name)} cannot name a workspace's user. Use up to 32 of a-z, 0-9, "_" and "-", ` +
+      'and start with a letter or "_".',
   );
 }
 
 export function checkVariableName(name: string): void {
   if (!/^[A-Za-z_]\w*$/.test(name)) {
     throw invalid(
-      `${quoted(name.slice(0, 32))} cannot name a variable. Use letters, digits and "_", and do not start with a digit.`,
+      `${quoted(name.slice(0, 32))} cannot name a variable. Use letters, digits and "_", ` +
+        "and do not start with a digit.",
     );
   }
   if (name.startsWith("HOLDFAST_"))

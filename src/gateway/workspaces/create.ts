@@ -37,7 +37,8 @@ import { freshToken } from "./token.ts";
 const DEFAULT_HOME_BYTES = 20 * 1024 ** 3;
 const DEFAULT_SCRIPT_TIMEOUT_MS = 30 * MINUTE_MS;
 const NO_ROOT =
-  "It has no root, as the gateway is not root's and has no subordinate ids for it. Its user owns all of its files, and runs its setup script.";
+  "It has no root: its user owns its files, and runs its setup script. For one, the gateway must be root's, or have " +
+  "subordinate ids and an OCI image.";
 
 type Request = Input<"workspaces.create">;
 
@@ -65,18 +66,35 @@ function draft(call: Call, request: Request, token: Workspace["token"]): Workspa
   });
   const [script, policy] = [checkScript(request.setup_script ?? ""), request.policy ?? settings.policy];
   return {
-    ...{ id: randomId(), orgId: org.id, name, wanted: "running", boxId: null, user: checkUserName(request.user) },
-    ...{ image: checkImageName(request.image ?? settings.image), cpus, memory, rootSize: disk, home },
+    id: randomId(),
+    orgId: org.id,
+    name,
+    wanted: "running",
+    boxId: null,
+    user: checkUserName(request.user),
+    image: checkImageName(request.image ?? settings.image),
+    cpus,
+    memory,
+    rootSize: disk,
+    home,
     isOperatorsImage: request.image === undefined ? org.hasOperatorsImage : caller.isPlatformAdmin,
     homeSize: home.kind === "host" ? null : VOLUME_SIZE(request.home_size ?? DEFAULT_HOME_BYTES, "home_size"),
     env: checkEnv(request.env),
     labels: CREATE_OPTIONS.labels(request.labels, "labels"),
     secrets: [...new Set(request.secrets)],
     policy: policy && checkWorkspacePolicy(policy),
-    ...{ tokenRole: request.token_role, token, script, ports: [], warnings: { made: [], furnished: [] } },
+    tokenRole: request.token_role,
+    token,
+    script,
+    ports: [],
+    warnings: { made: [], furnished: [] },
     scriptTimeoutMs: checkScriptTimeout(request.setup_timeout ?? DEFAULT_SCRIPT_TIMEOUT_MS),
     setup: script ? nextSetup(NO_SETUP, { type: "script set" }, time) : NO_SETUP,
-    ...{ creatorId: caller.holderId, createdBy: call.actor, createdAt: time, updatedAt: time, rebuiltAt: null },
+    creatorId: caller.holderId,
+    createdBy: call.actor,
+    createdAt: time,
+    updatedAt: time,
+    rebuiltAt: null,
   };
 }
 
@@ -97,7 +115,8 @@ async function reserve(call: Call, queries: Queries, workspace: Workspace): Prom
   if (others.length >= org.settings.max_workspaces) {
     throw new HoldfastError(
       "limit_exceeded",
-      `The org's max_workspaces is ${org.settings.max_workspaces}, and it has that many. Remove one, or ask a platform admin to raise it.`,
+      `The org's max_workspaces is ${org.settings.max_workspaces}, and it has that many. Remove one, ` +
+        "or ask a platform admin to raise it.",
     );
   }
   await requireSecrets(queries, workspace);

@@ -24,7 +24,8 @@ export function poolFolder({ home, pools }: GatewayConfig, name: string): string
   const folder = name === DEFAULT_POOL ? `${home}/orgs` : pools.get(name);
   if (folder) return folder;
   throw invalid(
-    `There is no storage pool ${quoted(name)}. The gateway has ${[DEFAULT_POOL, ...pools.keys()].join(", ")}, and --storage-pool NAME=FOLDER adds one.`,
+    `There is no storage pool ${quoted(name)}. The gateway has ${[DEFAULT_POOL, ...pools.keys()].join(", ")}, ` +
+      "and --storage-pool NAME=FOLDER adds one.",
   );
 }
 

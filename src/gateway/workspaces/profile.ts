@@ -19,7 +19,10 @@ export function profileText(env: Record<string, string>, org: string, workspace:
   );
   // By the shell itself, since the variables above may have changed PATH.
   const token = `[ -r ${TOKEN_FILE} ] && export HOLDFAST_TOKEN="$(read -r token < ${TOKEN_FILE} || :; echo "$token")"\n`;
-  return `# Holdfast rewrites this at each start. Change it with \`holdfast workspace update\`.\n${exports.join("")}${token}:\n`;
+  return (
+    "# Holdfast rewrites this at each start. " +
+    `Change it with \`holdfast workspace update\`.\n${exports.join("")}${token}:\n`
+  );
 }
 
 /** `entry` takes the place of any of its name, and goes before any other of its id, since the first is what counts. */

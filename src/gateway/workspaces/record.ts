@@ -162,5 +162,8 @@ export function requireUse(caller: Caller, workspace: Workspace): void {
 }
 
 export function strongerTokenWarning(former: Role, { tokenRole }: Workspace): string {
-  return `Whatever a ${former} has left in it, running or in its files, now has a token with the role ${tokenRole}. If you cannot vouch for that, use a new workspace with an empty home.`;
+  return (
+    `Whatever a ${former} has left in it, running or in its files, now has a token with the role ` +
+    `${tokenRole}. If you cannot vouch for that, use a new workspace with an empty home.`
+  );
 }

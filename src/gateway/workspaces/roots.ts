@@ -59,7 +59,8 @@ function requireTrustedImage({ site }: Tenant, { tokenRole, image }: Workspace, 
   if (isNamedByDigest || (naming?.pulled && naming.digest === spec.image?.digest)) return;
   throw new HoldfastError(
     "permission_denied",
-    `Any member can change what ${quoted(image)} stands for, so a workspace with the token_role ${tokenRole} cannot go by that name. Give its digest.`,
+    `Any member can change what ${quoted(image)} stands for, ` +
+      `so a workspace with the token_role ${tokenRole} cannot go by that name. Give its digest.`,
   );
 }
 
@@ -69,8 +70,16 @@ export async function makeRoot(call: Call, workspace: Workspace, pull: "missing"
   const { id, name, image, home, cpus, memory, rootSize } = workspace;
   const user = accountOf(workspace);
   const options = {
-    ...{ name: `${WORKSPACE_BOX_PREFIX}${name}.${randomId()}`, image, pull, entrypoint: [], detach: true, signal },
-    ...{ user: `${user.uid}:${user.gid}`, cwd: user.home, policy: policyOf(workspace), writableGit: true },
+    name: `${WORKSPACE_BOX_PREFIX}${name}.${randomId()}`,
+    image,
+    pull,
+    entrypoint: [],
+    detach: true,
+    signal,
+    user: `${user.uid}:${user.gid}`,
+    cwd: user.home,
+    policy: policyOf(workspace),
+    writableGit: true,
     limits: {
       cpus: cpus ?? undefined,
       memory: memory ?? undefined,

@@ -39,7 +39,9 @@ export class SetupRunner {
     this.#gateway = gateway;
   }
 
-  /** Begins a script that is pending, if the workspace is up, or follows one that runs. It needs the workspace's turn. */
+  /**
+   * Begins a script that is pending, if the workspace is up, or follows one that runs. It needs the workspace's turn.
+   */
   async advance(workspace: Workspace): Promise<void> {
     const { state } = workspace.setup;
     if (state !== "pending" && state !== "running") return;

@@ -51,7 +51,11 @@ function settingsAfter({ org, caller }: Call, before: Workspace, request: Reques
   ];
   requireTokenRole(caller, tokenRole, `Giving a workspace the token_role ${tokenRole}`);
   return {
-    ...{ image: checkImageName(request.image ?? before.image), cpus, memory, rootSize: disk, tokenRole },
+    image: checkImageName(request.image ?? before.image),
+    cpus,
+    memory,
+    rootSize: disk,
+    tokenRole,
     isOperatorsImage: request.image === undefined ? before.isOperatorsImage : caller.isPlatformAdmin,
     env: checkEnv(withChanges(before.env, request.env)),
     labels: CREATE_OPTIONS.labels(withChanges(before.labels, request.labels), "labels"),

@@ -35,27 +35,31 @@ export async function workspaceView(call: Call, workspace: Workspace): Promise<W
   const mayUse = isAtLeast(call.caller.role, roleToUse(workspace));
   const place = home.kind === "volume" ? { ...home, folder: null } : { ...home, volume: null, pool: null };
   return {
-    ...{ id, name, org: call.org.name, ...(await conditionOf(call, workspace)), user, image, cpus, memory },
-    ...{ root_size: workspace.rootSize, home_size: workspace.homeSize },
+    id,
+    name,
+    org: call.org.name,
+    ...(await conditionOf(call, workspace)),
+    user,
+    image,
+    cpus,
+    memory,
+    root_size: workspace.rootSize,
+    home_size: workspace.homeSize,
     home: { path: homePath(user), ...place, folder: call.caller.isPlatformAdmin ? place.folder : null },
     env: Object.fromEntries(
       Object.entries(workspace.env).map(([variable, value]) => [variable, mayUse ? value : null]),
     ),
-    ...{
-      labels,
-      secrets,
-      policy,
-      token_role: workspace.tokenRole,
-      token_id: workspace.token.id,
-      setup: setupView(workspace),
-    },
+    labels,
+    secrets,
+    policy,
+    token_role: workspace.tokenRole,
+    token_id: workspace.token.id,
+    setup: setupView(workspace),
     ports: workspace.ports.map((port) => portView(call.gateway, workspace, port)),
     warnings: [...warnings.made, ...warnings.furnished],
-    ...{
-      created_by: workspace.createdBy,
-      created_at: isoTime(workspace.createdAt),
-      updated_at: isoTime(workspace.updatedAt),
-    },
+    created_by: workspace.createdBy,
+    created_at: isoTime(workspace.createdAt),
+    updated_at: isoTime(workspace.updatedAt),
     rebuilt_at: rebuiltAt === null ? null : isoTime(rebuiltAt),
   };
 }

@@ -19,7 +19,9 @@ function plainRefusal({ host }: URL): HoldfastError {
   );
 }
 
-/** `fence` is asked for each new connection. Of `env`, only the proxy's variables and the extra authorities are read. */
+/**
+ * `fence` is asked for each new connection. Of `env`, only the proxy's variables and the extra authorities are read.
+ */
 export function fencedAccess(
   fence: () => Fence | Promise<Fence>,
   env: NodeJS.ProcessEnv = process.env,

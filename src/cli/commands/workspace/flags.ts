@@ -50,8 +50,13 @@ export function readScript(path: string | undefined): string | undefined {
 export async function requestIn(flags: Values<typeof WORKSPACE_FLAGS>) {
   const { cpus, memory } = limitOptions({ cpus: flags.cpus, memory: flags.memory });
   return {
-    ...{ image: flags.image, cpus, memory, root_size: flags["root-size"] },
-    ...{ env: environment(flags), labels: labelsIn(flags.label), token_role: roleIn(flags["token-role"]) },
+    image: flags.image,
+    cpus,
+    memory,
+    root_size: flags["root-size"],
+    env: environment(flags),
+    labels: labelsIn(flags.label),
+    token_role: roleIn(flags["token-role"]),
     policy: flags.policy === undefined ? undefined : await policyData(flags.policy),
     setup_script: readScript(flags.setup),
     setup_timeout: flags["setup-timeout"],
