@@ -5,31 +5,18 @@ import { expect } from "vitest";
 import { WebSocket } from "ws";
 import { testWith } from "../support/machine.ts";
 import { textOf } from "../support/streams.ts";
+import { START_APP } from "./app.ts";
 import { refusal, sharedGateway } from "./rig.ts";
 
 const test = testWith("python3");
 const openOrg = sharedGateway();
 const workspace = "workspace";
-// It answers with the request's headers, and holds a WebSocket open after one message.
-const APP = `
-import base64, hashlib, http.server, json
-class App(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        key = self.headers["sec-websocket-key"]
-        if not key:
-            self.wfile.write(b"HTTP/1.0 200 OK\\r\\n\\r\\n" + json.dumps({k.lower(): v for k, v in self.headers.items()}).encode())
-            return
-        accept = base64.b64encode(hashlib.sha1(key.encode() + b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11").digest())
-        self.wfile.write(b"HTTP/1.1 101 OK\\r\\nUpgrade: websocket\\r\\nConnection: Upgrade\\r\\n")
-        self.wfile.write(b"Sec-WebSocket-Accept: " + accept + b"\\r\\n\\r\\n\\x81\\x06reload")
-        self.rfile.read()
-http.server.ThreadingHTTPServer(("127.0.0.1", 3000), App).serve_forever()`;
 
 async function openApp(settings?) {
   const org = await openOrg(settings);
   const ada = await org.join("ada");
   await ada.call("workspaces.create");
-  await ada.call("commands.start", { sandbox: workspace, command: ["python3", "-c", APP] });
+  await ada.call("commands.start", { sandbox: workspace, command: START_APP });
   const visit = async (url, headers = {}) => {
     const { host, pathname, search } = new URL(url);
     const asking = request({

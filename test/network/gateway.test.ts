@@ -1,17 +1,20 @@
 // What a gateway's boxes reach: its own API from a workspace, what the org's ceiling allows, and nothing of its machine.
 import * as fs from "node:fs";
+import { createRequire } from "node:module";
 import { join } from "node:path";
-import { expect } from "vitest";
+import { expect, onTestFinished } from "vitest";
+import { START_APP } from "../gateway/app.ts";
 import { output, sharedGateway } from "../gateway/rig.ts";
 import { aptRepository, debianImage } from "../images/debian.ts";
 import { hasManyIds } from "../images/support.ts";
-import { DEBIAN, tempFolder, testWith } from "../support/machine.ts";
+import { DEBIAN, ROOT, tempFolder, testWith } from "../support/machine.ts";
 import { writeLayout } from "../support/registry.ts";
 import { FULL, HOST, PUBLIC_ADDRESS, policyFor, READ_ONLY, SERVERS_AUTHORITY, webServer } from "./support/world.ts";
 
 const test = testWith("curl");
 // The tests' public servers are on the gateway's own machine.
 const WITH_SERVERS = { open_ranges: [PUBLIC_ADDRESS] };
+const PLAYWRIGHT = join(ROOT, "test/programs/node_modules/playwright-core");
 const workspace = "workspace";
 const openOrg = sharedGateway((atEnd) => {
   const authority = join(tempFolder("", atEnd), "servers.pem");
@@ -93,6 +96,36 @@ test("a secret with hosts is a placeholder in the workspace, and its newest valu
   await send();
   expect(requests.map(({ headers }) => headers["x-key"])).toEqual(["the first value", "the second value"]);
   expect(await output(admin, workspace, "ls /run/holdfast/secrets; echo $KEY")).toMatch(/^holdfast-placeholder-\w+$/);
+});
+
+testWith(
+  "chromium",
+  "python3",
+  PLAYWRIGHT,
+)("a link signs a browser in to one preview, whose page gets no further", async () => {
+  const { admin, gateway } = await openOrg();
+  await admin.call("workspaces.create");
+  await admin.call("commands.start", { sandbox: workspace, command: START_APP });
+  const [own, other] = [
+    await admin.call("ports.publish", { workspace, port: 3000 }),
+    await admin.call("ports.publish", { workspace, port: 3001 }),
+  ];
+  await expect.poll(() => statusIn(admin, workspace, "http://localhost:3000")).toBe("200");
+  const browser = await createRequire(import.meta.url)(PLAYWRIGHT).chromium.launch({
+    executablePath: "/usr/bin/chromium",
+  });
+  onTestFinished(() => browser.close());
+  const page = await browser.newPage();
+  expect((await page.goto(own.preview_url)).status()).toBe(401);
+  const answer = await page.goto((await admin.call("ports.open", { workspace, port: 3000 })).url);
+  expect([answer.status(), page.url(), (await answer.json()).cookie]).toEqual([200, `${own.preview_url}/`, undefined]);
+  const seen = await page.evaluate(`Promise.all([
+    document.cookie,
+    new Promise((resolve) => (new WebSocket("ws://" + location.host).onmessage = ({ data }) => resolve(data))),
+    fetch("${gateway.url}/api/v1/whoami", { credentials: "include" }).catch(() => "unreadable"),
+  ])`);
+  expect(seen).toEqual(["", "reload", "unreadable"]);
+  expect((await page.goto(other.preview_url)).status()).toBe(401);
 });
 
 testWith("dpkg-deb", DEBIAN)("a setup script installs a package from a local mirror", async () => {
