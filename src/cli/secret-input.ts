@@ -35,7 +35,7 @@ async function typedUnseen(prompt: string, maxBytes: number): Promise<string> {
   }
 }
 
-/** At a terminal it asks. Otherwise it is all of stdin, less the line's end if that is one line. */
+/** At a terminal it asks. Otherwise it is all of stdin, less what follows the line if that is one line. */
 export async function readSecret(prompt: string, maxBytes: number): Promise<string> {
   if (process.stdin.isTTY) return typedUnseen(prompt, maxBytes);
   const chunks: Buffer[] = [];
@@ -46,7 +46,7 @@ export async function readSecret(prompt: string, maxBytes: number): Promise<stri
     chunks.push(chunk);
   }
   try {
-    return decodeText(Buffer.concat(chunks)).replace(/^([^\r\n]*)\r?\n$/, "$1");
+    return decodeText(Buffer.concat(chunks)).replace(/^([^\r\n]*)[\r\n]\s*$/, "$1");
   } catch {
     throw invalid("What was given on stdin is not text. Encode it first, as with base64.");
   }

@@ -73,6 +73,7 @@ test("a workspace's commands, from create to rm", async () => {
     stdout: expect.stringMatching(/^it's so \/home\/dev value in a {2}\$b hf_\S+\n$/),
   });
   const setup = await cli("workspace setup dev --script", [script]);
+  expect(await cli("workspace setup dev --script /dev/null")).toMatchObject(failing(/is empty/));
   expect(setup).toMatchObject({ status: 1, stderr: expect.stringMatching(/failed \(exited with 4\)/) });
   expect(setup.stdout).toMatch(/^setting up \S+2J\n$/);
   expect(setup.stdout).not.toContain("\x1b");

@@ -175,7 +175,7 @@ test("serve refuses what is unsafe or cannot work, and says what to do", async (
     ["--listen nonsense", /HOST:PORT/],
     [`--listen ${gateway.port}`, /in use.*--listen/i],
     ["--tls-cert /dev/null", /both/],
-    ["--database postgres://app:hunter2@localhost/db", /^(?!.*hunter2).*HOLDFAST_DATABASE/],
+    ["--database postgres://app:hunter2@127.0.0.1:1/db", /^(?!.*hunter2).*HOLDFAST_DATABASE.*Cannot open/s],
     ["--workspace-pool fast", /--storage-pool/],
   ]) {
     expect(await cli("serve", flags)).toMatchObject({ status: 125, stderr: expect.stringMatching(message) });

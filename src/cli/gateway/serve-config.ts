@@ -5,6 +5,7 @@ import { resolve } from "node:path";
 import { defaultHome, openHome } from "../../box/home.ts";
 import { isLoopback } from "../../egress/upstream/proxy.ts";
 import type { Address, GatewayConfig } from "../../gateway/config.ts";
+import { log } from "../../gateway/log.ts";
 import { bounded } from "../../gateway/orgs/settings.ts";
 import { DEFAULT_POOL } from "../../gateway/workspaces/homes.ts";
 import { gatewayUrl } from "../../remote/credentials.ts";
@@ -56,7 +57,10 @@ function publicUrlIn(text: string): string {
 
 function databaseUrlIn({ database }: Flags): string | null {
   if (database !== undefined && /^[^/]*\/\/[^/:]*:.*@|[?&]password=/.test(database)) {
-    throw invalid("Every user of this machine can read a flag. Put that URL in HOLDFAST_DATABASE, or set PGPASSWORD.");
+    process.title = "holdfast serve"; // this overwrites the arguments that `ps` shows
+    const message =
+      "Other users can read a flag while it starts. Put that URL in HOLDFAST_DATABASE, or set PGPASSWORD.";
+    log("warn", "password_in_flag", { message });
   }
   return database ?? (process.env.HOLDFAST_DATABASE?.trim() || null);
 }

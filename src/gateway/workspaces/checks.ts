@@ -53,7 +53,7 @@ export function checkEnv(given: Record<string, string>): Record<string, string> 
 
 /** As editors save it. Null for one that says nothing. */
 export function checkScript(text: string): string | null {
-  const script = text.replace(/^\ufeff/, "").replaceAll("\r\n", "\n");
+  const script = text.replace(/^\ufeff/, "").replace(text.includes("\n") ? /\r\n/g : /\r/g, "\n");
   if (Buffer.byteLength(script) > MAX_SCRIPT_BYTES) {
     throw new HoldfastError(
       "limit_exceeded",

@@ -2,7 +2,7 @@
 import { HoldfastError } from "../../../api/errors.ts";
 import type { WorkspaceView } from "../../../api/operations/all.ts";
 import { policyData } from "../../../remote/request.ts";
-import { explained } from "../../../support/failures.ts";
+import { explained, invalid } from "../../../support/failures.ts";
 import { readBounded } from "../../../support/files.ts";
 import { decodeProse, printable, quoted } from "../../../support/text.ts";
 import { COMMAND_FLAGS, environment, labelsIn } from "../../box-flags.ts";
@@ -34,16 +34,20 @@ export const WORKSPACE_FLAGS = {
 
 export function readScript(path: string | undefined): string | undefined {
   if (path === undefined) return undefined;
+  let bytes: Buffer;
   try {
-    const bytes = readBounded(path, MAX_SCRIPT_FILE_BYTES);
-    if (bytes.length <= MAX_SCRIPT_FILE_BYTES) return decodeProse(bytes);
+    bytes = readBounded(path, MAX_SCRIPT_FILE_BYTES);
   } catch (error) {
     throw explained(`read the script ${quoted(path)}`, error);
   }
-  throw new HoldfastError(
-    "limit_exceeded",
-    `${quoted(path)} is over the 64 KiB that a setup script may be. Shorten it.`,
-  );
+  if (bytes.length > MAX_SCRIPT_FILE_BYTES)
+    throw new HoldfastError(
+      "limit_exceeded",
+      `${quoted(path)} is over the 64 KiB that a setup script may be. Shorten it.`,
+    );
+  const script = decodeProse(bytes);
+  if (script.trim() !== "") return script;
+  throw invalid(`${quoted(path)} is empty. To have no script, use \`workspace update NAME --reset setup\`.`);
 }
 
 /** Less its secrets. */
