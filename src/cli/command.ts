@@ -72,7 +72,9 @@ export function defineCommand<const F extends Flags>(definition: Definition<F>):
     help,
     async run(name, args) {
       const [least, most] = definition.operands;
-      const invocation = parse(name, args, flags, definition.takesWords ? most : ANY_NUMBER);
+      const invocation = definition.takesWords
+        ? parse(name, args, flags, most, least)
+        : parse(name, args, flags, ANY_NUMBER);
       if (invocation.flags.help) {
         standard("stdout").write(help(name));
         return 0;
@@ -105,8 +107,17 @@ export function defineGroup(summary: string, commands: Record<string, Command>):
   };
 }
 
-/** Once there are `wordsAfter` operands, the next word and all after it are left as they are. */
-export function parse(command: string, args: string[], flags: Flags, wordsAfter: number): Invocation<Flags> {
+/**
+ * Once there are `wordsAfter` operands, the next word and all after it are left as they are. A "--"
+ * does that once there are `least`.
+ */
+export function parse(
+  command: string,
+  args: string[],
+  flags: Flags,
+  wordsAfter: number,
+  least = wordsAfter,
+): Invocation<Flags> {
   const values: Record<string, boolean | string | string[] | undefined> = {};
   const options: Record<string, { type: "string" | "boolean"; short?: string }> = {};
   for (const [name, { value, short, repeats }] of Object.entries(flags)) {
@@ -128,7 +139,7 @@ export function parse(command: string, args: string[], flags: Flags, wordsAfter:
       const before = values[token.name];
       if (Array.isArray(before)) before.push(token.value ?? "");
       else values[token.name] = token.value ?? true;
-    } else if (operands.length >= wordsAfter) {
+    } else if (operands.length >= (token.kind === "positional" ? wordsAfter : least)) {
       return invocation(args.slice(token.kind === "positional" ? token.index : token.index + 1));
     } else if (token.kind === "positional") {
       operands.push(token.value);

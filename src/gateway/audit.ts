@@ -1,5 +1,6 @@
 // The log of what was done in an org, and refused. Nothing that may be a secret goes in: no value, variable or
 // argument.
+import type { BoxRecord } from "../box/store.ts";
 import { nextPosition, positionAt } from "../store/pages.ts";
 import type { AuditRow, Queries } from "../store/tables.ts";
 import type { Fields } from "../support/json.ts";
@@ -50,4 +51,10 @@ export async function forgetAuditBefore(queries: Queries, timeMs: number): Promi
     .deleteFrom("audit")
     .where("position", "<", positionAt(Math.max(0, timeMs)))
     .execute();
+}
+
+/** For a box that goes with no call to account for it, as one does that is removed when it ends. */
+export async function auditSweep(queries: Queries, { id, scope, name }: BoxRecord): Promise<void> {
+  const detail = { id, reason: "it has ended" };
+  await audit(queries, { orgId: scope, actor: GATEWAY, action: "sandboxes.remove", target: name, detail });
 }

@@ -1,12 +1,15 @@
 // A gateway's first org and first token.
-
+import { existsSync, renameSync } from "node:fs";
 import { transact } from "../store/database.ts";
 import { nextPosition } from "../store/pages.ts";
+import { invalid } from "../support/failures.ts";
 import { replaceFile } from "../support/files.ts";
-import { randomId } from "../support/text.ts";
+import { quoted, randomId } from "../support/text.ts";
 import { mintToken, newSecret } from "./access/tokens.ts";
 import { audit, GATEWAY } from "./audit.ts";
+import type { GatewayConfig } from "./config.ts";
 import type { Gateway } from "./gateway.ts";
+import { log } from "./log.ts";
 import { addOrg, findOrg } from "./orgs/org.ts";
 
 const FIRST_ORG = "default";
@@ -16,6 +19,16 @@ export function adminTokenFile(home: string): string {
   return `${home}/admin-token`;
 }
 
+/** A gateway that had only lost its --database would come up empty, and replace the admin's token. */
+export async function checkDatabaseKind({ home, databaseUrl }: GatewayConfig): Promise<void> {
+  const mark = `${home}/gateway.postgresql`;
+  if (databaseUrl) return existsSync(mark) ? undefined : replaceFile(mark, '{"version":1}\n');
+  if (!existsSync(mark)) return;
+  throw invalid(
+    `This home's gateway uses PostgreSQL. Give --database or HOLDFAST_DATABASE, or for SQLite remove ${quoted(mark)}.`,
+  );
+}
+
 /**
  * Does nothing to a store that has an org, unless the operator has asked for a new token. That revokes the others of
  * its member.
@@ -23,8 +36,15 @@ export function adminTokenFile(home: string): string {
 export async function bootstrap({ config, database }: Pick<Gateway, "config" | "database">): Promise<void> {
   if (!config.newAdminToken && (await database.selectFrom("orgs").select("id").limit(1).executeTakeFirst())) return;
   const token = newSecret("hf");
+  const file = adminTokenFile(config.home);
+  if (!config.newAdminToken && existsSync(file)) {
+    renameSync(file, `${file}.old`);
+    log("warn", "new_database", {
+      message: `The database is empty. The last one's admin token is now in ${file}.old.`,
+    });
+  }
   // First, so that no crash leaves a store whose only token nobody has.
-  await replaceFile(adminTokenFile(config.home), `${token}\n`);
+  await replaceFile(file, `${token}\n`);
   await transact(database, async (queries) => {
     const org_id = ((await findOrg(queries, FIRST_ORG)) ?? (await addOrg(queries, FIRST_ORG)))?.id ?? "";
     const standing = { role: "owner", is_platform_admin: 1 } as const;

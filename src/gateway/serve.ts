@@ -15,7 +15,8 @@ import { errorMessage, explained } from "../support/failures.ts";
 import { hostAndPort, quoted } from "../support/text.ts";
 import { RateLimit } from "./access/rate-limit.ts";
 import { Watches } from "./access/watches.ts";
-import { bootstrap } from "./bootstrap.ts";
+import { auditSweep } from "./audit.ts";
+import { bootstrap, checkDatabaseKind } from "./bootstrap.ts";
 import type { GatewayConfig } from "./config.ts";
 import { createListener, Front } from "./front.ts";
 import type { Gateway } from "./gateway.ts";
@@ -56,7 +57,10 @@ function listen(server: Server, where: ListenOptions, what: string): Promise<voi
         ),
       );
     });
-    server.listen({ ...where, backlog: BACKLOG }, resolve).on("error", logged("listener_failed"));
+    server.listen({ ...where, backlog: BACKLOG }, () => {
+      server.on("error", logged("listener_failed"));
+      resolve();
+    });
   });
 }
 
@@ -78,7 +82,7 @@ function assemble(given: Pick<Gateway, "config" | "url" | "closing" | "database"
     ...given,
     // In the abstract namespace, which has no file to leave behind, and which no box shares.
     apiSocket: `\0holdfast-api-${randomUUID()}`,
-    store: new SqlBoxStore(database),
+    store: new SqlBoxStore(database, auditSweep),
     metrics: openMetrics(database),
     watches: new Watches(),
     rateLimit: new RateLimit(config.requestsPerSecond),
@@ -97,6 +101,7 @@ function assemble(given: Pick<Gateway, "config" | "url" | "closing" | "database"
 async function run(config: GatewayConfig, database: Queries, { onReady, signal }: Serving): Promise<void> {
   const [outer, inner, ready] = [createListener(config.tls), createListener(null), deferred<void>()];
   await checkHome({ config, database });
+  await checkDatabaseKind(config);
   const vault = await Vault.open(config.home, await hasSealed(database));
   await bootstrap({ config, database });
   await listen(outer, config.listen, hostAndPort(config.listen.host, config.listen.port));

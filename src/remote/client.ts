@@ -28,6 +28,7 @@ const IDLE_CONNECTION_MS = 30_000;
 const KEEP_ALIVE_PROBE_MS = 10_000;
 const MAX_ANSWER_BYTES = 256 * 1024 * 1024;
 const NEVER_SENT = ["ECONNREFUSED", "EHOSTUNREACH", "ENETUNREACH", "ENOTFOUND", "EAI_AGAIN"];
+const TRUST_ADVICE = "Use the name on its certificate, and for a private authority set NODE_EXTRA_CA_CERTS";
 const FROM_A_PROXY = [502, 503, 504];
 
 export interface CallOptions extends Abortable {
@@ -43,9 +44,16 @@ class Outage extends HoldfastError {
   readonly mayHaveActed: boolean;
 
   constructor(url: string, cause: unknown) {
-    const why = printable(errorMessage(cause) || (errorCode(cause) ?? ""));
-    super("unavailable", `Cannot reach the gateway at ${url}: ${why}. Check that it is running.`, { cause });
-    this.mayHaveActed = !NEVER_SENT.includes(errorCode(cause) ?? "");
+    const code = errorCode(cause) ?? "";
+    const [why, wayOut] =
+      code === "EPROTO"
+        ? ["it does not speak TLS", "Try http://"]
+        : [
+            printable(errorMessage(cause) || code),
+            /CERT|SIGNATURE/.test(code) ? TRUST_ADVICE : "Check that it is running",
+          ];
+    super("unavailable", `Cannot reach the gateway at ${url}: ${why}. ${wayOut}.`, { cause });
+    this.mayHaveActed = !NEVER_SENT.includes(code);
   }
 }
 

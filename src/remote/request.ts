@@ -20,7 +20,8 @@ function refuseHostOptions({ mounts, hide, sshAgent, ports, hostPorts, hostAddre
   if (mounts?.some((mount) => "source" in mount) || hide?.length) {
     throw hostOnlyError(
       "a path of the host mounted",
-      "Mount a volume, or copy files in with `holdfast cp`. For a box on this machine, set HOLDFAST_URL=local.",
+      "Mount a volume, or use `holdfast cp`; if holdfast.yaml asks for it, add --no-project-config. " +
+        "For a box on this machine, set HOLDFAST_URL=local.",
     );
   }
   if (sshAgent) throw hostOnlyError("the host's SSH agent", "Give it a token with --secret.");

@@ -20,11 +20,13 @@ const MAX_DEPARTED = 1024;
 const LARGE_RECORD_BYTES = 16 * 1024;
 const MAX_LARGE_RECORDS_BYTES = 64 * 1024 * 1024;
 
+type SwapWrite = (queries: Queries, record: BoxRecord) => Promise<void>;
+
 /** What is written in the same transaction as a record. It may throw, and then neither is. */
 export interface Rider {
   onCreate?(queries: Queries, record: BoxRecord): Promise<Tenure>;
   /** Only for this box. */
-  onSwap?: { id: string; write(queries: Queries, record: BoxRecord): Promise<void> };
+  onSwap?: { id: string; write: SwapWrite };
 }
 
 const riders = new AsyncLocalStorage<{ rider?: Rider }>();
@@ -87,9 +89,12 @@ export class SqlBoxStore implements BoxStore {
   /** By id, as they last were. */
   readonly departed = new RecentMap<string, BoxRow>(MAX_DEPARTED);
   readonly #database: Queries;
+  readonly #onSweep: SwapWrite | undefined;
 
-  constructor(database: Queries) {
+  /** `onSweep` rides with the removal of an autoRemove box that has no other rider. */
+  constructor(database: Queries, onSweep?: SwapWrite) {
     this.#database = database;
+    this.#onSweep = onSweep;
   }
 
   async create(record: BoxRecord): Promise<Stored | null> {
@@ -146,16 +151,18 @@ export class SqlBoxStore implements BoxStore {
 
   async swap(stored: Stored, record: BoxRecord): Promise<Stored | null> {
     const [columns, onSwap] = [columnsOf(record), riders.getStore()?.rider?.onSwap];
+    const isSwept = record.spec.autoRemove && record.intent.wanted === "removed";
+    const write = onSwap?.id === record.id ? onSwap.write : isSwept ? this.#onSweep : undefined;
     const mayGrow = record.spec !== stored.record.spec;
     const update = async (queries: Queries) => {
       const query = queries.updateTable("boxes").set(columns).where("id", "=", record.id);
       const { numUpdatedRows } = await query.where("revision", "=", stored.revision).executeTakeFirst();
       if (!numUpdatedRows) return null;
       if (mayGrow) await checkRoom(queries, record.scope, columns.record);
-      if (onSwap?.id === record.id) await onSwap.write(queries, record);
+      await write?.(queries, record);
       return { record, revision: columns.revision };
     };
-    return onSwap || mayGrow ? transact(this.#database, update) : update(this.#database);
+    return write || mayGrow ? transact(this.#database, update) : update(this.#database);
   }
 
   async delete({ record, revision }: Stored): Promise<void> {

@@ -238,6 +238,8 @@ test("changes, commands, attachments and refusals are audited, without what may 
     "ada sandboxes.remove box done",
   ]);
   expect(entries[2].detail.program).toBe("echo");
+  await (await ada.connect()).run(["true"], { name: "brief" });
+  expect(await org.audit()).toContainEqual(expect.objectContaining({ action: "sandboxes.remove", target: "brief" }));
   expect(JSON.stringify(entries) + org.gateway.process.stderr.text).not.toContain(secret);
 });
 

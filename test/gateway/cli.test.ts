@@ -77,6 +77,7 @@ test("a workspace's commands, from create to rm", async () => {
   expect(setup).toMatchObject({ status: 1, stderr: expect.stringMatching(/failed \(exited with 4\)/) });
   expect(setup.stdout).toMatch(/^setting up \S+2J\n$/);
   expect(setup.stdout).not.toContain("\x1b");
+  expect(await cli("workspace shell -- dev")).toMatchObject(failing(/no workspace "workspace"/));
   await cli("workspace update dev --unset-env A -l team=core --reset setup");
   expect((await cli("workspace port add dev 3000")).stdout).toMatch(/^http:\/\/3000-\w+\.localhost:\d+\n$/);
   expect((await cli("workspace show dev")).stdout).toMatch(

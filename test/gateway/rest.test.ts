@@ -159,7 +159,9 @@ test("it serves TLS by its flags, and a client checks the certificate", async ()
   await server.stdout.until(/admin-token/);
   const [, url, file] = /login (\S+) < (\S+)/.exec(server.stdout.text);
   const env = { HOLDFAST_URL: url, HOLDFAST_TOKEN_FILE: file };
-  expect(await openCli(tempHome(), env)("whoami")).toMatchObject({ stderr: expect.stringMatching(/certificate/) });
+  expect(await openCli(tempHome(), env)("whoami")).toMatchObject({
+    stderr: expect.stringMatching(/NODE_EXTRA_CA_CERTS/),
+  });
   const trusting = openCli(tempHome(), { ...env, NODE_EXTRA_CA_CERTS: `${folder}/ca` });
   expect(await trusting("run --rm -- echo over TLS")).toMatchObject({ status: 0, stdout: "over TLS\n" });
   server.child.kill("SIGTERM");

@@ -149,6 +149,8 @@ testWith(...POSTGRES)(
     expect(await outcomeOf(gateway.admin.call("sandboxes.list"))).toBe("unavailable");
     await postgres.start();
     expect([await statusOf("/readyz"), await output(gateway.admin, "box", "echo alive")]).toEqual([200, "alive"]);
+    await gateway.kill();
+    await expect(gateway.start([])).rejects.toThrow("uses PostgreSQL");
   },
 );
 

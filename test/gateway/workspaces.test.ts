@@ -49,6 +49,19 @@ test("by default it is dev's, runs nothing, and has its home in a volume", async
   expect(await refusal("limit_exceeded", ada.call("workspaces.create", { name: "other" }))).toMatch("max_workspaces");
 });
 
+test("nothing attaches to a main command, or stops it by signalling one", async () => {
+  const { admin } = await openOrg();
+  await admin.call("workspaces.create");
+  const box = await (await admin.connect()).get(workspace);
+  for (const attempt of [
+    () => box.attach(),
+    () => box.kill("SIGINT"),
+    () => admin.call("commands.signal", { sandbox: workspace, process: "main" }),
+  ])
+    expect(await refusal("invalid_argument", attempt())).toMatch("no main command");
+  expect((await box.info()).status).toBe("running");
+});
+
 test("names, users and variables are checked, and a refusal leaves nothing", async () => {
   const { admin } = await openOrg();
   const bad = {
@@ -104,7 +117,7 @@ test("a removal takes home and token, and a new one of that name has a new id", 
   const old = await ada.call("workspaces.create");
   const own = await callerOf(org.gateway.url, await output(bob, workspace, "touch ~/old; cat /run/holdfast/token"));
   await refusal("permission_denied", bob.call("workspaces.remove", { workspace }));
-  await refusal("permission_denied", bob.call("volumes.remove", { volume: old.home.volume }));
+  await refusal("in_use", bob.call("volumes.remove", { volume: old.home.volume }));
   await ada.call("workspaces.remove", { workspace });
   await refusal("unauthenticated", own.call("whoami"));
   expect((await ada.call("workspaces.create", { user: "root" })).id).not.toBe(old.id);

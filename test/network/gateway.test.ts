@@ -50,6 +50,22 @@ test("an agent in a workspace makes sandboxes of its own, and reaches nothing el
   await expect.poll(() => statuses(workspace, [`${route}/api/v1/whoami`])).toEqual(["401"]);
 });
 
+test("a workspace keeps the hosts that it is allowed, until it gets a new policy", async () => {
+  const [{ admin }, { port }] = [await openOrg(WITH_SERVERS), await webServer()];
+  const [place, { cli }] = [`a.public.test:${port}`, admin];
+  await admin.call("workspaces.create", { setup_script: `curl -s ${place}` });
+  expect((await cli("workspace setup workspace --log")).stderr).toMatch(`holdfast allow workspace ${place}`);
+  await cli("allow workspace", place);
+  await admin.call("workspaces.update", { workspace, memory: null, env: { A: "b" } });
+  await admin.call("workspaces.rebuild", { workspace });
+  expect(await statusIn(admin, workspace, place)).toBe("200");
+  await admin.call("sandboxes.setPolicy", { sandbox: workspace, policy: { version: 1 } });
+  expect([await statusIn(admin, workspace, place), (await admin.call("workspaces.get", { workspace })).allow]).toEqual([
+    "000",
+    [],
+  ]);
+});
+
 test("a ceiling holds for what is running, from the moment that it is set", async () => {
   const [org, { port }] = [await openOrg(WITH_SERVERS), await webServer()];
   const ada = await org.join("ada");

@@ -20,7 +20,7 @@ export const ORG_SETTINGS = {
 
 /** Only platform admins set these. */
 export const PLATFORM_SETTINGS = {
-  max_workspaces: z.int().min(1).max(100),
+  max_workspaces: z.int().min(1, "must be from 1 to 100").max(100, "must be from 1 to 100"),
   quotas: z.strictObject({
     boxes: count.optional(),
     memory: size.optional(),

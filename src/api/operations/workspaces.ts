@@ -55,6 +55,8 @@ const workspace = z.object({
   labels: pairs,
   secrets: words,
   policy: policy.nullable(),
+  allow: words.describe("The hosts that have been allowed besides"),
+  root_image: z.string().nullable().describe("What its present root was made from"),
   token_role: role,
   token_id: z.string(),
   setup: setup.nullable(),

@@ -24,6 +24,7 @@ async function credentialsFrom(given: string | undefined): Promise<Login> {
     throw invalid("Others can read an argument. Run `holdfast login` alone, and paste the link.");
   const url = given === undefined ? undefined : gatewayUrl(given);
   const text = (await readSecret(url ? "Token or invite link" : "Invite link", MAX_INPUT_BYTES)).trim();
+  if (text === "") throw invalid("Nothing was given on stdin. Give a token or an invite link there.");
   const [, inviter, code] = INVITE_LINK.exec(text) ?? [];
   if (inviter && code) return accept(url ?? gatewayUrl(inviter), code);
   if (url) return { url, token: checkToken(text), org: null };

@@ -10,9 +10,14 @@ import { print } from "../report.ts";
 /** Where the box is, since an editor runs ssh without the user's variables. A token never goes in a config. */
 function whereabouts(home: string): string[] {
   const { url = LOCAL, org = process.env.HOLDFAST_ORG } = chosenGateway() ?? {};
-  const tokenFile = url !== LOCAL && process.env.HOLDFAST_TOKEN_FILE;
-  const variables = { HOME: home, URL: url, ORG: url !== LOCAL && org, TOKEN_FILE: tokenFile && resolve(tokenFile) };
-  return Object.entries(variables).flatMap(([name, value]) => (value ? `HOLDFAST_${name}=${value}` : []));
+  const file = (name: string) => process.env[name] && resolve(process.env[name]);
+  const variables = {
+    HOLDFAST_HOME: home,
+    HOLDFAST_URL: url,
+    ...(url !== LOCAL && { HOLDFAST_ORG: org, HOLDFAST_TOKEN_FILE: file("HOLDFAST_TOKEN_FILE") }),
+    ...(url.startsWith("https:") && { NODE_EXTRA_CA_CERTS: file("NODE_EXTRA_CA_CERTS") }),
+  };
+  return Object.entries(variables).flatMap(([name, value]) => (value ? `${name}=${value}` : []));
 }
 
 export default defineCommand({

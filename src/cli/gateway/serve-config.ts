@@ -1,5 +1,5 @@
 // The configuration that the flags of `holdfast serve` stand for.
-import { mkdirSync, realpathSync } from "node:fs";
+import { accessSync, constants, mkdirSync, realpathSync } from "node:fs";
 import { isIP } from "node:net";
 import { resolve } from "node:path";
 import { defaultHome, openHome } from "../../box/home.ts";
@@ -74,6 +74,15 @@ function folderAt(path: string, flag: string): string {
   }
 }
 
+function programAt(path: string): string {
+  try {
+    accessSync(path, constants.X_OK);
+    return resolve(path);
+  } catch (error) {
+    throw explained(`run ${quoted(path)} for --secret-driver`, error);
+  }
+}
+
 function poolsIn(home: string, pairs: string[]): Map<string, string> {
   const pools = new Map<string, string>();
   for (const [name, path] of pairs.map(splitPair)) {
@@ -127,7 +136,7 @@ export function gatewayConfig(flags: Flags): GatewayConfig {
     workspaceHomeRoot: homeRoot === undefined ? null : folderAt(homeRoot, "--workspace-home-root"),
     previewDomain: checked(domain, /^([a-z0-9-]+\.)*[a-z][a-z0-9-]*$/.test(domain), "--preview-domain takes a domain"),
     ingressAddress: ingressAddressIn(flags["ingress-address"], listen),
-    secretDriver: driver?.includes("/") ? resolve(driver) : (driver ?? null),
+    secretDriver: driver?.includes("/") ? programAt(driver) : (driver ?? null),
     leaseMs: durationIn(flags["client-lease"] ?? "60s", "--client-lease", SECOND_MS, DAY_MS),
     requestsPerSecond: Number(checked(rate, /^[1-9]\d{0,6}$/.test(rate), "--rate-limit takes a whole number above 0")),
     auditRetentionMs: durationIn(flags["audit-retention"] ?? "365d", "--audit-retention", HOUR_MS, 36_500 * DAY_MS),

@@ -16,7 +16,8 @@ import { endLease, leaseOf, NO_LEASE } from "../sandboxes/leases.ts";
 import { discard } from "../sandboxes/making.ts";
 import { boxView } from "../sandboxes/view.ts";
 import { withWarnings } from "../warnings.ts";
-import { startWorkspace, stopWorkspace } from "../workspaces/life.ts";
+import { actOn, startWorkspace, stopWorkspace } from "../workspaces/life.ts";
+import { allowHosts, updateWorkspace } from "../workspaces/update.ts";
 
 // Under the minute after which many proxies give a silent request up.
 const LONGEST_WAIT_MS = 25_000;
@@ -162,16 +163,18 @@ export const LIFE: Handlers<Life | Under<"leases">> = {
   "sandboxes.setPolicy": (call, { sandbox, policy }) =>
     withWarnings(async () => {
       // Whoever can change the policy can lead the creator's secrets to more of their hosts' paths.
-      const target = await findSandbox(call, sandbox, "own");
-      await changing(call, target, () => call.tenant.lifecycle.changeNetwork(target.record, { policy }));
+      const target = await findBox(call, sandbox, "own");
+      if (target.workspace) await actOn(call, target.workspace.id, (now) => updateWorkspace(call, now, { policy }));
+      else await changing(call, target, () => call.tenant.lifecycle.changeNetwork(target.record, { policy }));
       return {};
     }),
 
   "sandboxes.allow": (call, { sandbox, hosts }) =>
     withWarnings(async () => {
-      const target = await findSandbox(call, sandbox, "own");
+      const target = await findBox(call, sandbox, "own");
       const allow = network.hosts(hosts, "hosts");
-      await changing(call, target, () => call.tenant.lifecycle.changeNetwork(target.record, { allow }));
+      if (target.workspace) await actOn(call, target.workspace.id, (now) => allowHosts(call, now, allow));
+      else await changing(call, target, () => call.tenant.lifecycle.changeNetwork(target.record, { allow }));
       return {};
     }),
 

@@ -1,4 +1,5 @@
 import { Readable } from "node:stream";
+import { HoldfastError } from "../../api/errors.ts";
 import type { VolumeInfo, Volumes } from "../../api/volumes.ts";
 import { volumeName } from "../../box/spec.ts";
 import { VOLUME_SIZE, volumesOver } from "../../box/volumes/handle.ts";
@@ -27,7 +28,9 @@ async function volumeView({ gateway, org, caller }: Call, { name, size, usedBy, 
   return {
     name,
     size,
-    used_by: rows.flatMap((row) => (row && maySee(caller, row) ? [row.name] : [])),
+    used_by: rows.flatMap((row) =>
+      row && maySee(caller, row) ? [row.workspace_id ? (row.name.split(".")[1] ?? "") : row.name] : [],
+    ),
     created_at: createdAt,
   };
 }
@@ -87,7 +90,12 @@ export const VOLUMES: Handlers<Under<"volumes">> = {
 
   async "volumes.remove"(call, { volume }) {
     const pool = isHomeVolume(call.org, volume) ? findHomeVolume(call, volume) : undefined;
-    if (await workspaceWithHome(call, volume)) refuseHomeVolume(call.org, volume);
+    const holder = await workspaceWithHome(call, volume);
+    if (holder)
+      throw new HoldfastError(
+        "in_use",
+        `That is a workspace's home. It goes with \`holdfast workspace rm ${holder.name}\`.`,
+      );
     if (pool) await requireHomeAccess(call, call.caller, volume);
     await call.auditAhead();
     await volumesOf(call, pool)

@@ -13,7 +13,7 @@ import type { Call, Handlers, Under } from "../call.ts";
 import { touch } from "../sandboxes/activity.ts";
 import { findBox } from "../sandboxes/find.ts";
 import { startWorkspace } from "../workspaces/life.ts";
-import { loadWorkspace, rootOf } from "../workspaces/record.ts";
+import { loadWorkspace, refuseMainProcess, rootOf } from "../workspaces/record.ts";
 
 const MAX_DETAIL_CHARACTERS = 300;
 
@@ -27,6 +27,7 @@ async function boxForWork(
 ): Promise<Box> {
   const { row, record, workspace } = await findBox(call, input.sandbox, "use");
   const { command, path, process } = input;
+  if (workspace) refuseMainProcess(process);
   const told: Fields = {
     program: command?.[0]?.slice(0, MAX_DETAIL_CHARACTERS),
     path: path?.slice(0, MAX_DETAIL_CHARACTERS),
@@ -94,7 +95,7 @@ export const WORK: Handlers<Under<"commands" | "files" | "keeper">> = {
   },
 
   async "keeper.connect"(call, { sandbox, generation }) {
-    const { record } = await findBox(call, sandbox, "use");
+    const { record, workspace } = await findBox(call, sandbox, "use");
     const [{ lifecycle }, { stillMay }] = [call.tenant, call];
     const mayUse = isAtLeast(call.caller.role, "member");
     if (generation === undefined) requireRole(call.caller, "member", "Reaching a box's files");
@@ -102,6 +103,6 @@ export const WORK: Handlers<Under<"commands" | "files" | "keeper">> = {
     call.stillMay = (caller) => stillMay(caller).then(() => mayUse && requireRole(caller, "member", "Using a box"));
     const keeper = await (generation === undefined ? lifecycle.dialFiles(record) : lifecycle.dial(record, generation));
     if (!keeper) throw new HoldfastError("not_running", `Generation ${generation} of the box has ended.`);
-    return { call, record, keeper, mayUse };
+    return { call, record, keeper, mayUse, isWorkspace: !!workspace };
   },
 };

@@ -1,8 +1,10 @@
+import { isDeepStrictEqual } from "node:util";
 import { BOXES_AT_ONCE } from "../../box/registry.ts";
 import { lockOrg } from "../../store/database.ts";
 import { cutPage, rowsFor } from "../../store/pages.ts";
 import { mapLimited } from "../../support/async.ts";
 import { errorCode, errorMessage, invalid, unless } from "../../support/failures.ts";
+import { fieldsOf } from "../../support/json.ts";
 import { quoted } from "../../support/text.ts";
 import { requireRole } from "../access/roles.ts";
 import type { Call, Handlers, Under } from "../call.ts";
@@ -47,8 +49,11 @@ export async function workspaceNamed(call: Call, name: string, need: "see" | "us
 /** Shows the workspace as `work` has left it, with what that warned of. */
 async function shownAfter(call: Call, work: () => Promise<string>) {
   const { id, warnings } = await withWarnings(async () => ({ id: await work() }));
-  const view = await workspaceView(call, await loadWorkspace(call.database, id));
-  return { ...view, warnings: [...new Set([...view.warnings, ...warnings])] };
+  const workspace = await loadWorkspace(call.database, id);
+  // What its making warned of is told then, and when it is asked about.
+  const { made, furnished } = workspace.warnings;
+  const told = [...(call.operation === "workspaces.create" ? made : []), ...furnished, ...warnings];
+  return { ...(await workspaceView(call, workspace)), warnings: [...new Set(told)] };
 }
 
 /** `work` has the workspace's turn. */
@@ -91,7 +96,7 @@ export const WORKSPACES: Handlers<Under<"workspaces">> = {
   "workspaces.update": (call, { workspace: name, ...request }) =>
     acting(call, name, (workspace) => {
       Object.assign(call.detail, {
-        fields: Object.keys(request),
+        fields: Object.keys(request).filter((name) => !isDeepStrictEqual(fieldsOf(request)[name], {})),
         token_role: request.token_role,
         secrets: request.secrets,
       });

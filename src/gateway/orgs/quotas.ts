@@ -61,7 +61,7 @@ export async function checkQuotas(queries: Queries, org: Org, { wanted, volumeBy
       throw refusal(`so this needs a limit on its ${name}. Give one, or have an admin set the org's limits`);
     if (usage[name] + more > quota + ROUNDING) {
       throw refusal(
-        `${shown(usage[name])} is in use, and this needs ${shown(more)}. Remove something, ` +
+        `it has ${shown(usage[name])}, and this needs ${shown(more)}. Remove something, ` +
           "or ask a platform admin for more",
       );
     }

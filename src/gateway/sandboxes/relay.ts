@@ -14,6 +14,7 @@ import type { Fields } from "../../support/json.ts";
 import { requireRole } from "../access/roles.ts";
 import type { Call } from "../call.ts";
 import { CALLER_LEFT, presentable } from "../dispatch.ts";
+import { refuseMainProcess } from "../workspaces/record.ts";
 import { touch } from "./activity.ts";
 
 // After the process's id: its key, its pacing, its hold and three offsets.
@@ -54,6 +55,7 @@ export interface KeeperGrant {
   keeper: Duplex;
   /** Otherwise the client only watches. */
   mayUse: boolean;
+  isWorkspace: boolean;
 }
 
 function byApiOnly(): HoldfastError {
@@ -170,7 +172,7 @@ class Relay {
   async #attach({ channel, parts }: Frame): Promise<void> {
     const { call, record, mayUse } = this.#grant;
     await this.#pace();
-    await this.#audit("commands.attach", { process: new Reader(parts).text().slice(0, 64) }, false);
+    await this.#audit("commands.attach", { process: this.#processIn(new Reader(parts)) }, false);
     if (mayUse && record.spec.tty) this.#mark(channel, call.gateway.traffic.hold(record.id));
   }
 
@@ -178,7 +180,13 @@ class Relay {
     await this.#pace();
     this.#requireUse();
     const reader = new Reader(parts);
-    await this.#audit("commands.signal", { process: reader.text().slice(0, 64), signal: reader.u32() }, false);
+    await this.#audit("commands.signal", { process: this.#processIn(reader), signal: reader.u32() }, false);
+  }
+
+  #processIn(reader: Reader): string {
+    const id = reader.text().slice(0, 64);
+    if (this.#grant.isWorkspace) refuseMainProcess(id);
+    return id;
   }
 
   #requireUse(): void {

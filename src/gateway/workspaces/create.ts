@@ -83,6 +83,7 @@ function draft(call: Call, request: Request, token: Workspace["token"]): Workspa
     labels: CREATE_OPTIONS.labels(request.labels, "labels"),
     secrets: [...new Set(request.secrets)],
     policy: policy && checkWorkspacePolicy(policy),
+    allow: [],
     tokenRole: request.token_role,
     token,
     script,

@@ -12,7 +12,7 @@ import { discard } from "../sandboxes/making.ts";
 import { furnish, refurnish } from "./furnish.ts";
 import { DEFAULT_POOL, homeVolume, requireHome } from "./homes.ts";
 import { changeWorkspace, loadWorkspace, type RecordRow, requireUse, rootOf, type Workspace } from "./record.ts";
-import { conformer, makeRoot, policyOf } from "./roots.ts";
+import { conformer, imposePolicy, makeRoot, policyOf } from "./roots.ts";
 import { nextSetup } from "./setup-state.ts";
 import { revokeTokensOf } from "./token.ts";
 
@@ -48,7 +48,7 @@ export async function bootRoot(gateway: Gateway, workspace: Workspace, root: Box
   const isChanged = JSON.stringify(spec) !== JSON.stringify(root.spec);
   if (isChanged) await lifecycle.respecify(root, conform);
   // What a policy lets a box read depends on the rest of its spec.
-  if (isChanged || !isDeepStrictEqual(policy, spec.network?.policy)) await lifecycle.changeNetwork(root, { policy });
+  if (isChanged || !isDeepStrictEqual(policy, spec.network?.policy)) await imposePolicy(tenant, root, workspace);
   await furnish(gateway, workspace.id, root, await lifecycle.prepare(root, { detach: true }));
   return lifecycle.start(root, { detach: true });
 }

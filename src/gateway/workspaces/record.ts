@@ -2,9 +2,11 @@
 import { HoldfastError } from "../../api/errors.ts";
 import { ROLES, type Role } from "../../api/operations/operation.ts";
 import type { BoxRecord } from "../../box/store.ts";
+import { MAIN_PROCESS_ID } from "../../keeper/protocol.ts";
 import { storedIn } from "../../store/boxes.ts";
 import { readDocument, writeDocument } from "../../store/documents.ts";
 import type { Queries, WorkspaceRow } from "../../store/tables.ts";
+import { invalid } from "../../support/failures.ts";
 import { type Fields, isFields } from "../../support/json.ts";
 import { quoted } from "../../support/text.ts";
 import { isAtLeast, requireRole, stronger } from "../access/roles.ts";
@@ -46,6 +48,8 @@ export interface Workspace {
   labels: Record<string, string>;
   secrets: string[];
   policy: Fields | null;
+  /** The hosts that have been allowed since its policy was set. */
+  allow: string[];
   tokenRole: Role;
   token: { id: string; hash: string };
   script: string | null;
@@ -67,9 +71,9 @@ export function workspaceIn({ id, org_id, name, record }: RecordRow): Workspace 
   const content = readDocument<Workspace>(
     record,
     `The record of workspace ${quoted(name)}`,
-    ({ home, env, labels, token, setup, warnings, secrets, ports, tokenRole, createdAt, updatedAt }) =>
+    ({ home, env, labels, token, setup, warnings, secrets, allow, ports, tokenRole, createdAt, updatedAt }) =>
       [home, env, labels, token, setup, warnings].every(isFields) &&
-      [secrets, ports].every(Array.isArray) &&
+      [secrets, allow, ports].every(Array.isArray) &&
       [createdAt, updatedAt].every(Number.isFinite) &&
       ROLES.includes(tokenRole as Role),
   );
@@ -165,5 +169,13 @@ export function strongerTokenWarning(former: Role, { tokenRole }: Workspace): st
   return (
     `Whatever a ${former} has left in it, running or in its files, now has a token with the role ` +
     `${tokenRole}. If you cannot vouch for that, use a new workspace with an empty home.`
+  );
+}
+
+/** What stands in for its main command only keeps it up, and a signal to that would stop it. */
+export function refuseMainProcess(processId: string | undefined): void {
+  if (processId !== MAIN_PROCESS_ID) return;
+  throw invalid(
+    "A workspace has no main command. Use `holdfast workspace shell`, or name a process that `holdfast inspect` lists.",
   );
 }

@@ -37,6 +37,12 @@ export function policyOf({ policy }: Workspace): object {
   return policy ?? { version: 1 };
 }
 
+/** A new policy takes the place of the hosts that were allowed too. */
+export async function imposePolicy({ lifecycle }: Tenant, root: BoxRecord, workspace: Workspace): Promise<void> {
+  await lifecycle.changeNetwork(root, { policy: policyOf(workspace) });
+  if (workspace.allow.length > 0) await lifecycle.changeNetwork(root, { allow: workspace.allow });
+}
+
 /** Resolves to what makes a spec say what the workspace does. */
 export async function conformer(queries: Queries, workspace: Workspace): Promise<(spec: BoxSpec) => BoxSpec> {
   const { orgId, name, cpus, memory, policy } = workspace;
@@ -79,6 +85,7 @@ export async function makeRoot(call: Call, workspace: Workspace, pull: "missing"
     user: `${user.uid}:${user.gid}`,
     cwd: user.home,
     policy: policyOf(workspace),
+    allow: workspace.allow,
     writableGit: true,
     limits: {
       cpus: cpus ?? undefined,

@@ -4,6 +4,7 @@ import type { Input } from "../../api/operations/all.ts";
 import { isUp } from "../../box/describe.ts";
 import { limits } from "../../box/limits/options.ts";
 import { CREATE_OPTIONS } from "../../box/spec.ts";
+import type { BoxRecord } from "../../box/store.ts";
 import { withRider } from "../../store/boxes.ts";
 import { lockOrg } from "../../store/database.ts";
 import type { Queries } from "../../store/tables.ts";
@@ -27,7 +28,7 @@ import {
   strongerTokenWarning,
   type Workspace,
 } from "./record.ts";
-import { conformer, policyOf } from "./roots.ts";
+import { conformer, imposePolicy } from "./roots.ts";
 import { nextSetup } from "./setup-state.ts";
 import { freshToken } from "./token.ts";
 
@@ -61,6 +62,7 @@ function settingsAfter({ org, caller }: Call, before: Workspace, request: Reques
     labels: CREATE_OPTIONS.labels(withChanges(before.labels, request.labels), "labels"),
     secrets: [...new Set(request.secrets ?? before.secrets)],
     policy: policy ? checkWorkspacePolicy(policy) : null,
+    allow: request.policy === undefined ? before.allow : [],
     script: request.setup_script === undefined ? before.script : checkScript(request.setup_script ?? ""),
     scriptTimeoutMs: checkScriptTimeout(request.setup_timeout ?? before.scriptTimeoutMs),
     updatedAt: Date.now(),
@@ -103,19 +105,16 @@ export async function updateWorkspace(call: Call, before: Workspace, request: Re
     return isRunning && now !== null && next !== null ? Math.max(now, next) : next;
   };
   const conform = await conformer(database, { ...after, memory: counted("memory"), cpus: counted("cpus") });
-  const hasNewPolicy = !isDeepStrictEqual(after.policy, before.policy);
+  const hasNewPolicy = !isDeepStrictEqual([after.policy, after.allow], [before.policy, before.allow]);
   // First, since a running root may refuse it. If the rest is then lost, its next start puts the old one back.
-  if (hasNewPolicy) await lifecycle.changeNetwork(root, { policy: policyOf(after) });
+  if (hasNewPolicy) await imposePolicy(tenant, root, after);
   try {
     // Its inline files are left for the next start, which has to see that they have changed.
     await withRider({ onSwap: { id: root.id, write } }, () =>
       lifecycle.respecify(root, (spec) => ({ ...conform(spec), inlineFiles: spec.inlineFiles })),
     );
   } catch (error) {
-    if (hasNewPolicy)
-      await lifecycle
-        .changeNetwork(root, { policy: policyOf(before) })
-        .catch(logged("undo_failed", { workspace: before.name }));
+    if (hasNewPolicy) await imposePolicy(tenant, root, before).catch(logged("undo_failed", { workspace: before.name }));
     throw error;
   }
   if (fresh) await gateway.watches.recheck(org.id);
@@ -123,4 +122,17 @@ export async function updateWorkspace(call: Call, before: Workspace, request: Re
   await refurnish(gateway, before.id);
   await lifecycle.reloadCharters();
   await gateway.setups.advance(await loadWorkspace(database, before.id));
+}
+
+/** It needs the workspace's turn. */
+export async function allowHosts(call: Call, workspace: Workspace, hosts: string[]): Promise<void> {
+  requireMember(call.caller, "Letting a workspace reach more hosts");
+  const root = await rootOf(call.database, workspace);
+  const write = async (queries: Queries, { spec }: BoxRecord) => {
+    await changeWorkspace(queries, workspace.id, () => ({ allow: spec.network?.allow ?? [], updatedAt: Date.now() }));
+    await call.audit(queries);
+  };
+  await withRider({ onSwap: { id: root.id, write } }, () =>
+    call.tenant.lifecycle.changeNetwork(root, { allow: hosts }),
+  );
 }

@@ -19,14 +19,14 @@ export function setupView({
 async function conditionOf(
   { tenant, database }: Call,
   workspace: Workspace,
-): Promise<Pick<WorkspaceView, "status" | "problem">> {
-  if (workspace.wanted === "removed") return { status: "removing", problem: null };
-  if (workspace.boxId === null) return { status: "creating", problem: null };
+): Promise<Pick<WorkspaceView, "status" | "problem" | "root_image">> {
+  if (workspace.wanted === "removed") return { status: "removing", problem: null, root_image: null };
+  if (workspace.boxId === null) return { status: "creating", problem: null, root_image: null };
   try {
-    const { status, problem } = await tenant.lifecycle.inspect(await rootOf(database, workspace));
-    return { status, problem };
+    const { status, problem, image } = await tenant.lifecycle.inspect(await rootOf(database, workspace));
+    return { status, problem, root_image: image };
   } catch (error) {
-    return { status: "unknown", problem: errorMessage(error) };
+    return { status: "unknown", problem: errorMessage(error), root_image: null };
   }
 }
 
@@ -52,6 +52,7 @@ export async function workspaceView(call: Call, workspace: Workspace): Promise<W
     labels,
     secrets,
     policy,
+    allow: workspace.allow,
     token_role: workspace.tokenRole,
     token_id: workspace.token.id,
     setup: setupView(workspace),

@@ -1,10 +1,14 @@
 import type { Output } from "../../../api/operations/all.ts";
+import { Runtime } from "../../../box/runtime.ts";
+import { RemoteBackend } from "../../../remote/backend.ts";
 import type { GatewayClient } from "../../../remote/client.ts";
 import { sleep } from "../../../support/async.ts";
 import { invalid } from "../../../support/failures.ts";
 import { printable } from "../../../support/text.ts";
+import { findBox } from "../../boxes.ts";
+import { reportDenials } from "../../denials.ts";
 import { gatewayCommand, JSON_FLAG } from "../../gateway/commands.ts";
-import { notice, print, printJson } from "../../report.ts";
+import { notice, print, printJson, warn } from "../../report.ts";
 import { readScript } from "./flags.ts";
 import { describeSetup } from "./show.ts";
 
@@ -75,6 +79,9 @@ export default gatewayCommand({
       notice(
         printable(`setup ${describeSetup(setup)}${setup.state === "pending" ? ". It runs at the next start" : ""}`),
       );
-    return setup.state === "failed" ? 1 : 0;
+    if (setup.state !== "failed") return 0;
+    const runtime = Runtime.over(new RemoteBackend(client, warn));
+    await reportDenials(await findBox(runtime, workspace), { since: new Date(0) }).finally(() => runtime.close());
+    return 1;
   },
 });

@@ -15,7 +15,7 @@ const { interactive: _interactive, tty, ...FLAGS } = COMMAND_FLAGS;
 
 export default gatewayCommand({
   summary: "Open a login shell in a workspace, or run a command there. It is started if need be",
-  usage: "NAME [-- COMMAND…]",
+  usage: "[NAME] [-- COMMAND…]",
   flags: {
     ...FLAGS,
     tty: { ...tty, help: "Give it a terminal. It has one anyway if stdin and stdout are one" },
