@@ -44,7 +44,7 @@ test.each(Object.keys(AGENTS))("%s edits, commits and is denied, and its history
   const url = `http://web.public.test:${forbidden.port}/`;
   const model = scriptedModel([
     write(`${top}/src/new.txt`, "written\n"),
-    run(`git add -A && git commit -qm work; curl -sS ${url}; printenv ${key}`),
+    run(`git add -A && git commit -qm work; curl -sS ${url} 2>&1; printenv ${key}`),
   ]);
   trustServers();
   await siteServer(MODELS_ADDRESS, model.handler);

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import * as http from "node:http";
 import { connect } from "node:net";
 import { join } from "node:path";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { fencedAccess } from "../../src/box/images/access/fenced.ts";
 import { emptyCharter } from "../../src/egress/charter.ts";
 import { Supervisor } from "../../src/egress/supervisor.ts";
@@ -25,10 +25,11 @@ async function supervised(given) {
   let charter = { ...emptyCharter(0), hostAddresses: ["127.0.0.1"], authority: SERVERS_AUTHORITY, ...given };
   const dial = async () => connect(join(box.home, "boxes", box.id, "socket")).on("error", () => {});
   const events = [];
-  const load = async () => (charter.isLost ? Promise.reject(new Error("Lost.")) : charter);
+  const load = vi.fn(async () => (charter.isLost ? Promise.reject(new Error("Lost.")) : charter));
   const supervisor = new Supervisor({ dial, load, record: (event) => events.push(event) }, await dial());
   onTestFinished(() => supervisor.close().then(() => supervisor.reload()));
-  await supervisor.reload();
+  // Until the keeper has taken this one, a connection would have it call for the runtime's own.
+  await expect.poll(() => load).toHaveBeenCalled();
   const change = (more) => {
     charter = { ...charter, ...more };
     return supervisor.reload();
@@ -51,7 +52,7 @@ test("a reload closes what the ceiling or the fence no longer allows, and nothin
   await change({ ceiling: listing(hosts, { protocol: "rest", enforce: true, access: "read-only" }) });
   expect(await toPublic("c")).toBe("ECONNRESET");
   const url = `http://public.test:${(await webServer()).port}/`;
-  expect(await box.sh(`curl -s ${url}; curl -sXPUT ${url}`)).toMatch(/^hello.*"policy":"ceiling:k"/);
+  expect(await box.sh(`curl -sS ${url}; curl -sSXPUT ${url}`)).toMatch(/^hello.*"policy":"ceiling:k"/);
 
   await change({ isLost: true });
   expect([await box.connect("public.test", port), events.at(-1).reason]).toEqual(["EACCES", "policy_unavailable"]);
