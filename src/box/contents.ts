@@ -43,8 +43,8 @@ export class LocalContents implements Contents<BoxRef> {
 
   constructor({ home, keeper, driver, tenancy }: Site, registry: Registry, networks: Networks, life: Life) {
     this.#system = tenancy?.system;
-    const { registries } = tenancy ?? {};
-    this.access = { home, keeper, driver, registries, boxes: () => registry.records(), warn: life.warn };
+    const { registries, admitVolume } = tenancy ?? {};
+    this.access = { home, keeper, driver, registries, admitVolume, boxes: () => registry.records(), warn: life.warn };
     this.#shelf = new Shelf(this.access);
     this.#registry = registry;
     this.#networks = networks;

@@ -11,6 +11,8 @@ export interface HomeAccess {
   driver: Driver;
   /** Default: as this machine's user reaches them. */
   registries?: RegistryAccess;
+  /** Throws if a box or an import may not make this volume, which is missing. It is asked under the volume's lock. */
+  admitVolume?: ((name: string) => Promise<void>) | undefined;
   /** The record of every box. Throws if one cannot be read, since nothing can then be known to be unused. */
   boxes(): Promise<BoxRecord[]>;
   warn(message: string): void;

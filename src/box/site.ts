@@ -16,6 +16,8 @@ const LOCAL_SCOPE = "local";
 export interface Tenancy {
   system: SystemImage;
   registries: RegistryAccess;
+  /** Throws if a volume that is missing may not be made on the way to something else. */
+  admitVolume(name: string): Promise<void>;
   /** Adds what the box's org, and not its own record, has to say of its connections. */
   amend(charter: Charter, box: BoxRecord): Promise<Charter>;
 }

@@ -37,6 +37,6 @@ export function remoteVolumes(client: GatewayClient): Volumes {
     remove: async (volume) => void (await client.call("volumes.remove", { volume })),
     export: (volume, { signal } = {}) => Readable.from(exported(volume, signal), { objectMode: false }),
     import: (volume, body, { size, signal } = {}) =>
-      client.call("volumes.import", { volume, size: size as number | undefined }, { body, signal }).then(camelKeys),
+      client.call("volumes.import", { volume, size }, { body, signal }).then(camelKeys),
   };
 }

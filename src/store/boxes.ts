@@ -22,9 +22,12 @@ const MAX_LARGE_RECORDS_BYTES = 64 * 1024 * 1024;
 
 type SwapWrite = (queries: Queries, record: BoxRecord) => Promise<void>;
 
+/** Runs the transaction that writes a new record, and asks for its tenure from within. */
+type CreateWrite = (tenureOf: (queries: Queries) => Promise<Tenure>) => Promise<void>;
+
 /** What is written in the same transaction as a record. It may throw, and then neither is. */
 export interface Rider {
-  onCreate?(queries: Queries, record: BoxRecord): Promise<Tenure>;
+  onCreate?(record: BoxRecord, write: CreateWrite): Promise<void>;
   /** Only for this box. */
   onSwap?: { id: string; write: SwapWrite };
 }
@@ -108,17 +111,19 @@ export class SqlBoxStore implements BoxStore {
       box_id: id,
       hash: labelHash(...pair),
     }));
-    try {
-      await transact(this.#database, async (queries) => {
+    const write: CreateWrite = (tenureOf) =>
+      transact(this.#database, async (queries) => {
         const { numInsertedOrUpdatedRows } = await queries
           .insertInto("boxes")
-          .values({ id, org_id, name, position, ...columns, ...(await onCreate(queries, record)) })
+          .values({ id, org_id, name, position, ...columns, ...(await tenureOf(queries)) })
           .onConflict((conflict) => conflict.columns(["org_id", "name"]).doNothing())
           .executeTakeFirst();
         if (!numInsertedOrUpdatedRows) throw new NameTaken();
         await checkRoom(queries, org_id, columns.record);
         if (labels.length > 0) await queries.insertInto("labels").values(labels).execute();
       });
+    try {
+      await onCreate(record, write);
     } catch (error) {
       if (error instanceof NameTaken) return null;
       throw error;

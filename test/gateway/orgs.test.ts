@@ -1,12 +1,19 @@
 // An org's settings and quotas, and what its members do not get of the gateway's machine.
 import * as fs from "node:fs";
+import * as net from "node:net";
+import { PassThrough } from "node:stream";
 import { expect, test } from "vitest";
 import { checkRegistry } from "../../src/gateway/orgs/images.ts";
+import { deferred } from "../../src/support/async.ts";
 import { imageWith } from "../images/support.ts";
-import { tempFolder, testWith, writeFiles } from "../support/machine.ts";
+import { isRoot, tempFolder, testWith, writeFiles } from "../support/machine.ts";
 import { buildImage, startRegistry } from "../support/registry.ts";
+import { serve } from "../support/servers.ts";
+import { tarOf } from "../support/tar.ts";
+import { archiveOf } from "../volumes/support.ts";
 import { outcomeOf, output, refusal, sharedGateway } from "./rig.ts";
 
+const MIB = 1024 * 1024;
 const OWN = "the operator's own";
 const openOrg = sharedGateway((atEnd) => {
   const home = writeFiles(tempFolder("", atEnd), { "bin/private-tool": "#!/bin/sh\n", ".npmrc": OWN });
@@ -114,6 +121,66 @@ test("quotas hold against creates at once, forks and workspaces, and a removal g
     expect(await attempt).toBe("limit_exceeded");
   }
 });
+
+/** A create in an org with a quota of disk, which gets no further than its pull until `finish` is called. */
+async function heldCreate(request) {
+  const [registry, arrived, released] = [await startRegistry(), deferred(), deferred()];
+  const { port } = await serve(async (socket) => {
+    arrived.resolve();
+    await released.promise;
+    socket.pipe(net.connect(Number(registry.host.split(":")[1]), "127.0.0.1").on("error", () => {})).pipe(socket);
+  });
+  registry.put("small", buildImage());
+  const org = await openOrg({ quotas: { disk: "64m" }, open_ranges: [`127.0.0.1:${port}`] });
+  const ada = await org.join("ada");
+  await ada.call("volumes.create", { volume: "data", size: "16m" });
+  const create = () => outcomeOf(ada.call("sandboxes.create", { image: `127.0.0.1:${port}/small`, ...request }));
+  const outcome = create();
+  await arrived.promise;
+  const finish = () => {
+    released.resolve();
+    return outcome;
+  };
+  return { ada, create, finish };
+}
+
+// Only root has disks of a size.
+if (isRoot) {
+  const testDisks = testWith("mkfs.ext4", "docker-registry", "busybox");
+
+  testDisks("a volume that is made during a create's pull counts against that create", async () => {
+    const { ada, create, finish } = await heldCreate({ limits: { disk: "32m" } });
+    await ada.call("volumes.create", { volume: "late", size: "32m" });
+    expect(await finish()).toBe("limit_exceeded");
+    await ada.call("volumes.remove", { volume: "late" });
+    expect(await create()).toBe("ok");
+  });
+
+  testDisks("a volume that is removed during a create's pull does not come back with no size", async () => {
+    const mounts = [{ volume: "data", target: "/data" }];
+    const { ada, create, finish } = await heldCreate({ limits: { disk: "16m" }, mounts });
+    await ada.call("volumes.remove", { volume: "data" });
+    expect(await finish()).toBe("limit_exceeded");
+    expect([(await ada.call("volumes.list")).items, (await ada.call("orgs.get")).usage.boxes]).toEqual([[], 0]);
+    await ada.call("volumes.create", { volume: "data", size: "16m" });
+    expect(await create()).toBe("ok");
+  });
+
+  testDisks("a slow import counts against the quota, and holds up no create", async () => {
+    const ada = await (await openOrg({ quotas: { disk: "64m" } })).join("ada");
+    const [body, data] = [new PassThrough(), { volume: "data", size: "32m" }];
+    body.write(tarOf([{ path: "first", contents: "1" }], { end: false }));
+    const importing = ada.call("volumes.import", data, { body });
+    await expect.poll(async () => (await ada.call("volumes.list")).items).toHaveLength(1);
+    await refusal("already_exists", ada.call("volumes.create", { ...data, size: "16m" }));
+    await refusal("limit_exceeded", ada.call("sandboxes.create", { limits: { disk: "48m" } }));
+    await ada.call("sandboxes.create", { limits: { disk: "16m" } });
+    body.end(tarOf([]));
+    expect(await importing).toMatchObject({ size: 32 * MIB });
+    const inBytes = { volume: "other", size: 8 * MIB };
+    expect(await ada.call("volumes.import", inBytes, { body: archiveOf([]) })).toMatchObject({ size: 8 * MIB });
+  });
+}
 
 testWith("busybox")("a member gets no path, variable or tool of the gateway's machine", async () => {
   const org = await openOrg();

@@ -110,7 +110,7 @@ export const CONTENTS = {
     summary: "Fill a new or empty volume from a tar archive",
     role: "member",
     stream: "request",
-    input: { ...VOLUME, size: count.optional() },
+    input: { ...VOLUME, size: size.optional() },
     output: volume,
   }),
 };

@@ -78,7 +78,8 @@ async function adoptImport(claim: Claim, record: VolumeRecord): Promise<void> {
 }
 
 async function makeReady(claim: Claim): Promise<void> {
-  const { access, box, folder, record } = claim;
+  const { access, box, volume, folder, record } = claim;
+  if (!record) await access.admitVolume?.(volume);
   if (record?.claimed && !box.spec.image) return;
   if (record && !(await isEmpty(access, folder, record))) {
     if (!record.claimed) await adoptImport(claim, record);

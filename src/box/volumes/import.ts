@@ -107,6 +107,7 @@ export function importVolume(access: HomeAccess, request: ImportRequest): Promis
   return changing(access, { name, action, signal }, async (folder) => {
     const before = readRecord(folder);
     if (before) await checkVacant(access, name, folder, before, action);
+    else await access.admitVolume?.(name);
     const entries = entriesOf(request, checkRoom);
     try {
       let next = await entries.next();

@@ -25,11 +25,9 @@ async function create(access: HomeAccess, name: string, size: number | undefined
   const action = `create the volume ${quoted(name)}`;
   checkFreeDisk(access.home, action);
   const fresh = { size: size ?? null, user: ROOT, claimed: false, ids: idMapFor(access.driver, ROOT) };
-  const record = await changing(
-    access,
-    { name, action },
-    async (folder) => readRecord(folder) ?? makeEmpty(access, folder, fresh),
-  );
+  const make = async (folder: string) => readRecord(folder) ?? makeEmpty(access, folder, fresh);
+  // One that exists is not waited for, since an import may hold its lock for hours.
+  const record = readRecord(volumeFolder(access.home, name)) ?? (await changing(access, { name, action }, make));
   if (size === undefined || size === record.size) return record;
   throw new HoldfastError(
     "already_exists",

@@ -8,10 +8,10 @@ import { fieldsOf, parseJson } from "../../support/json.ts";
 import { quoted } from "../../support/text.ts";
 import { requirePlatform } from "../access/roles.ts";
 import type { Handlers, Under } from "../call.ts";
+import { volumeBytes } from "../orgs/disk.ts";
 import { addOrg, loadOrg, Org } from "../orgs/org.ts";
 import { usageOf } from "../orgs/quotas.ts";
 import { checkSettings } from "../orgs/settings.ts";
-import { volumeBytes } from "../sandboxes/making.ts";
 import { nextPoll } from "../secrets/refresh.ts";
 
 function orgView({ name, createdAt, settings }: Org) {

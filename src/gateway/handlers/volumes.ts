@@ -10,9 +10,9 @@ import { unless } from "../../support/failures.ts";
 import { requireRole } from "../access/roles.ts";
 import type { Caller } from "../access/tokens.ts";
 import type { Call, Handlers, Under } from "../call.ts";
+import { withVolumeBytes } from "../orgs/disk.ts";
 import { checkQuotas } from "../orgs/quotas.ts";
 import { maySee } from "../sandboxes/find.ts";
-import { volumeBytes } from "../sandboxes/making.ts";
 import { findHomeVolume, homeVolume, isHomeVolume, refuseHomeVolume } from "../workspaces/homes.ts";
 import { type RecordRow, requireUse, workspaceIn, workspaceRows } from "../workspaces/record.ts";
 import { withoutNames } from "./images.ts";
@@ -35,19 +35,17 @@ async function volumeView({ gateway, org, caller }: Call, { name, size, usedBy, 
   };
 }
 
-/** Volumes are files, and no part of a transaction, so those that count against a quota are made one at a time. */
 async function createVolume(call: Call, volume: string, size: string | number | undefined) {
-  const { org, gateway, database } = call;
+  const { org, database } = call;
   refuseHomeVolume(org, volumeName(volume, "A volume's name"));
   const disk = size === undefined ? null : VOLUME_SIZE(size, "size");
-  const withinQuota = async () => {
-    const [known, bytes] = [await volumesOf(call).get(volume), await volumeBytes(call)];
-    const wanted = known && (disk === null || disk === known.size) ? {} : { disk };
-    await transact(database, (queries) => checkQuotas(queries, org, { wanted, volumeBytes: bytes }));
+  return withVolumeBytes(call, async (volumeBytes) => {
+    const known = await volumesOf(call).get(volume);
+    const isThere = known && (disk === null || disk === known.size);
+    if (!isThere) await transact(database, (queries) => checkQuotas(queries, org, { wanted: { disk }, volumeBytes }));
     await call.auditAhead();
-    return { isNew: !known, info: await volumesOf(call).create(volume, { size }) };
-  };
-  return org.settings.quotas.disk === undefined ? withinQuota() : gateway.turns.take(`disk ${org.id}`, withinQuota);
+    return { isNew: !known, info: isThere ? known : await volumesOf(call).create(volume, { size }) };
+  });
 }
 
 async function workspaceWithHome({ database, org }: Call, volume: string): Promise<RecordRow | undefined> {

@@ -7,6 +7,7 @@ import type { Output } from "../../api/operations/all.ts";
 import { lockOrg } from "../../store/database.ts";
 import type { Queries } from "../../store/tables.ts";
 import { formatSize } from "../../support/sizes.ts";
+import { quoted } from "../../support/text.ts";
 import type { Org } from "./org.ts";
 
 export type Usage = Output<"orgs.get">["usage"];
@@ -66,6 +67,16 @@ export async function checkQuotas(queries: Queries, org: Org, { wanted, volumeBy
       );
     }
   }
+}
+
+/** For a missing volume that a box or an import would make, which no quota would then have been asked about. */
+export function checkUncountedVolume({ settings }: Org, volume: string): void {
+  if (settings.quotas.disk === undefined) return;
+  const wayOut = `Make it first, with \`holdfast volume create --size SIZE ${volume}\``;
+  throw new HoldfastError(
+    "limit_exceeded",
+    `The org has a quota of disk, so the volume ${quoted(volume)} needs a size. ${wayOut}.`,
+  );
 }
 
 /**

@@ -24,11 +24,11 @@ import { quoted } from "../../support/text.ts";
 import type { Gateway } from "../gateway.ts";
 import { logged } from "../log.ts";
 import { warn } from "../warnings.ts";
-import { DEFAULT_POOL, poolFolder } from "../workspaces/homes.ts";
+import { DEFAULT_POOL, isHomeVolume, poolFolder } from "../workspaces/homes.ts";
 import { amendCharter, fenceOf } from "./charters.ts";
 import { checkRegistry } from "./images.ts";
 import { loadOrg, type Org } from "./org.ts";
-import { checkImageRoom } from "./quotas.ts";
+import { checkImageRoom, checkUncountedVolume } from "./quotas.ts";
 
 const USUAL_PATH = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
 
@@ -85,6 +85,11 @@ export class Tenant {
             checkRegistry(org, registry, direction);
             if (direction === "pull") await this.requireImageRoom(org);
           },
+        },
+        admitVolume: async (name) => {
+          const org = await loadOrg(database, orgId);
+          // A workspace whose home was lost has no other way to a new one.
+          if (!isHomeVolume(org, name)) checkUncountedVolume(org, name);
         },
         amend: (charter, box) => amendCharter(gateway, charter, box),
       },

@@ -32,7 +32,8 @@ const ROUTES = OPERATION_NAMES.map((operation) => {
 
 /** A URL has only texts. One that is not of the wanted type is left for the schema to refuse. */
 function typed(texts: string[], schema: unknown): unknown {
-  const [{ type }, text = ""] = [fieldsOf(schema), texts.at(-1)];
+  const [{ type, anyOf }, text = ""] = [fieldsOf(schema), texts.at(-1)];
+  if (Array.isArray(anyOf)) return typed(texts, anyOf[0]); // such as a size, which is bytes or else a text
   if (type === "array") return texts;
   if (type === "boolean" && /^(true|false)$/.test(text)) return text === "true";
   return type === "integer" && /^-?\d+$/.test(text) ? Number(text) : text;

@@ -1,18 +1,17 @@
 // Records an org's new boxes, each with its tenure, within the org's quotas.
-import { HoldfastError } from "../../api/errors.ts";
 import type { BoxRef } from "../../box/backend.ts";
 import { SYSTEM } from "../../box/images/names.ts";
 import type { CreateRequest } from "../../box/spec.ts";
 import type { BoxRecord } from "../../box/store.ts";
 import { digestPrefixIn } from "../../image/store/find.ts";
-import { withRider } from "../../store/boxes.ts";
+import { type Rider, withRider } from "../../store/boxes.ts";
 import type { BoxRow, Queries, Tenure } from "../../store/tables.ts";
 import { ignore } from "../../support/async.ts";
-import { quoted } from "../../support/text.ts";
 import { requirePlatform } from "../access/roles.ts";
 import { type Call, releaseClaim } from "../call.ts";
 import type { Gateway } from "../gateway.ts";
-import { checkQuotas, claimOf } from "../orgs/quotas.ts";
+import { withVolumeBytes } from "../orgs/disk.ts";
+import { checkQuotas, checkUncountedVolume, claimOf } from "../orgs/quotas.ts";
 import { dueAt } from "./deadlines.ts";
 
 // No quota counts processes, and the machine has only so many.
@@ -22,12 +21,6 @@ export interface Making {
   terms(record: BoxRecord): Partial<Tenure>;
   /** It goes into each record's transaction. */
   alongside(queries: Queries, record: BoxRecord): Promise<void>;
-}
-
-/** Without a quota for it to count against, it is not worth a look. */
-export async function volumeBytes({ org, tenant }: Call): Promise<number> {
-  if (org.settings.quotas.disk === undefined) return 0;
-  return (await tenant.allVolumes()).reduce((sum, { size }) => sum + (size ?? 0), 0);
 }
 
 /**
@@ -43,24 +36,19 @@ export async function pulledAsOperator(call: Call, request: CreateRequest, isThe
   return { ...request, pull: "missing" };
 }
 
-/** Volumes would otherwise be made with no size, and so outside the quota. */
-export async function requireVolumes(call: Call, { mounts = [] }: CreateRequest): Promise<void> {
-  if (call.org.settings.quotas.disk === undefined) return;
+/** The quick refusal, ahead of a pull. The one that holds against a removal meanwhile is the tenant's. */
+export async function requireVolumes({ org, tenant }: Call, { mounts = [] }: CreateRequest): Promise<void> {
+  if (org.settings.quotas.disk === undefined) return;
   for (const { volume } of mounts.filter((mount) => "volume" in mount)) {
-    if (await (await call.tenant.volumes()).get(volume)) continue;
-    const wayOut = `Make it first, with \`holdfast volume create --size SIZE ${volume}\``;
-    throw new HoldfastError(
-      "limit_exceeded",
-      `The org has a quota of disk, so the volume ${quoted(volume)} needs a size. ${wayOut}.`,
-    );
+    if (!(await (await tenant.volumes()).get(volume))) checkUncountedVolume(org, volume);
   }
 }
 
 /** `make` creates them through the lifecycle. A crash before this resolves leaves none that is half made. */
 export async function recordBoxes(call: Call, making: Making, make: () => Promise<BoxRef[]>): Promise<BoxRow[]> {
   const { org, caller, database } = call;
-  const [bytes, begun] = [await volumeBytes(call), [] as string[]];
-  const onCreate = async (queries: Queries, record: BoxRecord): Promise<Tenure> => {
+  const begun: string[] = [];
+  const tenureOf = async (queries: Queries, record: BoxRecord, volumeBytes: number): Promise<Tenure> => {
     const { limits, image, mounts } = record.spec;
     if ((limits.pids ?? 0) > MAX_PIDS) requirePlatform(caller, `A limit of more than ${MAX_PIDS} processes`);
     const tenure: Tenure = {
@@ -81,15 +69,13 @@ export async function recordBoxes(call: Call, making: Making, make: () => Promis
       is_unfinished: image || limits.disk || mounts.length > 0 ? 1 : 0,
       ...making.terms(record),
     };
-    await checkQuotas(queries, org, {
-      wanted: claimOf(limits),
-      volumeBytes: bytes,
-      except: tenure.workspace_id ?? undefined,
-    });
+    await checkQuotas(queries, org, { wanted: claimOf(limits), volumeBytes, except: tenure.workspace_id ?? undefined });
     await making.alongside(queries, record);
     begun.push(record.id);
     return { ...tenure, due_at: dueAt(tenure) };
   };
+  const onCreate: Rider["onCreate"] = (record, write) =>
+    withVolumeBytes(call, (bytes) => write((queries) => tenureOf(queries, record, bytes)));
   let ids: string[];
   try {
     ids = (await withRider({ onCreate }, make)).map(({ id }) => id);

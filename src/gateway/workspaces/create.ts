@@ -14,9 +14,9 @@ import { requirePlatform } from "../access/roles.ts";
 import { requireMember } from "../access/tokens.ts";
 import { type Call, type Claim, releaseClaim } from "../call.ts";
 import { logged } from "../log.ts";
+import { withVolumeBytes } from "../orgs/disk.ts";
 import { checkImageName } from "../orgs/images.ts";
 import { checkQuotas } from "../orgs/quotas.ts";
-import { volumeBytes } from "../sandboxes/making.ts";
 import { missingSecret, secretRowsOf } from "../secrets/secrets.ts";
 import {
   checkEnv,
@@ -131,11 +131,8 @@ async function reserve(call: Call, queries: Queries, workspace: Workspace): Prom
 async function build(call: Call, drafted: Workspace, isSizeChosen: boolean): Promise<Workspace> {
   const { gateway, org, tenant, database } = call;
   const hasQuota = org.settings.quotas.disk !== undefined;
-  const { warnings, ...home } = await gateway.turns.take(`disk ${org.id}`, async () => {
-    const claim = {
-      wanted: drafted.home.kind === "volume" ? { disk: drafted.homeSize } : {},
-      volumeBytes: await volumeBytes(call),
-    };
+  const { warnings, ...home } = await withVolumeBytes(call, async (volumeBytes) => {
+    const claim = { wanted: drafted.home.kind === "volume" ? { disk: drafted.homeSize } : {}, volumeBytes };
     if (hasQuota) await transact(database, (queries) => checkQuotas(queries, org, claim));
     return makeHome(tenant, drafted, isSizeChosen || hasQuota);
   });
