@@ -42,10 +42,10 @@ async function storeAt(place) {
     intent: { wanted: "up", generation },
     spec: { user: {}, labels: { a: "b" }, limits: { memory: 2 ** 40, cpus: 0.1, disk: null }, env: { A: "\0'é😀" } },
   });
-  const create = (made, alongside = async (_queries) => {}) =>
-    withRider({ onCreate: (queries) => alongside(queries).then(() => ({ ...TENURE, active_at: Date.now() })) }, () =>
-      store.create(made),
-    );
+  const create = (made, alongside = async (_queries) => {}) => {
+    const tenureOf = (queries) => alongside(queries).then(() => ({ ...TENURE, active_at: Date.now() }));
+    return withRider({ onCreate: (_record, write) => write(tenureOf) }, () => store.create(made));
+  };
   return { database, store, scope, record, create };
 }
 

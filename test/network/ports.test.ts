@@ -1,4 +1,3 @@
-import { once } from "node:events";
 import * as net from "node:net";
 import { expect, test } from "vitest";
 import { openCli } from "../support/programs.ts";
@@ -49,13 +48,8 @@ test("a detached box's port is open when `run -d` returns, and after a restart a
     status: 0,
     stderr: "",
   });
-  await once(
-    net
-      .connect(port)
-      .on("error", () => {})
-      .end(),
-    "connect",
-  );
+  // It is reset until the box's server listens, but never refused.
+  expect(await ask(port)).toMatch(/^(HI|ECONNRESET|EPIPE|ENOTCONN)$/);
   await expect.poll(() => ask(port)).toBe("HI");
   expect(await cli("restart web")).toMatchObject({ status: 0, stderr: "" });
   await expect.poll(() => ask(port)).toBe("HI");
