@@ -3,13 +3,11 @@ import type { Call } from "../call.ts";
 
 /** Without a quota for it to count against, it is not worth a look. */
 export async function volumeBytes({ org, tenant }: Call): Promise<number> {
-  if (org.settings.quotas.disk === undefined) return 0;
-  return (await tenant.allVolumes()).reduce((sum, { size }) => sum + (size ?? 0), 0);
+  return org.settings.quotas.disk === undefined ? 0 : tenant.volumeBytes();
 }
 
 /** Under a quota, whatever claims disk does so in turn, so the sum that `claim` is given cannot grow meanwhile. */
-export function withVolumeBytes<T>(call: Call, claim: (bytes: number) => Promise<T>): Promise<T> {
-  const { org, gateway } = call;
+export function withVolumeBytes<T>({ org, gateway, tenant }: Call, claim: (bytes: number) => Promise<T>): Promise<T> {
   if (org.settings.quotas.disk === undefined) return claim(0);
-  return gateway.turns.take(`disk ${org.id}`, async () => claim(await volumeBytes(call)));
+  return gateway.turns.take(`disk ${org.id}`, async () => claim(await tenant.volumeBytes()));
 }

@@ -11,6 +11,7 @@ import { loadImaging, loadStoring } from "../../box/bundles/load.ts";
 import { ensureKeeper } from "../../box/drivers/namespace/binary.ts";
 import { NamespaceDriver } from "../../box/drivers/namespace/driver.ts";
 import { BOXES_FOLDER, SUPERVISOR_SOCKET } from "../../box/drivers/namespace/plan.ts";
+import type { HomeAccess } from "../../box/home-access.ts";
 import { fencedAccess } from "../../box/images/access/fenced.ts";
 import { Lifecycle } from "../../box/lifecycle.ts";
 import { hear } from "../../box/network/calls.ts";
@@ -30,6 +31,7 @@ import { checkRegistry } from "./images.ts";
 import { loadOrg, type Org } from "./org.ts";
 import { checkImageRoom, checkUncountedVolume } from "./quotas.ts";
 
+const NO_BOXES: Partial<HomeAccess> = { boxes: async () => [] };
 const USUAL_PATH = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
 
 /** The machine's own software, and the gateway's Node unless that is in someone's home. Nothing else of its PATH. */
@@ -117,23 +119,28 @@ export class Tenant {
     return `${poolFolder(this.#gateway.config, pool)}/${this.site.scope}`;
   }
 
-  async volumes(pool = DEFAULT_POOL): Promise<Volumes> {
+  async volumes(pool = DEFAULT_POOL, instead: Partial<HomeAccess> = {}): Promise<Volumes> {
     const home = this.poolHome(pool);
     mkdirSync(home, { recursive: true, mode: 0o700 });
-    return (await loadStoring()).openVolumes({ ...this.lifecycle.contents.access, home });
+    return (await loadStoring()).openVolumes({ ...this.lifecycle.contents.access, home, ...instead });
   }
 
   /** Only its workspace's roots can mount it, so once those are gone no other record matters, damaged or not. */
   async removeHome(pool: string, volume: string): Promise<void> {
-    const access = { ...this.lifecycle.contents.access, home: this.poolHome(pool), boxes: async () => [] };
+    const access = { ...this.lifecycle.contents.access, home: this.poolHome(pool), ...NO_BOXES };
     await (await loadStoring()).openVolumes(access).remove(volume);
   }
 
   /** Of every pool. */
-  async allVolumes(): Promise<VolumeInfo[]> {
+  async allVolumes(instead?: Partial<HomeAccess>): Promise<VolumeInfo[]> {
     const pools = [DEFAULT_POOL, ...this.#gateway.config.pools.keys()];
-    const lists = await Promise.all(pools.map(async (pool) => (await this.volumes(pool)).list()));
+    const lists = await Promise.all(pools.map(async (pool) => (await this.volumes(pool, instead)).list()));
     return lists.flat().sort((a, b) => (a.name < b.name ? -1 : 1));
+  }
+
+  /** The sum of the volumes' sizes, for which no box's record is read. */
+  async volumeBytes(): Promise<number> {
+    return (await this.allVolumes(NO_BOXES)).reduce((sum, { size }) => sum + (size ?? 0), 0);
   }
 
   /** The folders of boxes that have no record. */
