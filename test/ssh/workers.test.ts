@@ -80,10 +80,13 @@ test("workers meet at a port or a path, and a listener takes the place of a dead
   const started = [];
   const login = { startWorker: async (program, words) => started[started.push(keeper.spawn(words, { program })) - 1] };
   const path = join(tempFolder(), "socket");
+  const heard = [];
   const echo = {
     onFailure() {},
     async onConnection({ worker, frames }) {
-      worker.stdin.end(Buffer.concat((await frames.next()).value.parts));
+      const words = Buffer.concat((await frames.next()).value.parts);
+      heard.push(words.toString());
+      worker.stdin.end(words);
     },
   };
   const tryAt = async (place) => {
@@ -97,6 +100,8 @@ test("workers meet at a port or a path, and a listener takes the place of a dead
   await listen(login, { path }, echo);
   await tryAt({ path });
   expect((await failureOf(listen(login, { path }, echo))).message).toMatch(/already in use/);
+  // It found the first alive by connecting, and the worker that took that connection must speak before it is killed.
+  await expect.poll(() => heard).toEqual(["hello", ""]);
   await Promise.all(started.map((worker) => worker.kill("SIGKILL").then(() => worker.wait().catch(() => {}))));
   const again = await listen(login, { path }, echo);
   await tryAt({ path });
