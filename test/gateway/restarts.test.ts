@@ -35,7 +35,8 @@ test("after a kill, boxes, commands and their output are as they were", async ()
     { name: "job", status: "running" },
   ]);
   await heard.until("sent meanwhile");
-  await admin.call("files.write", { sandbox: "job", path: "/tmp/go", content: "" });
+  // The box may end before this is acknowledged.
+  await outcomeOf(admin.call("files.write", { sandbox: "job", path: "/tmp/go", content: "" }));
   expect(await admin.call("sandboxes.wait", { sandbox: "job" })).toMatchObject({ exit_code: 3 });
   expect((await admin.call("commands.output", { sandbox: "job", process: "main" })).stdout).toBe("before\nafter\n");
   expect(gateway.log()).toContainEqual(
