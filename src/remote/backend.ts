@@ -13,6 +13,7 @@ import type { TermsChange } from "../box/terms.ts";
 import type { Command } from "../keeper/messages.ts";
 import type { Route } from "../keeper/process.ts";
 import { Program, Stdin } from "../keeper/protocol.ts";
+import { SharedCalls } from "../support/async.ts";
 import { camelKeys, snakeKeys } from "../support/casing.ts";
 import { errorCode } from "../support/failures.ts";
 import type { CallOptions, GatewayClient } from "./client.ts";
@@ -44,6 +45,7 @@ export class RemoteBackend implements Backend<RemoteRef> {
   readonly #closing = new AbortController();
   /** The calls that may put a box on the lease, which a close has to wait for. */
   readonly #underWay = new Set<Promise<unknown>>();
+  readonly #jobStarts = new SharedCalls<number>();
 
   constructor(client: GatewayClient, onWarning: (message: string) => void) {
     this.#client = client;
@@ -128,7 +130,13 @@ export class RemoteBackend implements Backend<RemoteRef> {
     return box.prepared;
   }
 
-  async start(box: RemoteRef, { detach }: BootOptions): Promise<number> {
+  /** Of two requests, one could reach the gateway after a quick job has ended, and so run it again. */
+  start(box: RemoteRef, options: BootOptions): Promise<number> {
+    const start = () => this.#start(box, options);
+    return box.isJob ? this.#jobStarts.run(box.id, start) : start();
+  }
+
+  async #start(box: RemoteRef, { detach }: BootOptions): Promise<number> {
     // A job that may have run is never asked for again, unless the gateway can tell which run is meant.
     const generation = this.#links.generationUp(box) === box.prepared ? box.prepared : undefined;
     const repeatable = !box.isJob || generation !== undefined;

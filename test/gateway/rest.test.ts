@@ -118,6 +118,18 @@ test("an idempotency key makes one sandbox, and runs its job once, however often
   expect((await send(ada, {}, "/workspaces")).id).toBe(workspace.id);
 });
 
+test("a client's starts of a job that overlap are one request, so none comes late and runs it again", async () => {
+  const { admin, audit } = await openOrg();
+  const runtime = await admin.connect();
+  const job = await runtime.create({ cmd: ["true"] });
+  const handles = await Promise.all([1, 2, 3].map(() => runtime.get(job.id)));
+  await Promise.all(handles.map((handle) => handle.start()));
+  expect((await audit()).filter(({ action }) => action === "sandboxes.start")).toHaveLength(1);
+  await job.wait();
+  await job.start();
+  expect((await job.wait()).generation).toBe(2);
+});
+
 test("a file of any size goes up and down, and no browser takes it for a page", async () => {
   const { admin, name } = await openOrg();
   await admin.call("sandboxes.create", { name: "box" });
