@@ -11,6 +11,7 @@ const LAYERS = [
   "index.ts",
   "cli",
   "gateway",
+  "pool",
   "mcp",
   "ssh",
   "store",

@@ -209,10 +209,10 @@ void flow_closed(uint64_t id, bool whole) {
   }
 }
 
-void flows_reset_all_but(uint64_t term) {
+void flows_reset_through(uint64_t term) {
   for (size_t i = 0; i < COUNT(live_states); i++) {
     FOR_EACH(flow, live_states[i], struct flow, in_state) {
-      if (flow->term != term) reset(flow);
+      if (flow->term <= term) reset(flow);
     }
   }
 }

@@ -11,8 +11,8 @@ int flow_open(int socket, sa_family_t family, const struct place *wanted, int ca
 void flow_closed(uint64_t id, bool whole);
 // Whether the socket is the program's end of a flow.
 bool flow_holds(int socket);
-// Resets every flow that another term allowed. No term is 0.
-void flows_reset_all_but(uint64_t term);
+// Resets every flow that this term or an earlier one allowed.
+void flows_reset_through(uint64_t term);
 // Whether something that a program sent may not yet have been passed on.
 bool flows_sending(void);
 void flows_settle(void);

@@ -66,7 +66,7 @@ static void announce_policy(void) {
 
 // A supervisor that leaves in the middle of a revision cannot vouch for its flows.
 static void drop_supervisor(void) {
-  if (!applied) flows_reset_all_but(0);
+  if (!applied) flows_reset_through(term);
   supervisor = NULL;
   applied = false;
   apply_by_ms = 0;
@@ -74,8 +74,17 @@ static void drop_supervisor(void) {
   asks_take_back();
 }
 
+// The term tells a supervisor that has a successor from one that was only too slow.
+static void reply_stale(struct connection *connection, uint32_t channel) {
+  size_t mark = reply_begin(connection, channel, ERROR);
+  put_u8(&connection->out, REFUSE_STALE);
+  put_u32(&connection->out, 0);
+  put_u64(&connection->out, term);
+  frame_end(&connection->out, mark, 0);
+}
+
 static void fence_supervisor(void) {
-  reply_error(supervisor, supervisor_channel, REFUSE_STALE, 0);
+  reply_stale(supervisor, supervisor_channel);
   drop_supervisor();
 }
 
@@ -97,7 +106,7 @@ enum refusal on_revise(struct connection *connection, struct frame *frame) {
     buffer_free(&links);
     put_links(&links, programs);
     // Only the supervisor of the moment can judge its flows anew.
-    flows_reset_all_but(supervisor ? term : 0);
+    flows_reset_through(supervisor ? term - 1 : term);
     if (supervisor) announce_policy();
   }
   free(programs);
@@ -112,15 +121,34 @@ enum refusal on_revise(struct connection *connection, struct frame *frame) {
 
 enum refusal on_supervise(struct connection *connection, struct frame *frame) {
   uint64_t wanted = take_u64(frame);
+  uint64_t generation = frame->left > 0 ? take_u64(frame) : box_generation();
   if (frame->bad) return REFUSE_MALFORMED;
   if (!enabled) return REFUSE_NO_NETWORK;
+  if (generation != box_generation()) return REFUSE_NOT_RUNNING;
   if (wanted == 0) wanted = term + 1;
-  if (wanted <= term) return REFUSE_STALE;
-  if (supervisor) fence_supervisor();
+  if (wanted <= term) {
+    reply_stale(connection, frame->channel);
+    return 0;
+  }
   term = wanted;
+  if (supervisor) fence_supervisor();
   supervisor = connection;
   supervisor_channel = frame->channel;
   announce_policy();
+  return 0;
+}
+
+// Ends a term and all before it, for supervisors that can no longer be told what they may carry.
+enum refusal on_fence(struct connection *connection, struct frame *frame) {
+  uint64_t last = take_u64(frame), generation = take_u64(frame);
+  if (frame->bad) return REFUSE_MALFORMED;
+  if (generation != box_generation()) return REFUSE_NOT_RUNNING;
+  flows_reset_through(last);
+  if (last >= term) {
+    term = last;
+    if (supervisor) fence_supervisor();
+  }
+  reply_empty(connection, frame->channel, DONE);
   return 0;
 }
 

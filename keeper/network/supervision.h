@@ -9,6 +9,7 @@ void supervision_open(int notices, int lifeline);
 // These return 0 when they have dealt with the frame, or the refusal to answer with.
 enum refusal on_revise(struct connection *connection, struct frame *frame);
 enum refusal on_supervise(struct connection *connection, struct frame *frame);
+enum refusal on_fence(struct connection *connection, struct frame *frame);
 enum refusal on_applied(struct connection *connection, struct frame *frame);
 enum refusal on_deny(struct connection *connection, struct frame *frame);
 enum refusal on_carry(struct connection *connection, struct frame *frame);

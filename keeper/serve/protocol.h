@@ -31,6 +31,7 @@ enum request {
   FREEZE = 23,
   THAW = 24,
   MEASURE = 25,
+  FENCE = 26,
 };
 
 enum reply {

@@ -170,6 +170,7 @@ static const struct {
     [FREEZE] = {on_freeze, RIGHT_MANAGE},
     [THAW] = {on_thaw, 0},
     [MEASURE] = {on_measure, RIGHT_OBSERVE},
+    [FENCE] = {on_fence, RIGHT_SUPERVISE},
 };
 
 static enum refusal dispatch(struct connection *connection, struct frame *frame) {

@@ -36,3 +36,13 @@ export interface SandboxTerms {
   idleMs: number | null;
   onIdle: "remove" | "stop";
 }
+
+/** The address of a box's generation in a pool. */
+export interface BoxRoute {
+  /** "rt-" and 32 hex digits. It stays the same through takeovers. */
+  id: string;
+  /** It rises with each. 0 until the route has had an owner. */
+  term: number;
+  /** The owner's name. With none, the box has no network. */
+  supervisor: string | null;
+}

@@ -1,5 +1,5 @@
 import type { Readable, Writable } from "node:stream";
-import type { SandboxOptions, SandboxTerms } from "./gateway.ts";
+import type { BoxRoute, SandboxOptions, SandboxTerms } from "./gateway.ts";
 import type { TransferOptions } from "./images.ts";
 import type { Limits, LimitsInfo } from "./limits.ts";
 import type { NetworkInfo, NetworkOptions } from "./network.ts";
@@ -130,7 +130,7 @@ export interface BoxInfo {
   exitCode: number | null;
   signal: string | null;
   timedOut: boolean;
-  /** What is wrong, when the status is "unknown" or the reason "boot_failed". */
+  /** What is wrong, when the status is "unknown", the reason is "boot_failed", or no supervisor has its route. */
   problem: string | null;
   /** The keeper's process id on the host, while there is one. */
   pid: number | null;
@@ -162,6 +162,8 @@ export interface BoxInfo {
   finishedAt: string | null;
   /** Only for a gateway's sandbox. */
   sandbox?: SandboxTerms;
+  /** Only while it runs behind a gateway that has a pool. */
+  route?: BoxRoute;
 }
 
 export interface ExitStatus {

@@ -55,6 +55,9 @@ export interface Helper {
   gone: Promise<void>;
 }
 
+/** How a process that has neither a box's record nor its driver reaches its keeper. It is JSON. */
+export type KeeperAddress = { driver: "namespace"; folder: string };
+
 /** Every call is idempotent, and one that names a generation does nothing to a later one. */
 export interface Driver {
   capabilities(): Capabilities;
@@ -69,6 +72,7 @@ export interface Driver {
   bootHelper(id: string, spec: BoxSpec): Promise<Helper | null>;
   /** A byte stream to the box's keeper, or null if it has none. */
   dial(id: string): Promise<Socket | null>;
+  addressOf(id: string): KeeperAddress;
   /** Null if the box has never booted. Throws if it cannot be observed. */
   observe(id: string): Promise<Observation | null>;
   /** The main command's last output, once that generation has ended. */

@@ -20,7 +20,7 @@ import { endOf, Lookout, nullIfEnding, nullIfLost, type Sighting, unrecordedEnd 
 import { Networks } from "./network/networks.ts";
 import type { NetworkChange } from "./network/options.ts";
 import { BOXES_AT_ONCE, Registry } from "./registry.ts";
-import type { Site } from "./site.ts";
+import type { Site, Tenancy } from "./site.ts";
 import { type BoxSpec, type CreateRequest, isJob, writableSources } from "./spec.ts";
 import { stillnessOver } from "./stillness.ts";
 import type { BoxRecord, Intent, Stored } from "./store.ts";
@@ -40,6 +40,7 @@ export function closedError(): HoldfastError {
 export class Lifecycle implements Backend<BoxRef> {
   readonly contents: LocalContents;
   readonly #driver: Driver;
+  readonly #tenancy: Tenancy | undefined;
   readonly #lookout: Lookout;
   readonly #registry: Registry;
   readonly #booter: Booter;
@@ -54,6 +55,7 @@ export class Lifecycle implements Backend<BoxRef> {
   constructor(site: Site, onWarning: (message: string) => void) {
     const { scope, store, driver } = site;
     this.#driver = driver;
+    this.#tenancy = site.tenancy;
     this.#owns = !site.tenancy;
     this.#lookout = new Lookout(driver);
     this.#registry = new Registry(scope, store, driver, this.#lookout);
@@ -132,6 +134,7 @@ export class Lifecycle implements Backend<BoxRef> {
           cause: error,
         });
       });
+      await this.#tenancy?.onStarting(box, generation);
     }
     const state = await connection.start(mainCommand(spec)).catch(nullIfLost);
     if (state?.paused) throw pausedError(box.name, "start");

@@ -12,7 +12,7 @@ import type { Driver } from "./driver.ts";
 import { type Lookout, MAX_ENDS_KEPT, NEVER_BOOTED, type Sighting } from "./lookout.ts";
 import { readJournal } from "./network/journal.ts";
 import { type BoxSpec, isBoxName } from "./spec.ts";
-import type { BoxRecord, BoxStore, Intent, Stored } from "./store.ts";
+import type { BoxRecord, BoxStore, Farewell, Intent, Stored } from "./store.ts";
 
 // An ended keeper goes within milliseconds, unless a reader that has stalled keeps it.
 const LEAVING_PATIENCE_MS = 500;
@@ -170,15 +170,29 @@ export class Registry {
       const stored = await this.read(box);
       if (!stored) return true;
       if (stored.record.intent.generation > seen.generation && !stored.record.intent.bootFailure) return false;
-      this.#farewells.set(box.id, describe(stored.record, seen));
-      const events = readJournal(this.#driver.journalFile(box.id));
-      if (events.length > 0) this.#lastEvents.set(box.id, events);
+      const farewell = { info: describe(stored.record, seen), events: readJournal(this.#driver.journalFile(box.id)) };
+      this.#remember(farewell);
+      // Once its removal has begun, its events may be gone, and whoever began that has kept them.
+      if (stored.record.intent.wanted !== "removed") await this.#store.farewells?.keep(farewell);
       if (await this.erase(stored)) return true;
     }
   }
 
+  #remember({ info, events }: Farewell): void {
+    this.#farewells.set(info.id, info);
+    if (events.length > 0) this.#lastEvents.set(info.id, events);
+  }
+
+  /** Learns what another process has kept of a box that is gone. */
+  async recall(box: BoxRef): Promise<void> {
+    if (!box.spec.autoRemove || this.#lastEvents.has(box.id)) return;
+    const farewell = await this.#store.farewells?.find(box.id);
+    if (farewell) this.#remember(farewell);
+  }
+
   /** How a box that is gone ended. An autoRemove box can be swept, by anyone, before its handles have asked. */
   async farewell(box: BoxRef): Promise<BoxInfo> {
+    await this.recall(box);
     const heard = box.spec.autoRemove && !this.#farewells.has(box.id) && (await this.#lookout.endHeard(box.id));
     const intent: Intent = { wanted: "removed", generation: 0, detach: box.spec.detach };
     const info = this.#farewells.get(box.id) ?? (heard && describe({ ...box, intent }, heard));

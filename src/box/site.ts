@@ -3,6 +3,7 @@ import type { Charter } from "../egress/charter.ts";
 import type { RegistryAccess } from "../image/registry/access.ts";
 import type { SystemImage } from "../image/system/system.ts";
 import type { FindKeeper } from "../keeper/program.ts";
+import type { Named } from "./backend.ts";
 import type { Driver } from "./driver.ts";
 import { ensureKeeper } from "./drivers/namespace/binary.ts";
 import { NamespaceDriver } from "./drivers/namespace/driver.ts";
@@ -20,6 +21,8 @@ export interface Tenancy {
   admitVolume(name: string): Promise<void>;
   /** Adds what the box's org, and not its own record, has to say of its connections. */
   amend(charter: Charter, box: BoxRecord): Promise<Charter>;
+  /** That generation's keeper is up, and its main command waits for this. It may be called more than once. */
+  onStarting(box: Named, generation: number): Promise<void>;
 }
 
 export interface Site {

@@ -1,4 +1,6 @@
 // The seam between the lifecycle and wherever records are kept.
+import type { NetworkEvent } from "../api/network.ts";
+import type { BoxInfo } from "../api/types.ts";
 import type { BoxSpec } from "./spec.ts";
 
 /** What was last asked of a box. It is recorded before it is acted on, so anyone may finish it. */
@@ -39,7 +41,17 @@ export interface Page {
   next: string | null;
 }
 
+/** What is still told of a box that was removed as it ended. */
+export interface Farewell {
+  info: BoxInfo;
+  events: NetworkEvent[];
+}
+
 export interface BoxStore {
+  /** Where one client's calls may come to several processes, of which any may be the one to sweep its box. */
+  readonly farewells?:
+    | { keep(farewell: Farewell): Promise<void>; find(id: string): Promise<Farewell | undefined> }
+    | undefined;
   /** Null if the name is taken. */
   create(record: BoxRecord): Promise<Stored | null>;
   get(scope: string, name: string): Promise<Stored | null>;

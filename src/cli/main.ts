@@ -48,6 +48,8 @@ const COMMANDS = new Map<string, () => Promise<{ default: Command }>>([
   ["volume", () => import("./commands/volume.ts")],
   ["mcp", () => import("./commands/mcp.ts")],
   ["serve", () => import("./commands/serve.ts")],
+  ["supervisor", () => import("./commands/supervisor.ts")],
+  ["pool", () => import("./commands/pool.ts")],
   ["login", () => import("./commands/login.ts")],
   ["logout", () => import("./commands/logout.ts")],
   ["whoami", () => import("./commands/whoami.ts")],

@@ -44,8 +44,8 @@ export function emptyCharter(revision: number): Charter {
 export interface Ward {
   /** A new stream to its keeper, or null if it has gone. */
   dial(): Promise<Socket | null>;
-  /** The latest revision. */
-  load(): Promise<Charter>;
+  /** That revision or a later one. Connections wait for as long as this does. */
+  load(revision: number): Promise<Charter>;
   /** Never throws. */
   record(event: NetworkEvent): void;
   /** Connects to a port on the box's own localhost. */

@@ -4,7 +4,7 @@ import type { Server, Socket } from "node:net";
 import { constants } from "node:os";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { PublishedPort } from "../api/network.ts";
-import { type Ask, type PolicyNotice, SupervisorLink } from "../keeper/supervision.ts";
+import { type Ask, type Claim, type PolicyNotice, SupervisorLink } from "../keeper/supervision.ts";
 import { protocolError } from "../keeper/wire.ts";
 import type { Denial } from "../policy/verdicts.ts";
 import { ignore, within } from "../support/async.ts";
@@ -32,12 +32,22 @@ const TOO_MANY: Denial = {
   detail: `The box has too many connections open: ${MAX_CONNECTIONS}, or its share of \`ulimit -n\`. Close some.`,
 };
 
+/** What a member of a pool supervises by. Once it is fenced, its connections go on until they end or it is closed. */
+export interface Office extends Claim {
+  /** The connections of this term and earlier ones are reset. Those of later ones may finish. */
+  cutTerm: number;
+  /** Called once, when the keeper has begun to ask. */
+  onAdmitted(): void;
+  onFenced(keepersTerm: number): void;
+}
+
 export class Supervisor {
   /** Resolves when the box has gone or another supervisor has it, and nothing of it is left here. */
   readonly ended: Promise<void>;
   /** Resolves a little before that, when nothing more will be asked. */
   readonly unlinked: Promise<void>;
   readonly #around: Surroundings;
+  readonly #office: Office | undefined;
   readonly #crossings = new Set<Crossing>();
   readonly #listeners = new Map<string, Server>();
   #regime = new Regime(emptyCharter(0), new Map());
@@ -51,17 +61,34 @@ export class Supervisor {
   #applying = Promise.resolve();
 
   /** `stream` leads to the box's keeper. */
-  constructor(ward: Ward, stream: Socket) {
-    const link = new SupervisorLink(stream, {
-      onPolicy: (notice) => this.#inTurn(() => this.#apply(notice)),
-      onAsk: (ask) => {
-        if (this.#asks.push(ask) > MAX_CONNECTIONS) throw protocolError("more connections than a box can have");
-        if (!this.#isAnswering) this.#answerSome();
+  constructor(ward: Ward, stream: Socket, office?: Office) {
+    const onFenced = (term: number) => {
+      office?.onFenced(term);
+      this.#leaveIfDone();
+    };
+    const link = new SupervisorLink(
+      stream,
+      {
+        onPolicy: (notice) => this.#inTurn(() => this.#apply(notice)),
+        onAsk: (ask) => this.#hear(ask),
+        onFenced: office && onFenced,
       },
-    });
+      office,
+    );
+    if (office?.cutTerm) link.connection.fence(office.cutTerm, office.generation).catch(ignore);
+    this.#office = office;
     this.#around = { ward, link, carriers: new Carriers(ward.dial), resolver: new Resolver() };
     this.unlinked = link.connection.closed;
     this.ended = this.unlinked.then(() => this.#windUp());
+  }
+
+  get openConnections(): number {
+    return this.#crossings.size;
+  }
+
+  /** Why it is unlinked. */
+  get failure(): Error | undefined {
+    return this.#around.link.failure;
   }
 
   /** The keeper calls for another supervisor, if the box needs one. */
@@ -90,14 +117,16 @@ export class Supervisor {
   }
 
   async #apply(notice: PolicyNotice): Promise<void> {
+    const [{ link }, isFirst] = [this.#around, !this.#notice];
     this.#notice = notice;
     await this.#enact(notice);
-    this.#around.link.applied(notice.revision, this.#problem ?? (await this.#listen(this.#regime.charter.ports)));
+    link.applied(notice.revision, this.#problem ?? (await this.#listen(this.#regime.charter.ports)));
+    if (isFirst && link.isInOffice) this.#office?.onAdmitted();
   }
 
   async #enact({ revision, links }: PolicyNotice): Promise<void> {
     try {
-      const charter = await this.#around.ward.load();
+      const charter = await this.#around.ward.load(revision);
       if (charter.revision < revision) throw new Error("The box's record is older than its policy. Restart the box.");
       [this.#regime, this.#problem] = [new Regime(charter, links), undefined];
     } catch (error) {
@@ -125,10 +154,22 @@ export class Supervisor {
     return "";
   }
 
+  #hear(ask: Ask): void {
+    if (this.#asks.push(ask) > MAX_CONNECTIONS) throw protocolError("more connections than a box can have");
+    if (this.#isAnswering) return;
+    this.#isAnswering = true;
+    // Not before all that came with it has been read. After a freeze, that ends with the word that it is fenced.
+    queueMicrotask(() => this.#answerSome());
+  }
+
   /** The rest wait until the event loop has been round, so that a box that floods delays another by a few at most. */
   #answerSome(): void {
-    const some = this.#around.link.connection.isOpen ? this.#asks.splice(0, ASKS_PER_TURN) : [];
-    for (const ask of some) this.#answer(ask);
+    const some = this.#around.link.isInOffice ? this.#asks.splice(0, ASKS_PER_TURN) : [];
+    try {
+      for (const ask of some) this.#answer(ask);
+    } catch (error) {
+      this.#around.link.connection.close(error as Error);
+    }
     this.#isAnswering = some.length > 0;
     if (this.#isAnswering) setImmediate(() => this.#answerSome());
   }
@@ -146,7 +187,15 @@ export class Supervisor {
     }
     const crossing = new Crossing(this.#around, ask, this.#regime, course, share);
     this.#crossings.add(crossing);
-    void crossing.closed.then(() => this.#crossings.delete(crossing));
+    void crossing.closed.then(() => {
+      this.#crossings.delete(crossing);
+      this.#leaveIfDone();
+    });
+  }
+
+  #leaveIfDone(): void {
+    const { link } = this.#around;
+    if (!link.isInOffice && this.#crossings.size === 0) link.connection.close();
   }
 
   #deny(ask: Ask, denial: Denial, errno: number): void {

@@ -4,12 +4,12 @@ import { transact } from "../store/database.ts";
 import { nextPosition } from "../store/pages.ts";
 import { invalid } from "../support/failures.ts";
 import { replaceFile } from "../support/files.ts";
+import { log } from "../support/log.ts";
 import { quoted, randomId } from "../support/text.ts";
 import { mintToken, newSecret } from "./access/tokens.ts";
 import { audit, GATEWAY } from "./audit.ts";
 import type { GatewayConfig } from "./config.ts";
 import type { Gateway } from "./gateway.ts";
-import { log } from "./log.ts";
 import { addOrg, findOrg } from "./orgs/org.ts";
 
 const FIRST_ORG = "default";

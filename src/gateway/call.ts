@@ -11,6 +11,7 @@ import { audit, type Entry } from "./audit.ts";
 import type { Gateway } from "./gateway.ts";
 import type { Org } from "./orgs/org.ts";
 import type { Tenant } from "./orgs/tenants.ts";
+import { REQUEST_TURN } from "./peers/turns.ts";
 import type { KeeperGrant } from "./sandboxes/relay.ts";
 
 interface Streams {
@@ -127,7 +128,7 @@ export class Call {
     const request_hash = createHmac("sha256", this.gateway.vault.keyFor("requests"))
       .update(JSON.stringify(input))
       .digest("hex");
-    return this.gateway.turns.take(hash, async () => {
+    return this.gateway.turns.take(REQUEST_TURN + hash, async () => {
       const used = await this.database
         .selectFrom("idempotency")
         .selectAll()

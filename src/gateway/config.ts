@@ -26,6 +26,8 @@ export interface GatewayConfig {
   /** "op", or a program's path. */
   secretDriver: string | null;
   leaseMs: number;
+  /** Null for a gateway that has no pool, and supervises its boxes itself. */
+  memberLeaseMs: number | null;
   requestsPerSecond: number;
   auditRetentionMs: number;
   newAdminToken: boolean;

@@ -4,6 +4,7 @@ import { type Input, OPERATIONS, type OperationName } from "../api/operations/al
 import { checkInput } from "../remote/input.ts";
 import { errorCode } from "../support/failures.ts";
 import { type Fields, textOf } from "../support/json.ts";
+import { log, logFailure, logged } from "../support/log.ts";
 import { quoted } from "../support/text.ts";
 import { RateLimit } from "./access/rate-limit.ts";
 import { requirePlatform, requireRole } from "./access/roles.ts";
@@ -12,7 +13,6 @@ import { Call, type Carried } from "./call.ts";
 import type { Gateway } from "./gateway.ts";
 import { HANDLERS } from "./handlers/all.ts";
 import { acceptInvite } from "./handlers/invites.ts";
-import { log, logFailure, logged } from "./log.ts";
 import { findOrg } from "./orgs/org.ts";
 
 // For each holder. Each is a socket, and many are a second one to a keeper.
@@ -54,7 +54,7 @@ export class RateLimited extends HoldfastError {
 /** For the audit log, until the handler knows better. What is no plain name may be a secret in the wrong place. */
 function targetOf({ named: { sandbox, workspace, member, volume } = {} }: Request): string | null {
   const name = textOf(sandbox ?? workspace ?? member ?? volume);
-  return /^(?!hfi?_)[\w.@+-]{1,160}$/.test(name) ? name : null;
+  return /^(?!hf[ip]?_)[\w.@+-]{1,160}$/.test(name) ? name : null;
 }
 
 function authorize(operation: OperationName, caller: Caller): void {

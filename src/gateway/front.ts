@@ -16,6 +16,7 @@ import type { Gateway } from "./gateway.ts";
 import type { Destination } from "./ingress/ingress.ts";
 import { hostnameOf, parsePreviewHostname } from "./ingress/names.ts";
 import { answerMcp } from "./mcp.ts";
+import { admitMember, isForPool } from "./pool/door.ts";
 import { refuseUpgrade, sendFailure, sendText } from "./rest/answers.ts";
 import { RestApi } from "./rest/api.ts";
 import { openApiJson } from "./rest/openapi.ts";
@@ -146,8 +147,12 @@ export class Front {
   async #upgrade(request: http.IncomingMessage, socket: Socket, head: Buffer, isWhole: boolean): Promise<void> {
     const destination = isWhole && (await this.#destinationOf(request));
     if (destination) return this.#gateway.ingress.upgrade(destination, request, socket, head);
+    const target = targetOf(request);
+    // Members do not wait for the recovery, whose boxes need them.
+    if (isWhole && isForPool(target.pathname))
+      return admitMember(this.#gateway, target.pathname, request, socket, head);
     await this.#ready;
-    return this.#api.upgrade(request, socket, head, targetOf(request));
+    return this.#api.upgrade(request, socket, head, target);
   }
 
   /** Resolves to whether there is such a page. */

@@ -8,6 +8,8 @@ import type { GatewayConfig } from "./config.ts";
 import type { Ingress } from "./ingress/ingress.ts";
 import type { Metrics } from "./metrics.ts";
 import type { Tenants } from "./orgs/tenants.ts";
+import type { Peers } from "./peers/peers.ts";
+import type { Pool } from "./pool/pool.ts";
 import type { Traffic } from "./sandboxes/activity.ts";
 import type { SecretDriver } from "./secrets/drivers.ts";
 import type { Vault } from "./vault.ts";
@@ -17,6 +19,8 @@ export interface Gateway {
   readonly config: GatewayConfig;
   /** Where clients find it. */
   readonly url: URL;
+  /** Where it listens, which tells it from the database's other gateways. */
+  readonly name: string;
   /** Where it serves the API alone, for workspaces. */
   readonly apiSocket: string;
   /** It aborts when the gateway begins to stop. */
@@ -30,8 +34,17 @@ export interface Gateway {
   readonly rateLimit: RateLimit;
   readonly traffic: Traffic;
   /** For work on one thing that spans several transactions. */
-  readonly turns: Turns;
+  readonly turns: Pick<Turns, "take">;
   readonly setups: SetupRunner;
   readonly ingress: Ingress;
   readonly secretDriver: SecretDriver | null;
+  /** Null if it supervises its boxes itself. */
+  readonly pool: Pool | null;
+  /** Null if it is the only one that its home can have. */
+  readonly peers: Peers | null;
+}
+
+/** For work that another gateway would undo if this one died. It is given this one's id, if there are others. */
+export function fenced<T>({ peers }: Gateway, work: (id: string | null) => Promise<T>): Promise<T> {
+  return peers ? peers.presence.fenced(work) : work(null);
 }

@@ -1,18 +1,15 @@
 // Puts a gateway together, runs it, and takes it down again. No box stops for that.
 import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
-import type { Server } from "node:http";
-import type { AddressInfo, ListenOptions } from "node:net";
+import type { AddressInfo } from "node:net";
 import { hostname } from "node:os";
-import { HoldfastError } from "../api/errors.ts";
-import { ensureKeeper } from "../box/drivers/namespace/binary.ts";
-import { withLock } from "../keeper/lock.ts";
 import { SqlBoxStore } from "../store/boxes.ts";
-import { openDatabase } from "../store/database.ts";
+import { founding, openDatabase, openLeaseLane } from "../store/database.ts";
 import type { Queries } from "../store/tables.ts";
 import { deferred, ignore, Turns, within } from "../support/async.ts";
-import { errorMessage, explained } from "../support/failures.ts";
-import { hostAndPort, quoted } from "../support/text.ts";
+import { log, logged } from "../support/log.ts";
+import { listen } from "../support/sockets.ts";
+import { hostAndPort, randomId } from "../support/text.ts";
 import { RateLimit } from "./access/rate-limit.ts";
 import { Watches } from "./access/watches.ts";
 import { auditSweep } from "./audit.ts";
@@ -20,12 +17,16 @@ import { bootstrap, checkDatabaseKind } from "./bootstrap.ts";
 import type { GatewayConfig } from "./config.ts";
 import { createListener, Front } from "./front.ts";
 import type { Gateway } from "./gateway.ts";
+import { checkHome, checkPeers, holdingHome, mayHavePeers } from "./home.ts";
 import { Ingress } from "./ingress/ingress.ts";
-import { log, logged } from "./log.ts";
 import { openMetrics } from "./metrics.ts";
 import { Tenants } from "./orgs/tenants.ts";
+import { Peers } from "./peers/peers.ts";
+import { connectionName } from "./peers/presence.ts";
+import { addPoolMetrics } from "./pool/metrics.ts";
+import { Pool } from "./pool/pool.ts";
 import { Traffic } from "./sandboxes/activity.ts";
-import { checkHome, discardUnfinished, recoverBoxes } from "./sandboxes/recovery.ts";
+import { discardUnfinished, dissolvePool, recoverBoxes, reportStrays } from "./sandboxes/recovery.ts";
 import { commandDriver, opDriver } from "./secrets/drivers.ts";
 import { beginUpkeep } from "./upkeep.ts";
 import { Vault } from "./vault.ts";
@@ -39,7 +40,6 @@ const RECOVERY_PATIENCE_MS = 5000;
 const LEAVING_PATIENCE_MS = 3000;
 // The last gateway may still be on its way out.
 const LOCK_PATIENCE_MS = 2 * LEAVING_PATIENCE_MS;
-const BACKLOG = 4096;
 
 export interface Serving {
   /** Called once, when calls are being taken. */
@@ -47,26 +47,16 @@ export interface Serving {
   signal: AbortSignal;
 }
 
-function listen(server: Server, where: ListenOptions, what: string): Promise<void> {
-  return new Promise((resolve, reject) => {
-    server.once("error", (error) => {
-      reject(
-        new HoldfastError(
-          "unavailable",
-          `${errorMessage(explained(`listen on ${what}`, error))} Choose another with --listen.`,
-        ),
-      );
-    });
-    server.listen({ ...where, backlog: BACKLOG }, () => {
-      server.on("error", logged("listener_failed"));
-      resolve();
-    });
-  });
+interface Storage {
+  database: Queries;
+  /** For leases. With no pool, or no server, it is the same. */
+  lane: Queries;
+  /** What tells this run's connections from those of other gateways. */
+  run: string;
 }
 
-function urlOf({ publicUrl, tls, listen: { host } }: GatewayConfig, port: number): URL {
-  const name = host === "0.0.0.0" || host === "::" ? hostname() : host;
-  return new URL(publicUrl ?? `${tls ? "https" : "http"}://${hostAndPort(name, port)}`);
+function placeOf({ listen: { host } }: GatewayConfig, port: number): string {
+  return hostAndPort(host === "0.0.0.0" || host === "::" ? hostname() : host, port);
 }
 
 async function hasSealed(database: Queries): Promise<boolean> {
@@ -75,46 +65,78 @@ async function hasSealed(database: Queries): Promise<boolean> {
   return !!((await one("secrets").executeTakeFirst()) ?? (await one("tokens").executeTakeFirst()));
 }
 
-function assemble(given: Pick<Gateway, "config" | "url" | "closing" | "database" | "vault">): Gateway {
-  const { config, url, database, vault } = given;
-  const { secretDriver: driver } = config;
-  const gateway = {
-    ...given,
-    // In the abstract namespace, which has no file to leave behind, and which no box shares.
-    apiSocket: `\0holdfast-api-${randomUUID()}`,
-    store: new SqlBoxStore(database, auditSweep),
-    metrics: openMetrics(database),
-    watches: new Watches(),
-    rateLimit: new RateLimit(config.requestsPerSecond),
-    traffic: new Traffic(),
-    turns: new Turns(),
-    secretDriver: driver === null ? null : driver === "op" ? opDriver() : commandDriver(driver),
-  } as Gateway;
-  const ingress = new Ingress({
-    directory: directoryOf(gateway),
-    signingKey: vault.keyFor("previews"),
-    isSecure: url.protocol === "https:",
+/** Checks that the home and the database belong together, and gives a new pair its key and its first token. */
+function found(config: GatewayConfig, database: Queries): Promise<Vault> {
+  return founding(database, async () => {
+    await checkHome({ config, database });
+    await checkDatabaseKind(config);
+    const vault = await Vault.open(config.home, await hasSealed(database));
+    await checkPeers({ config, database, vault });
+    await bootstrap({ config, database });
+    // The home's lock says that they have all gone.
+    if (!mayHavePeers(config)) await database.deleteFrom("gateways").execute();
+    return vault;
   });
-  return Object.assign(gateway, { tenants: new Tenants(gateway), setups: new SetupRunner(gateway), ingress });
 }
 
-async function run(config: GatewayConfig, database: Queries, { onReady, signal }: Serving): Promise<void> {
+function assemble(given: Pick<Gateway, "config" | "name" | "closing" | "vault">, storage: Storage): Gateway {
+  const [{ config, name, vault }, { database, lane, run }] = [given, storage];
+  const { secretDriver: driver, memberLeaseMs } = config;
+  const url = new URL(config.publicUrl ?? `${config.tls ? "https" : "http"}://${name}`);
+  const gateway = {
+    ...given,
+    url,
+    database,
+    // In the abstract namespace, which has no file to leave behind, and which no box shares.
+    apiSocket: `\0holdfast-api-${randomUUID()}`,
+    store: new SqlBoxStore(database, auditSweep, mayHavePeers(config)),
+    metrics: openMetrics(database),
+    rateLimit: new RateLimit(config.requestsPerSecond),
+    traffic: new Traffic(),
+    secretDriver: driver === null ? null : driver === "op" ? opDriver() : commandDriver(driver),
+  } as Gateway;
+  const pool = memberLeaseMs === null ? null : new Pool(gateway, lane, memberLeaseMs);
+  const peers = pool && mayHavePeers(config) ? new Peers(gateway, lane, pool.leaseMs, run) : null;
+  if (pool) addPoolMetrics(gateway.metrics.registry, pool);
+  return Object.assign(gateway, {
+    pool,
+    peers,
+    turns: peers?.turns ?? new Turns(),
+    watches: new Watches((org) => peers?.tell({ about: "access", org })),
+    tenants: new Tenants(gateway),
+    setups: new SetupRunner(gateway),
+    ingress: new Ingress({
+      directory: directoryOf(gateway),
+      signingKey: vault.keyFor("previews"),
+      isSecure: url.protocol === "https:",
+    }),
+  });
+}
+
+async function recover(gateway: Gateway): Promise<void> {
+  if (!gateway.pool) await dissolvePool(gateway);
+  await discardUnfinished(gateway);
+  const { over } = await recoverWorkspaces(gateway);
+  const boxes = recoverBoxes(gateway).then(() => reportStrays(gateway));
+  await within(RECOVERY_PATIENCE_MS, Promise.all([over, boxes.catch(logged("recovery_failed"))]));
+}
+
+async function run(config: GatewayConfig, storage: Storage, { onReady, signal }: Serving): Promise<void> {
   const [outer, inner, ready] = [createListener(config.tls), createListener(null), deferred<void>()];
-  await checkHome({ config, database });
-  await checkDatabaseKind(config);
-  const vault = await Vault.open(config.home, await hasSealed(database));
-  await bootstrap({ config, database });
+  const { database } = storage;
+  const vault = await found(config, database);
   await listen(outer, config.listen, hostAndPort(config.listen.host, config.listen.port));
   const { address, port } = outer.address() as AddressInfo;
-  const gateway = assemble({ config, url: urlOf(config, port), closing: signal, database, vault });
+  const gateway = assemble({ config, name: placeOf(config, port), closing: signal, vault }, storage);
+  const { pool, peers } = gateway;
   const front = new Front(gateway, ready.promise);
   front.attend(outer, "everyone");
   front.attend(inner, "workspaces");
   await listen(inner, { path: gateway.apiSocket }, "a socket for workspaces");
 
-  await discardUnfinished(gateway);
-  const { over } = await recoverWorkspaces(gateway);
-  await within(RECOVERY_PATIENCE_MS, Promise.all([over, recoverBoxes(gateway).catch(logged("recovery_failed"))]));
+  pool?.start();
+  if (config.databaseUrl) await peers?.start(config.databaseUrl);
+  await recover(gateway);
   const stopUpkeep = await beginUpkeep(gateway);
   ready.resolve();
   log("info", "listening", {
@@ -127,35 +149,23 @@ async function run(config: GatewayConfig, database: Queries, { onReady, signal }
   if (!signal.aborted) await new Promise((resolve) => signal.addEventListener("abort", resolve));
   log("info", "stopping");
   for (const server of [outer, inner]) server.close();
+  pool?.close();
   gateway.ingress.close();
   front.cutAll();
-  await within(
-    LEAVING_PATIENCE_MS,
-    Promise.all([stopUpkeep(), gateway.tenants.close(), gateway.traffic.save(database)]).catch(ignore),
-  );
+  const ending = Promise.all([stopUpkeep(), gateway.tenants.close(), gateway.traffic.save(database)]);
+  await within(LEAVING_PATIENCE_MS, ending.catch(ignore));
+  if (peers) await within(LEAVING_PATIENCE_MS, peers.close().catch(ignore));
 }
 
 /** Resolves once the signal has aborted, and the gateway has stopped. */
-export async function serve(config: GatewayConfig, serving: Serving): Promise<void> {
-  const { home, databaseUrl } = config;
+export function serve(config: GatewayConfig, serving: Serving): Promise<void> {
+  const { home, databaseUrl: url } = config;
   setMaxListeners(0, serving.signal);
-  const patience = AbortSignal.timeout(LOCK_PATIENCE_MS);
-  const lock = {
-    keeper: () => ensureKeeper(home),
-    path: `${home}/gateway.lock`,
-    mode: "exclusive",
-    signal: patience,
-  } as const;
-  try {
-    await withLock(lock, async () => {
-      const database = await openDatabase(databaseUrl ? { url: databaseUrl } : { file: `${home}/gateway.db` });
-      await run(config, database, serving).finally(() => within(LEAVING_PATIENCE_MS, database.destroy()));
-    });
-  } catch (error) {
-    if (error !== patience.reason) throw error;
-    throw new HoldfastError(
-      "in_use",
-      `Another gateway is serving ${quoted(home)}. Stop it, or set HOLDFAST_HOME to another folder.`,
-    );
-  }
+  return holdingHome(config, LOCK_PATIENCE_MS, async () => {
+    const id = randomId();
+    const database = await openDatabase(url ? { url, name: connectionName(id) } : { file: `${home}/gateway.db` });
+    const lane = url && mayHavePeers(config) ? await openLeaseLane(url) : database;
+    const closeAll = () => Promise.all([...new Set([database, lane])].map((each) => each.destroy()));
+    await run(config, { database, lane, run: id }, serving).finally(() => within(LEAVING_PATIENCE_MS, closeAll()));
+  });
 }

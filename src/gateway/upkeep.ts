@@ -1,8 +1,8 @@
 // What a gateway does by the clock.
 import { DAY_MS, HOUR_MS } from "../support/durations.ts";
+import { logged } from "../support/log.ts";
 import { forgetAuditBefore } from "./audit.ts";
 import type { Gateway } from "./gateway.ts";
-import { logged } from "./log.ts";
 import { prolongLeases } from "./sandboxes/leases.ts";
 import { Reaper } from "./sandboxes/reaper.ts";
 import { Refresher } from "./secrets/refresh.ts";
@@ -12,11 +12,20 @@ const ROUND_MS = 1000;
 // With no round for this long, the gateway or its database was away, and no client could renew a lease.
 const ABSENCE_MS = 5 * ROUND_MS;
 const KEY_LIFE_MS = DAY_MS;
+const TAKEOVER_LIFE_MS = 7 * DAY_MS;
 
 async function forgetOld({ database, config }: Gateway): Promise<void> {
   await database
     .deleteFrom("idempotency")
     .where("created_at", "<", Date.now() - KEY_LIFE_MS)
+    .execute();
+  await database
+    .deleteFrom("departures")
+    .where("time", "<", Date.now() - HOUR_MS)
+    .execute();
+  await database
+    .deleteFrom("takeovers")
+    .where("time", "<", Date.now() - TAKEOVER_LIFE_MS)
     .execute();
   await forgetAuditBefore(database, Date.now() - config.auditRetentionMs);
 }

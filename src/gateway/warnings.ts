@@ -1,6 +1,6 @@
 // An org's boxes share one lifecycle, and what that warns of belongs to whoever's call it is about.
 import { AsyncLocalStorage } from "node:async_hooks";
-import { log } from "./log.ts";
+import { log } from "../support/log.ts";
 
 const listeners = new AsyncLocalStorage<{ warnings?: string[] }>();
 

@@ -218,6 +218,11 @@ export class KeeperConnection {
     return (await this.request(Request.revise, writeRevision(revision))).text();
   }
 
+  /** Resolves when nothing that this term or an earlier one allowed is open, and none of them can allow more. */
+  async fence(term: number, generation: number): Promise<void> {
+    await this.request(Request.fence, new Writer().u64(term).u64(generation));
+  }
+
   close(reason?: Error): void {
     if (this.#failure) return;
     const failure = reason ?? new LinkLost();

@@ -29,6 +29,7 @@ export const Request = {
   freeze: 23,
   thaw: 24,
   measure: 25,
+  fence: 26,
 } as const;
 
 export const Reply = {

@@ -1,9 +1,8 @@
 // The supervisor's side of the protocol: being asked about connections, and refusing or carrying them.
 import type { Duplex } from "node:stream";
-import { ignore } from "../support/async.ts";
 import { KeeperConnection } from "./connection.ts";
 import { readRefusal } from "./messages.ts";
-import { type Destination, PROTOCOL_VERSION, Reply, Request, Right, type ValueOf } from "./protocol.ts";
+import { type Destination, PROTOCOL_VERSION, Refusal, Reply, Request, Right, type ValueOf } from "./protocol.ts";
 import { type Frame, HEADER_BYTES, protocolError, Reader, Writer } from "./wire.ts";
 
 const MAX_PROGRAMS = 64;
@@ -35,6 +34,14 @@ export interface SupervisorHandlers {
   /** Comes first, and again after each change. Nothing is asked until `applied`. */
   onPolicy(notice: PolicyNotice): void;
   onAsk(ask: Ask): void;
+  /** The keeper is at that term, and will ask no more. Without this handler, the link then closes. */
+  onFenced?: ((term: number) => void) | undefined;
+}
+
+/** A term that a pool has given. A supervisor that has none takes the keeper's next. */
+export interface Claim {
+  term: number;
+  generation: number;
 }
 
 function readAsk(reader: Reader): Ask {
@@ -71,25 +78,50 @@ function agreement(stream: Duplex): Promise<boolean> {
   });
 }
 
-/** Takes a box over from whoever supervised it. It closes when the box goes, or a later term takes over in turn. */
+/** The keeper's term, if that is why it refuses. An older keeper does not tell it. */
+function termInRefusal(reader: Reader): number | undefined {
+  const [refusal] = [reader.u8(), reader.u32()];
+  return refusal !== Refusal.stale ? undefined : reader.done ? 0 : reader.u64();
+}
+
+/** Takes a box over from whoever supervised it, until the box goes or a later term takes over in turn. */
 export class SupervisorLink {
   /** It has the right to dial into the box too, and never keeps Node alive. */
   readonly connection: KeeperConnection;
+  /** Why it has closed. */
+  failure: Error | undefined;
   readonly #channel: number;
   #generation = 0;
   #term = 0;
+  #isFenced = false;
 
-  constructor(stream: Duplex, handlers: SupervisorHandlers) {
+  constructor(stream: Duplex, handlers: SupervisorHandlers, claim?: Claim) {
     this.connection = new KeeperConnection(stream, Right.supervise | Right.use, { keepsAlive: false });
     this.#channel = this.connection.openChannel({
       onFrame: (frame) => this.#receive(frame, handlers),
-      onClose: ignore,
+      onClose: (error) => {
+        this.failure = error;
+      },
     });
-    this.connection.send(this.#channel, Request.supervise, new Writer().u64(NEXT_TERM));
+    const request = claim ? new Writer().u64(claim.term).u64(claim.generation) : new Writer().u64(NEXT_TERM);
+    this.connection.send(this.#channel, Request.supervise, request);
   }
 
-  #receive({ type, parts }: Frame, { onPolicy, onAsk }: SupervisorHandlers): void {
+  /** Whether the keeper still takes its word. */
+  get isInOffice(): boolean {
+    return this.connection.isOpen && !this.#isFenced;
+  }
+
+  #receive({ type, parts }: Frame, { onPolicy, onAsk, onFenced }: SupervisorHandlers): void {
+    // What it said before it heard is refused too.
+    if (this.#isFenced) return;
     const reader = new Reader(parts);
+    const keepersTerm = type === Reply.error && onFenced ? termInRefusal(new Reader(parts)) : undefined;
+    if (keepersTerm !== undefined) {
+      this.#isFenced = true;
+      onFenced?.(keepersTerm);
+      return;
+    }
     if (type === Reply.error) throw readRefusal(reader);
     if (type === Reply.ask) onAsk(readAsk(reader));
     if (type !== Reply.policy) return;

@@ -22,6 +22,16 @@ export function failureIn(body: unknown): HoldfastError | undefined {
   return textOf(code) && textOf(message) ? new HoldfastError(code as ErrorCode, textOf(message)) : undefined;
 }
 
+/** Each gets what the other says, and neither outlasts the other. */
+export function joinStreams(socket: Socket, tunnel: Tunnel): void {
+  const ends: Duplex[] = [socket, tunnel];
+  if (socket.destroyed) tunnel.destroy();
+  socket.pipe(tunnel).pipe(socket);
+  for (const end of ends) end.on("error", ignore);
+  socket.once("close", () => tunnel.end());
+  tunnel.once("close", () => socket.destroySoon());
+}
+
 export class Tunnel extends Duplex {
   /** With no channel, the whole connection is refused from here on. */
   onRefusal: (error: HoldfastError, channel: number | null) => void = ignore;

@@ -8,6 +8,7 @@ import { fieldsOf } from "../support/json.ts";
 import { RecentMap } from "../support/recent-map.ts";
 import { quoted, randomId } from "../support/text.ts";
 import { lockOrg, transact } from "./database.ts";
+import { Departures } from "./departures.ts";
 import { readDocument, writeDocument } from "./documents.ts";
 import { nextPosition } from "./pages.ts";
 import { prepared } from "./prepared.ts";
@@ -89,13 +90,14 @@ async function checkRoom(queries: Queries, orgId: string, record: string): Promi
 class NameTaken extends Error {}
 
 export class SqlBoxStore implements BoxStore {
-  /** By id, as they last were. */
-  readonly departed = new RecentMap<string, BoxRow>(MAX_DEPARTED);
+  readonly farewells: Departures | undefined;
+  readonly #departed = new RecentMap<string, BoxRow>(MAX_DEPARTED);
   readonly #database: Queries;
   readonly #onSweep: SwapWrite | undefined;
 
   /** `onSweep` rides with the removal of an autoRemove box that has no other rider. */
-  constructor(database: Queries, onSweep?: SwapWrite) {
+  constructor(database: Queries, onSweep?: SwapWrite, isShared = false) {
+    this.farewells = isShared ? new Departures(database) : undefined;
     this.#database = database;
     this.#onSweep = onSweep;
   }
@@ -129,6 +131,11 @@ export class SqlBoxStore implements BoxStore {
       throw error;
     }
     return { record, revision: columns.revision };
+  }
+
+  /** A box that was removed as it ended, as it last was. */
+  async departed(id: string): Promise<BoxRow | undefined> {
+    return this.#departed.get(id) ?? this.farewells?.rowOf(id);
   }
 
   rowNamed(scope: string, name: string): Promise<BoxRow | undefined> {
@@ -173,7 +180,7 @@ export class SqlBoxStore implements BoxStore {
   async delete({ record, revision }: Stored): Promise<void> {
     const query = this.#database.deleteFrom("boxes").where("id", "=", record.id).where("revision", "=", revision);
     const row = await query.returningAll().executeTakeFirst();
-    if (row && record.spec.autoRemove && row.record.length <= 16 * LARGE_RECORD_BYTES) this.departed.set(row.id, row);
+    if (row && record.spec.autoRemove && row.record.length <= 16 * LARGE_RECORD_BYTES) this.#departed.set(row.id, row);
   }
 
   #inScope(scope: string) {

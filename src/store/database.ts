@@ -2,6 +2,7 @@
 import { CompiledQuery, Kysely, sql } from "kysely";
 import { HoldfastError } from "../api/errors.ts";
 import { errorCode, errorMessage, invalid } from "../support/failures.ts";
+import { isPostgres } from "./clock.ts";
 import { MIGRATIONS, migrate } from "./migrations.ts";
 import { postgresDialect } from "./postgres.ts";
 import { LAZY_COMMIT, sqliteDialect } from "./sqlite.ts";
@@ -9,8 +10,13 @@ import type { Queries } from "./tables.ts";
 
 // Any number will do that other programs in the same database are unlikely to lock.
 const MIGRATION_LOCK = 0x486f6c64;
+const FOUNDING_LOCK = MIGRATION_LOCK + 1;
+const FOR_CALLS = { most: 10, queryPatienceMs: 60_000 };
+// Each of their queries takes a millisecond, so one that takes this long is on a connection that has died in silence.
+const FOR_LEASES = { most: 4, queryPatienceMs: 5000 };
 
-export type Location = { file: string } | { url: string };
+/** `name` is what the server knows the connections by. */
+export type Location = { file: string } | { url: string; name?: string };
 
 /** An error never shows the URL, which may hold a password. */
 export async function openDatabase(location: Location, migrations = MIGRATIONS): Promise<Queries> {
@@ -20,7 +26,9 @@ export async function openDatabase(location: Location, migrations = MIGRATIONS):
   let database: Queries | undefined;
   try {
     database = new Kysely({
-      dialect: await ("url" in location ? postgresDialect(location.url) : sqliteDialect(location.file)),
+      dialect: await ("url" in location
+        ? postgresDialect(location.url, { ...FOR_CALLS, name: location.name ?? "holdfast" })
+        : sqliteDialect(location.file)),
     });
     await transact(database, async (queries) => {
       if ("url" in location) await sql`select pg_advisory_xact_lock(${MIGRATION_LOCK})`.execute(queries);
@@ -35,6 +43,31 @@ export async function openDatabase(location: Location, migrations = MIGRATIONS):
     const cause = errorMessage(error) || errorCode(error);
     throw new HoldfastError("unavailable", `Cannot open the gateway's database: ${cause}. ${wayOut}.`);
   }
+}
+
+/** More connections to a database that is open, so that no lease has to wait behind a crowd of calls. */
+export async function openLeaseLane(url: string): Promise<Queries> {
+  return new Kysely({ dialect: await postgresDialect(url, { ...FOR_LEASES, name: "holdfast leases" }) });
+}
+
+/** For what only the first of several gateways that start together may do. `work` uses other connections. */
+export function founding<T>(database: Queries, work: () => Promise<T>): Promise<T> {
+  if (!isPostgres(database)) return work();
+  return transact(database, (queries) =>
+    sql`select pg_advisory_xact_lock(${FOUNDING_LOCK})`.execute(queries).then(work),
+  );
+}
+
+/** If the rest of this transaction stalls for that long, the server undoes it, so that others can have its locks. */
+export async function limitStall(queries: Queries, ms: number): Promise<void> {
+  if (!isPostgres(queries)) return;
+  await sql`set local idle_in_transaction_session_timeout = ${sql.lit(Math.ceil(ms))}`.execute(queries);
+}
+
+/** Ends every connection of that name. */
+export async function endConnections(queries: Queries, name: string): Promise<void> {
+  await sql`select pg_terminate_backend(pid) from pg_stat_activity
+    where application_name = ${name} and usename = current_user`.execute(queries);
 }
 
 export function transact<T>(database: Queries, work: (queries: Queries) => Promise<T>): Promise<T> {

@@ -1,6 +1,7 @@
 // The gateway's tables. Times are in ms, flags are 0 or 1, and what has no column of its own is versioned JSON.
-import type { Kysely } from "kysely";
+import type { Generated, Kysely } from "kysely";
 import type { Role } from "../api/operations/operation.ts";
+import type { PoolTables } from "./pool-tables.ts";
 
 export type Flag = 0 | 1;
 
@@ -74,6 +75,8 @@ export interface Tenure {
   is_shared: Flag;
   /** Until its volumes and its disk are ready. */
   is_unfinished: Flag;
+  /** The gateway that finishes it, if there are several. */
+  maker_id: string | null;
   expires_at: number | null;
   idle_ms: number | null;
   on_idle: "remove" | "stop";
@@ -155,9 +158,10 @@ export interface MigrationRow {
   usable_from: number;
 }
 
-export interface Tables {
+export interface Tables extends PoolTables {
   migrations: MigrationRow;
-  orgs: OrgRow;
+  /** `amendment` rises with each change to what the org adds to its boxes' policies. */
+  orgs: OrgRow & { amendment: Generated<number> };
   members: MemberRow;
   invites: InviteRow;
   tokens: TokenRow;

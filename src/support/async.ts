@@ -81,6 +81,41 @@ export class SharedCalls<T> {
   }
 }
 
+/** Runs `work` one at a time. Each call resolves with a run that began after it, and those that wait share one. */
+export function coalesced(work: () => Promise<void>): () => Promise<void> {
+  let last: Promise<void> = Promise.resolve();
+  let next: Promise<void> | undefined;
+  return () => {
+    next ??= last.catch(ignore).then(() => {
+      [last, next] = [next ?? last, undefined];
+      return work();
+    });
+    return next;
+  };
+}
+
+/** Lets `width` calls be under way at once. The others wait, in order. */
+export class Gate {
+  readonly #waiting = new Set<() => void>();
+  #room: number;
+
+  constructor(width: number) {
+    this.#room = width;
+  }
+
+  async pass<T>(work: () => Promise<T>): Promise<T> {
+    if (this.#room > 0) this.#room--;
+    else await new Promise<void>((resolve) => this.#waiting.add(resolve));
+    try {
+      return await work();
+    } finally {
+      const [next] = this.#waiting;
+      if (next && this.#waiting.delete(next)) next();
+      else this.#room++;
+    }
+  }
+}
+
 /** Calls that have the same key run one after another. */
 export class Turns {
   readonly #last = new Map<string, Promise<void>>();

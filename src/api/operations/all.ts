@@ -3,11 +3,12 @@ import { ACCESS } from "./access.ts";
 import { CONTENTS } from "./contents.ts";
 import type { Operation } from "./operation.ts";
 import { ORGS } from "./orgs.ts";
+import { POOL } from "./pool.ts";
 import { SANDBOXES } from "./sandboxes.ts";
 import { WORK } from "./work.ts";
 import { WORKSPACES } from "./workspaces.ts";
 
-const DECLARED = { ...ACCESS, ...ORGS, ...SANDBOXES, ...WORK, ...CONTENTS, ...WORKSPACES };
+const DECLARED = { ...ACCESS, ...ORGS, ...SANDBOXES, ...WORK, ...CONTENTS, ...WORKSPACES, ...POOL };
 
 export type OperationName = keyof typeof DECLARED;
 export const OPERATIONS: Record<OperationName, Operation> = DECLARED;

@@ -59,6 +59,10 @@ export const box = z.object({
     .nullable()
     .describe("Null for a workspace"),
   idled: z.tuple([count, count]).nullable().describe("The last run of generations that were stopped for being idle"),
+  route: z
+    .object({ id: z.string(), term: count, supervisor: z.string().nullable() })
+    .optional()
+    .describe("While it runs behind a gateway that has a pool"),
 });
 
 const warnings = { warnings: words };

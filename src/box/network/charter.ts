@@ -6,7 +6,7 @@ import { ANY_PROGRAM, type Entry, type Policy, plainEndpoint } from "../../polic
 import type { Provider } from "../../policy/providers/read.ts";
 import { parsePlace } from "../../policy/read/place.ts";
 import { WEB_PORTS } from "../../support/urls.ts";
-import { unseal } from "./sealed.ts";
+import { type Confidences, unseal } from "./sealed.ts";
 import { loadPolicy, loadStoredProvider } from "./sources.ts";
 import type { NetworkSpec, StoredSecret } from "./spec.ts";
 import { extraCas } from "./trust.ts";
@@ -54,10 +54,22 @@ export function placesOf({ hosts, provider }: StoredSecret, { policy, providers 
   ];
 }
 
-export function charterOf(home: string, network: NetworkSpec | null): Charter {
-  if (!network) return emptyCharter(0);
+/** A box's network, with all that only its home can supply. */
+export interface Unsealed {
+  network: NetworkSpec;
+  confidences: Confidences;
+  extraCas: string[];
+}
+
+export function unsealed(home: string, network: NetworkSpec | null): Unsealed | null {
+  return network && { network, confidences: unseal(home, network.sealed), extraCas: extraCas(network) };
+}
+
+export function charterFrom(own: Unsealed | null): Charter {
+  if (!own) return emptyCharter(0);
+  const { network, confidences } = own;
   const sources = sourcesOf(network);
-  const { values, authorityKey, inferenceKey, proxy } = unseal(home, network.sealed);
+  const { values, authorityKey, inferenceKey, proxy } = confidences;
   const { revision, ports, hostPorts, hostAddress, certificate, inference } = network;
   return {
     revision,
@@ -72,6 +84,6 @@ export function charterOf(home: string, network: NetworkSpec | null): Charter {
     hostAddresses: hostAddress === null ? LOOPBACK : [hostAddress],
     proxy,
     authority: certificate === null || authorityKey === null ? null : { certificate, key: authorityKey },
-    extraCas: extraCas(network),
+    extraCas: own.extraCas,
   };
 }

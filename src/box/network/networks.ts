@@ -130,6 +130,7 @@ export class Networks {
       let count = 0;
       for (let over = false; !over && !signal?.aborted; ) {
         over = await isOver();
+        if (over && count === 0) await this.#registry.recall(box);
         // A box can be swept before the file has been opened.
         const events = (count === 0 && this.#registry.lastEvents(box.id)) || reader.next();
         count += events.length;

@@ -11,7 +11,7 @@ import { workerCommand } from "../commands.ts";
 import { removedError } from "../describe.ts";
 import type { Site } from "../site.ts";
 import type { BoxRecord } from "../store.ts";
-import { charterOf } from "./charter.ts";
+import { charterFrom, unsealed } from "./charter.ts";
 import { JournalWriter } from "./journal.ts";
 
 /** Resolves to null if the box has gone. */
@@ -34,7 +34,7 @@ export async function supervise(site: Site, { id, name }: Named): Promise<Superv
   const journal = new JournalWriter(driver.journalFile(id));
   const load = async () => {
     const record = await current();
-    const charter = charterOf(home, record.spec.network);
+    const charter = charterFrom(unsealed(home, record.spec.network));
     return tenancy ? tenancy.amend(charter, record) : charter;
   };
   const supervisor = new Supervisor(

@@ -8,6 +8,10 @@ export function loadGateway(): Promise<typeof import("./gateway.ts")> {
   return import("./gateway.ts");
 }
 
+export function loadMember(): Promise<typeof import("./member.ts")> {
+  return import("./member.ts");
+}
+
 export function loadTools(): Promise<typeof import("./tools.ts")> {
   return import("./tools.ts");
 }

@@ -7,7 +7,8 @@ import { age, printTable, timeLeft } from "../table.ts";
 
 const COMMAND_CHARACTERS = 48;
 
-function condition({ status, reason, exitCode, timedOut }: BoxInfo): string {
+function condition({ status, reason, exitCode, timedOut, problem }: BoxInfo): string {
+  if ((status === "running" || status === "paused") && problem) return `${status} (no supervisor, no network)`;
   if (status !== "stopped" || reason === "stopped") return status;
   return `stopped (${timedOut ? "timed out" : reason === "exited" ? `exited ${exitCode}` : reason})`;
 }

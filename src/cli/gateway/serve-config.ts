@@ -5,30 +5,24 @@ import { resolve } from "node:path";
 import { defaultHome, openHome } from "../../box/home.ts";
 import { isLoopback } from "../../egress/upstream/proxy.ts";
 import type { Address, GatewayConfig } from "../../gateway/config.ts";
-import { log } from "../../gateway/log.ts";
 import { bounded } from "../../gateway/orgs/settings.ts";
 import { DEFAULT_POOL } from "../../gateway/workspaces/homes.ts";
 import { gatewayUrl } from "../../remote/credentials.ts";
-import { DAY_MS, HOUR_MS, parseDuration, SECOND_MS } from "../../support/durations.ts";
+import { DAY_MS, HOUR_MS, MINUTE_MS, parseDuration, SECOND_MS } from "../../support/durations.ts";
 import { explained, invalid } from "../../support/failures.ts";
 import { readBounded } from "../../support/files.ts";
+import { log } from "../../support/log.ts";
 import { isWithin } from "../../support/paths.ts";
 import { quoted } from "../../support/text.ts";
 import type { Values } from "../command.ts";
 import { splitPair } from "../values.ts";
+import { addressIn, LOOPBACK } from "./addresses.ts";
 import type { SERVE_FLAGS } from "./serve-flags.ts";
 
-const DEFAULT_ADDRESS: Address = { host: "127.0.0.1", port: 7420 };
+const DEFAULT_PORT = "7420";
 const MAX_PEM_BYTES = 1024 * 1024;
 
 type Flags = Values<typeof SERVE_FLAGS>;
-
-function addressIn(text: string | undefined): Address {
-  if (text === undefined) return DEFAULT_ADDRESS;
-  const [, bracketed, plain, port] = /^(?:(?:\[([\da-f:.]+)\]|([\w.-]*)):)?(\d{1,5})$/i.exec(text.trim()) ?? [];
-  if (port && Number(port) <= 65_535) return { host: bracketed || plain || DEFAULT_ADDRESS.host, port: Number(port) };
-  throw invalid(`--listen takes HOST:PORT, such as 127.0.0.1:7420 or [::]:443, and ${quoted(text)} is not that.`);
-}
 
 function readPem(path: string): Buffer {
   try {
@@ -109,6 +103,12 @@ function durationIn(text: string, flag: string, leastMs: number, mostMs: number)
   return bounded(parseDuration(text, flag), flag, leastMs, mostMs);
 }
 
+function memberLeaseIn({ "no-supervisor": hasPool, "pool-lease": lease }: Flags): number | null {
+  if (hasPool) return durationIn(lease ?? "2s", "--pool-lease", SECOND_MS / 2, MINUTE_MS);
+  if (lease === undefined) return null;
+  throw invalid("--pool-lease is for a gateway that has a pool. Add --no-supervisor.");
+}
+
 function checked(text: string, isGood: boolean, wanted: string): string {
   if (isGood) return text;
   throw invalid(`${wanted}, and ${quoted(text)} is not that.`);
@@ -116,13 +116,13 @@ function checked(text: string, isGood: boolean, wanted: string): string {
 
 function ingressAddressIn(text: string | undefined, { host }: Address): string | null {
   if (text !== undefined) return checked(text, isIP(text) > 0, "--ingress-address takes an IP address");
-  return host === "localhost" ? DEFAULT_ADDRESS.host : isIP(host) && !/^[0:.]+$/.test(host) ? host : null;
+  return host === "localhost" ? LOOPBACK : isIP(host) && !/^[0:.]+$/.test(host) ? host : null;
 }
 
 export function gatewayConfig(flags: Flags): GatewayConfig {
   const { "workspace-pool": pool, "workspace-home-root": homeRoot, "secret-driver": driver } = flags;
   const [domain, rate] = [flags["preview-domain"]?.toLowerCase() ?? "localhost", flags["rate-limit"] ?? "500"];
-  const listen = addressIn(flags.listen);
+  const listen = addressIn(flags.listen ?? DEFAULT_PORT);
   const [tls, databaseUrl, home] = [tlsFor(listen, flags), databaseUrlIn(flags), openHome(defaultHome())];
   const pools = poolsIn(home, [...flags["storage-pool"], ...(pool?.includes("=") ? [pool] : [])]);
   return {
@@ -138,6 +138,7 @@ export function gatewayConfig(flags: Flags): GatewayConfig {
     ingressAddress: ingressAddressIn(flags["ingress-address"], listen),
     secretDriver: driver?.includes("/") ? programAt(driver) : (driver ?? null),
     leaseMs: durationIn(flags["client-lease"] ?? "60s", "--client-lease", SECOND_MS, DAY_MS),
+    memberLeaseMs: memberLeaseIn(flags),
     requestsPerSecond: Number(checked(rate, /^[1-9]\d{0,6}$/.test(rate), "--rate-limit takes a whole number above 0")),
     auditRetentionMs: durationIn(flags["audit-retention"] ?? "365d", "--audit-retention", HOUR_MS, 36_500 * DAY_MS),
     newAdminToken: flags["new-admin-token"],

@@ -6,6 +6,8 @@ export const SERVE_FLAGS = {
   "allow-plain-http": { help: "Listen beyond loopback without TLS, as behind a proxy that has it" },
   "public-url": { value: "URL", help: "Where clients find it, if not where it listens" },
   database: { value: "URL", help: "Use PostgreSQL, not SQLite. With a password, set HOLDFAST_DATABASE instead" },
+  "no-supervisor": { help: "Leave boxes' networks to `holdfast supervisor`. With --database, gateways can be several" },
+  "pool-lease": { value: "DURATION", help: "How long a silent supervisor keeps its boxes (default: 2s)" },
   "storage-pool": { value: "NAME=FOLDER", repeats: true, help: "Name a folder that workspaces' homes can be kept in" },
   "workspace-pool": { value: "NAME", help: "The pool for the homes of an org that has no home_pool" },
   "workspace-home-root": { value: "FOLDER", help: 'Where homes go in an org whose home_kind is "host"' },

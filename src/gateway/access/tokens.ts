@@ -26,7 +26,7 @@ export interface Caller {
   expiresAt: number | null;
 }
 
-export function newSecret(prefix: "hf" | "hfi"): string {
+export function newSecret(prefix: "hf" | "hfi" | "hfp"): string {
   return `${prefix}_${randomBytes(SECRET_BYTES).toString("base64url")}`;
 }
 

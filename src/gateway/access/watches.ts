@@ -20,6 +20,12 @@ export class Watches {
   /** It rises with every change. Read it before a decision, and give it to `add`. */
   epoch = 0;
   readonly #all = new Set<Watch>();
+  readonly #tellOthers: (orgId?: string) => unknown;
+
+  /** `tellOthers` brings a change to the database's other gateways. */
+  constructor(tellOthers: (orgId?: string) => unknown) {
+    this.#tellOthers = tellOthers;
+  }
 
   /** Returns what stops the watching. */
   add(watch: Watch, decidedAt: number): () => void {
@@ -38,10 +44,15 @@ export class Watches {
     };
   }
 
-  /** After a change to who may do what. Resolves when all that it forbids has been ended. */
-  async recheck(orgId: string): Promise<void> {
+  /** After a change to who may do what, in that org or in any. Resolves when all that it forbids here has been ended. */
+  async recheck(orgId?: string): Promise<void> {
+    await Promise.all([this.hear(orgId), this.#tellOthers(orgId)]);
+  }
+
+  /** Likewise, for another gateway's change. */
+  async hear(orgId?: string): Promise<void> {
     this.epoch++;
-    const concerned = [...this.#all].filter(({ orgIds }) => orgIds.includes(orgId));
+    const concerned = [...this.#all].filter(({ orgIds }) => orgId === undefined || orgIds.includes(orgId));
     await mapLimited(concerned, CHECKS_AT_ONCE, (watch) => this.#check(watch));
   }
 

@@ -5,6 +5,7 @@ import { INVITES } from "./invites.ts";
 import { LIFE } from "./life.ts";
 import { MEMBERS } from "./members.ts";
 import { ORGS } from "./orgs.ts";
+import { POOL } from "./pool.ts";
 import { PORTS } from "./ports.ts";
 import { SANDBOXES } from "./sandboxes.ts";
 import { SECRETS } from "./secrets.ts";
@@ -27,4 +28,5 @@ export const HANDLERS: Handlers<Exclude<OperationName, "invites.accept">> = {
   ...VOLUMES,
   ...WORKSPACES,
   ...PORTS,
+  ...POOL,
 };

@@ -9,13 +9,15 @@ import { withRider } from "../../store/boxes.ts";
 import type { Queries } from "../../store/tables.ts";
 import { mapLimited } from "../../support/async.ts";
 import { errorCode } from "../../support/failures.ts";
+import { quoted } from "../../support/text.ts";
 import type { Call, Handlers, Under } from "../call.ts";
+import { isUnsupervised, UNSUPERVISED } from "../pool/views.ts";
 import { touch } from "../sandboxes/activity.ts";
 import { findBox, findSandbox, type Target } from "../sandboxes/find.ts";
 import { endLease, leaseOf, NO_LEASE } from "../sandboxes/leases.ts";
 import { discard } from "../sandboxes/making.ts";
 import { boxView } from "../sandboxes/view.ts";
-import { withWarnings } from "../warnings.ts";
+import { warn, withWarnings } from "../warnings.ts";
 import { actOn, startWorkspace, stopWorkspace } from "../workspaces/life.ts";
 import { allowHosts, updateWorkspace } from "../workspaces/update.ts";
 
@@ -69,10 +71,10 @@ async function booting(
   return { generation, lease_ms: isLeased ? call.gateway.config.leaseMs : null };
 }
 
-export function startBox(call: Call, target: Target, boot: Boot): Promise<Output<"sandboxes.prepare">> {
+export async function startBox(call: Call, target: Target, boot: Boot): Promise<Output<"sandboxes.prepare">> {
   const { record, workspace } = target;
   const { lifecycle } = call.tenant;
-  return booting(call, target, boot, async (options) => {
+  const started = await booting(call, target, boot, async (options) => {
     if (workspace) return startWorkspace(call, workspace.id);
     if (boot.generation !== undefined && record.intent.generation >= boot.generation) {
       const { generation, status, startedAt } = await lifecycle.inspect(record);
@@ -80,6 +82,10 @@ export function startBox(call: Call, target: Target, boot: Boot): Promise<Output
     }
     return lifecycle.start(record, options);
   });
+  // One that is allowed nothing loses nothing.
+  if (record.spec.network && (await isUnsupervised(call.gateway, record.id)))
+    warn(`Box ${quoted(workspace?.name ?? record.name)} has started. ${UNSUPERVISED}`);
+  return started;
 }
 
 type Verb = "wait" | "prepare" | "start" | "restart" | "stop" | "kill" | "pause" | "remove";
@@ -93,11 +99,11 @@ export const LIFE: Handlers<Life | Under<"leases">> = {
     const timer = setTimeout(() => patience.abort(), LONGEST_WAIT_MS);
     call.signal.addEventListener("abort", () => patience.abort());
     try {
-      return boxView(target, await lifecycle.wait(target.record, patience.signal));
+      return await boxView(call.gateway, target, await lifecycle.wait(target.record, patience.signal));
     } catch (error) {
       call.signal.throwIfAborted();
       if (error !== patience.signal.reason) throw error;
-      return boxView(target, await lifecycle.inspect(target.record));
+      return boxView(call.gateway, target, await lifecycle.inspect(target.record));
     } finally {
       clearTimeout(timer);
     }

@@ -8,6 +8,7 @@ import { fieldsOf, parseJson } from "../../support/json.ts";
 import { quoted } from "../../support/text.ts";
 import { requirePlatform } from "../access/roles.ts";
 import type { Handlers, Under } from "../call.ts";
+import { countAmendment, enforceAmendment } from "../orgs/charters.ts";
 import { volumeBytes } from "../orgs/disk.ts";
 import { addOrg, loadOrg, Org } from "../orgs/org.ts";
 import { usageOf } from "../orgs/quotas.ts";
@@ -50,10 +51,12 @@ export const ORGS: Handlers<Under<"orgs" | "audit">> = {
       ...checkSettings(change, call.gateway.config),
       ...("image" in change && { is_operators_image: call.caller.isPlatformAdmin }),
     };
+    const isAmendment = "ceiling" in change || "open_ranges" in change;
     const org = await call.change(async (queries) => {
       await lockOrg(queries, id);
       const settings = writeDocument({ ...(await loadOrg(queries, id)).chosen, ...checked });
       await queries.updateTable("orgs").set({ settings }).where("id", "=", id).execute();
+      if (isAmendment) await countAmendment(queries, id);
       const changed = await loadOrg(queries, id);
       const poll_at = nextPoll(changed);
       await queries
@@ -65,7 +68,7 @@ export const ORGS: Handlers<Under<"orgs" | "audit">> = {
       return changed;
     });
     if ("hostnames" in change) await call.gateway.watches.recheck(id);
-    await call.tenant.lifecycle.reloadCharters();
+    if (isAmendment) await enforceAmendment(call.gateway, id);
     return orgView(org);
   },
 

@@ -1,6 +1,7 @@
 // Making sandboxes, finding them, and their terms.
 import { HoldfastError } from "../../api/errors.ts";
 import type { BoxView, Input } from "../../api/operations/all.ts";
+import type { BoxInfo } from "../../api/types.ts";
 import * as check from "../../box/check.ts";
 import { missingError } from "../../box/describe.ts";
 import { TOOL_PRESETS } from "../../box/network/options.ts";
@@ -25,7 +26,7 @@ import { dueAt, extended } from "../sandboxes/deadlines.ts";
 import { findBox, findSandbox, type Target } from "../sandboxes/find.ts";
 import { leaseOf, NO_LEASE } from "../sandboxes/leases.ts";
 import { pulledAsOperator, recordBoxes, requireVolumes } from "../sandboxes/making.ts";
-import { boxView } from "../sandboxes/view.ts";
+import { boxView, boxViews } from "../sandboxes/view.ts";
 import { warn, withWarnings } from "../warnings.ts";
 import { refuseHomeVolume } from "../workspaces/homes.ts";
 import { WORKSPACE_BOX_PREFIX } from "../workspaces/record.ts";
@@ -35,8 +36,8 @@ function targetOf(row: BoxRow): Target {
   return { row, record: storedIn(row).record, workspace: null };
 }
 
-async function viewNow({ tenant }: Call, target: Target): Promise<BoxView> {
-  return boxView(target, await tenant.lifecycle.inspect(target.record));
+async function viewNow({ gateway, tenant }: Call, target: Target): Promise<BoxView> {
+  return boxView(gateway, target, await tenant.lifecycle.inspect(target.record));
 }
 
 /** With the org's defaults, and nothing that the gateway's own machine would have to supply. */
@@ -174,17 +175,17 @@ export const SANDBOXES: Handlers<`sandboxes.${"create" | "list" | "get" | "share
   "sandboxes.list": (call, input) =>
     withWarnings(async () => {
       const { rows, next } = cutPage(await listRows(call, input), input.limit);
-      const views = await mapLimited(rows, BOXES_AT_ONCE, async (row) => {
+      const seen = await mapLimited(rows, BOXES_AT_ONCE, async (row): Promise<[Target, BoxInfo][]> => {
         try {
           const stored = storedIn(row);
           const info = await call.tenant.lifecycle.settle(stored);
-          return info ? [boxView({ row, record: stored.record, workspace: null }, info)] : [];
+          return info ? [[{ row, record: stored.record, workspace: null }, info]] : [];
         } catch (error) {
           warn(errorMessage(error));
           return [];
         }
       });
-      return { items: views.flat(), next };
+      return { items: await boxViews(call.gateway, seen.flat()), next };
     }),
 
   async "sandboxes.get"(call, { sandbox, ended }) {
@@ -192,7 +193,7 @@ export const SANDBOXES: Handlers<`sandboxes.${"create" | "list" | "get" | "share
     if (ended) return viewNow(call, target);
     const info = await call.tenant.lifecycle.settle(storedIn(target.row));
     if (!info) throw missingError(sandbox);
-    return boxView(target, info);
+    return boxView(call.gateway, target, info);
   },
 
   async "sandboxes.share"(call, { sandbox, shared }) {

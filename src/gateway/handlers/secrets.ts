@@ -8,6 +8,7 @@ import { isoTime } from "../../support/durations.ts";
 import { invalid } from "../../support/failures.ts";
 import { quoted } from "../../support/text.ts";
 import type { Handlers, Under } from "../call.ts";
+import { countAmendment } from "../orgs/charters.ts";
 import { checkReference } from "../secrets/reference.ts";
 import { nextPoll, spreadSecret } from "../secrets/refresh.ts";
 import { hostsOf, missingSecret, readReference, secretNamed } from "../secrets/secrets.ts";
@@ -71,6 +72,7 @@ export const SECRETS: Handlers<Under<"secrets">> = {
         .values(row)
         .onConflict((conflict) => conflict.columns(["org_id", "name"]).doUpdateSet(row))
         .execute();
+      if (before) await countAmendment(queries, org.id);
       return row;
     });
     await spreadSecret(gateway, org.id, name);

@@ -159,7 +159,7 @@ export const WORKSPACES: Handlers<Under<"workspaces">> = {
 
   async "workspaces.setupLog"(call, { workspace: name }) {
     const workspace = await workspaceNamed(call, name, "use");
-    const [setup, live] = [setupView(workspace), call.gateway.setups.logSoFar(workspace)];
+    const [setup, live] = [setupView(workspace), await call.gateway.setups.logSoFar(workspace)];
     if (!setup) throw invalid("The workspace has no setup script. Give one with --script FILE.");
     const stored = await call.database
       .selectFrom("workspaces")

@@ -43,7 +43,9 @@ export class Doorman {
       ["Referrer-Policy", "no-referrer"],
       ["Content-Length", "0"],
     ];
-    const visitor = await this.#stillAdmitted(this.#passes.redeem(site.hostname, ticket), destination);
+    const bearer = this.#passes.redeem(site.hostname, ticket);
+    const isUnspent = bearer && (await this.#directory.spend?.(ticket)) !== false;
+    const visitor = isUnspent && (await this.#stillAdmitted(bearer, destination));
     if (visitor) return [...headers, ["Set-Cookie", this.#cookie(site, visitor)]];
     // The link was opened again, in the browser that it signed in.
     if (await this.#stillAdmitted(this.#cookieHolder(site, request), destination)) return headers;

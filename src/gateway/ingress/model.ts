@@ -19,6 +19,8 @@ export interface Visitor {
 export interface Directory {
   /** Null unless that is a live token of a member who may see the destination. */
   admit(credential: { token: string } | { tokenId: string }, destination: Destination): Promise<Visitor | null>;
+  /** False if another gateway has taken that ticket. */
+  spend?(ticket: string): Promise<boolean>;
   /** `end` is called if the token is revoked or the port withdrawn. Returns what stops watching. */
   watch(destination: Destination, visitor: Visitor | null, end: () => void): () => void;
 }

@@ -18,15 +18,17 @@ import { hear } from "../../box/network/calls.ts";
 import type { Site } from "../../box/site.ts";
 import type { SystemImage } from "../../image/system/system.ts";
 import { removeTree } from "../../keeper/remove.ts";
+import { fenceWith } from "../../pool/brief.ts";
+import { ignore } from "../../support/async.ts";
 import { explained, unless } from "../../support/failures.ts";
 import { realPath } from "../../support/links.ts";
+import { logged } from "../../support/log.ts";
 import { isWithin } from "../../support/paths.ts";
 import { quoted } from "../../support/text.ts";
 import type { Gateway } from "../gateway.ts";
-import { logged } from "../log.ts";
 import { warn } from "../warnings.ts";
 import { DEFAULT_POOL, isHomeVolume, poolFolder } from "../workspaces/homes.ts";
-import { amendCharter, fenceOf } from "./charters.ts";
+import { amendCharter } from "./charters.ts";
 import { checkRegistry } from "./images.ts";
 import { loadOrg, type Org } from "./org.ts";
 import { checkImageRoom, checkUncountedVolume } from "./quotas.ts";
@@ -64,10 +66,11 @@ export class Tenant {
   readonly #stopListening: () => void;
 
   constructor(gateway: Gateway, orgId: string) {
-    const { config, database, store } = gateway;
+    const { config, database, store, pool } = gateway;
     const home = `${poolFolder(config, DEFAULT_POOL)}/${orgId}`;
     try {
-      this.#stopListening = listenForKeepers(home, (box) => this.lifecycle.supervise(box));
+      mkdirSync(home, { recursive: true, mode: 0o700 });
+      this.#stopListening = pool ? ignore : listenForKeepers(home, (box) => this.lifecycle.supervise(box));
     } catch (error) {
       throw explained(`use ${quoted(home)}`, error);
     }
@@ -81,7 +84,7 @@ export class Tenant {
       tenancy: {
         system: hostedSystem(),
         registries: {
-          ...fencedAccess(async () => fenceOf(await loadOrg(database, orgId))),
+          ...fencedAccess(async () => fenceWith((await loadOrg(database, orgId)).settings.open_ranges)),
           admit: async (registry, direction) => {
             const org = await loadOrg(database, orgId);
             checkRegistry(org, registry, direction);
@@ -94,6 +97,7 @@ export class Tenant {
           if (!isHomeVolume(org, name)) checkUncountedVolume(org, name);
         },
         amend: (charter, box) => amendCharter(gateway, charter, box),
+        onStarting: async ({ id }, generation) => pool?.open({ box_id: id, org_id: orgId, generation }),
       },
     };
     this.lifecycle = new Lifecycle(this.site, warn);

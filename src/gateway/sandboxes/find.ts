@@ -48,7 +48,7 @@ async function locate(call: Call, key: string, orEnded: boolean): Promise<BoxRow
   const isId = /^[0-9a-f]{12}$/.test(key);
   const ways = [
     () => (isId ? byId(call, key) : undefined),
-    () => (orEnded ? gateway.store.departed.get(key) : undefined),
+    () => (orEnded && isId ? gateway.store.departed(key) : undefined),
     () => gateway.store.rowNamed(org.id, key),
     workspaceBox,
     () => (/^[0-9a-f]{4,11}$/.test(key) ? byId(call, key) : undefined),

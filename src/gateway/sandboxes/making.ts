@@ -9,7 +9,7 @@ import type { BoxRow, Queries, Tenure } from "../../store/tables.ts";
 import { ignore } from "../../support/async.ts";
 import { requirePlatform } from "../access/roles.ts";
 import { type Call, releaseClaim } from "../call.ts";
-import type { Gateway } from "../gateway.ts";
+import { fenced, type Gateway } from "../gateway.ts";
 import { withVolumeBytes } from "../orgs/disk.ts";
 import { checkQuotas, checkUncountedVolume, claimOf } from "../orgs/quotas.ts";
 import { dueAt } from "./deadlines.ts";
@@ -45,7 +45,11 @@ export async function requireVolumes({ org, tenant }: Call, { mounts = [] }: Cre
 }
 
 /** `make` creates them through the lifecycle. A crash before this resolves leaves none that is half made. */
-export async function recordBoxes(call: Call, making: Making, make: () => Promise<BoxRef[]>): Promise<BoxRow[]> {
+export function recordBoxes(call: Call, making: Making, make: () => Promise<BoxRef[]>): Promise<BoxRow[]> {
+  return fenced(call.gateway, (makerId) => recordAs(makerId, call, making, make));
+}
+
+async function recordAs(maker_id: string | null, call: Call, making: Making, make: () => Promise<BoxRef[]>) {
   const { org, caller, database } = call;
   const begun: string[] = [];
   const tenureOf = async (queries: Queries, record: BoxRecord, volumeBytes: number): Promise<Tenure> => {
@@ -67,6 +71,7 @@ export async function recordBoxes(call: Call, making: Making, make: () => Promis
       idled_from: null,
       idled_to: null,
       is_unfinished: image || limits.disk || mounts.length > 0 ? 1 : 0,
+      maker_id,
       ...making.terms(record),
     };
     await checkQuotas(queries, org, { wanted: claimOf(limits), volumeBytes, except: tenure.workspace_id ?? undefined });

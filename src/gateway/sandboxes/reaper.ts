@@ -8,9 +8,9 @@ import { storedIn, withRider } from "../../store/boxes.ts";
 import type { BoxRow, Queries } from "../../store/tables.ts";
 import { MINUTE_MS } from "../../support/durations.ts";
 import { errorCode } from "../../support/failures.ts";
+import { log, logFailure } from "../../support/log.ts";
 import { audit, GATEWAY } from "../audit.ts";
 import type { Gateway } from "../gateway.ts";
-import { log, logFailure } from "../log.ts";
 import { dueAt, judge } from "./deadlines.ts";
 import { endLease } from "./leases.ts";
 
@@ -87,10 +87,13 @@ export class Reaper {
   }
 
   async #endLease(row: BoxRow): Promise<void> {
-    await endLease(this.#gateway, row, (queries) =>
-      this.#record(row, "sandboxes.stop", "its client's lease ran out", queries),
-    );
-    this.#gateway.metrics.reaped.inc({ cause: "lease" });
+    await endLease(this.#gateway, row, async (queries) => {
+      // Its client may have renewed since, through another gateway.
+      const held = queries.selectFrom("boxes").select("lease_expires_at").where("id", "=", row.id);
+      if ((await held.executeTakeFirst())?.lease_expires_at !== row.lease_expires_at) throw new Reprieved();
+      await this.#record(row, "sandboxes.stop", "its client's lease ran out", queries);
+      this.#gateway.metrics.reaped.inc({ cause: "lease" });
+    });
   }
 
   async #consider(row: BoxRow): Promise<void> {

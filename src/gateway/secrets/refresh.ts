@@ -1,11 +1,12 @@
 // Reads the secrets that are references again, and brings new values to the workspaces that have them.
 import { checkedValue } from "../../box/network/secrets.ts";
-import { transact } from "../../store/database.ts";
+import { lockOrg, transact } from "../../store/database.ts";
 import type { Queries, SecretRow } from "../../store/tables.ts";
 import { errorMessage } from "../../support/failures.ts";
+import { logged } from "../../support/log.ts";
 import { audit, GATEWAY } from "../audit.ts";
 import type { Gateway } from "../gateway.ts";
-import { logged } from "../log.ts";
+import { countAmendment, enforceAmendment } from "../orgs/charters.ts";
 import { loadOrg, type Org } from "../orgs/org.ts";
 import { refreshMs } from "../orgs/settings.ts";
 import { refurnish } from "../workspaces/furnish.ts";
@@ -13,6 +14,8 @@ import { workspacesOf } from "../workspaces/record.ts";
 import { hostsOf, readReference } from "./secrets.ts";
 
 const AT_ONCE = 16;
+// Longer than a driver may take.
+const CLAIM_MS = 60_000;
 
 export function nextPoll({ settings }: Org): number {
   return Date.now() + refreshMs(settings.secret_refresh, "secret_refresh");
@@ -25,7 +28,7 @@ export async function spreadSecret(gateway: Gateway, orgId: string, name: string
   await Promise.all(
     holders.map(({ id }) => refurnish(gateway, id).catch(logged("delivery_failed", { workspace_id: id }))),
   );
-  await gateway.tenants.of(orgId).lifecycle.reloadCharters();
+  await enforceAmendment(gateway, orgId);
 }
 
 /** It does nothing if an admin has set the secret meanwhile. */
@@ -34,8 +37,16 @@ function update(queries: Queries, { org_id, name, version }: SecretRow, change: 
   return query.where("version", "=", version).executeTakeFirst();
 }
 
+/** Of several gateways, one wins. If that dies before it has read the secret, the claim runs out. */
+async function claim(queries: Queries, { org_id, name, poll_at }: SecretRow): Promise<boolean> {
+  const due = queries.updateTable("secrets").where("org_id", "=", org_id).where("name", "=", name);
+  const claiming = due.where("poll_at", "=", poll_at).set({ poll_at: Date.now() + CLAIM_MS });
+  return (await claiming.executeTakeFirst()).numUpdatedRows > 0;
+}
+
 async function poll(gateway: Gateway, row: SecretRow): Promise<void> {
-  const { database, vault, closing } = gateway;
+  const { database, vault, closing, peers } = gateway;
+  if (peers && !(await claim(database, row))) return;
   const org = await loadOrg(database, row.org_id);
   let value: string;
   try {
@@ -56,7 +67,9 @@ async function poll(gateway: Gateway, row: SecretRow): Promise<void> {
     updated_by: GATEWAY.name,
   };
   await transact(database, async (queries) => {
+    await lockOrg(queries, org.id);
     if (!(await update(queries, row, renewed)).numUpdatedRows) return;
+    await countAmendment(queries, org.id);
     await audit(queries, {
       orgId: org.id,
       actor: GATEWAY,

@@ -4,9 +4,9 @@ import { isUp } from "../../box/describe.ts";
 import type { BoxRecord } from "../../box/store.ts";
 import { transact } from "../../store/database.ts";
 import { errorCode } from "../../support/failures.ts";
+import { logged } from "../../support/log.ts";
 import type { Call } from "../call.ts";
 import type { Gateway } from "../gateway.ts";
-import { logged } from "../log.ts";
 import { loadOrg } from "../orgs/org.ts";
 import { discard } from "../sandboxes/making.ts";
 import { furnish, refurnish } from "./furnish.ts";
@@ -60,6 +60,8 @@ export async function bringUp(gateway: Gateway, workspace: Workspace): Promise<n
 }
 
 export async function bringDown(gateway: Gateway, workspace: Workspace, graceMs: number): Promise<number | null> {
+  // It may be another gateway that follows its script.
+  if (workspace.setup.state === "running") await gateway.setups.advance(workspace);
   const stopped = await gateway.tenants
     .of(workspace.orgId)
     .lifecycle.stop(await rootOf(gateway.database, workspace), graceMs);

@@ -5,7 +5,7 @@ import type { Role } from "../../api/operations/operation.ts";
 import { isoTime } from "../../support/durations.ts";
 import { errorCode } from "../../support/failures.ts";
 import { isAtLeast } from "../access/roles.ts";
-import { findCaller, hasExpired } from "../access/tokens.ts";
+import { findCaller, hasExpired, hashOf } from "../access/tokens.ts";
 import type { Gateway } from "../gateway.ts";
 import type { Destination, Directory, Visitor } from "../ingress/ingress.ts";
 import { isAllowedHostname, parsePreviewHostname, previewHostname } from "../ingress/names.ts";
@@ -102,6 +102,13 @@ export function directoryOf(gateway: Gateway): Directory {
   };
   return {
     admit,
+    async spend(ticket) {
+      if (!gateway.peers) return true;
+      const spent = { hash: hashOf(ticket), request_hash: "", made_id: "", created_at: Date.now() };
+      const spending = gateway.database.insertInto("idempotency").values(spent);
+      return !!(await spending.onConflict((conflict) => conflict.doNothing()).executeTakeFirst())
+        .numInsertedOrUpdatedRows;
+    },
     watch(destination, visitor, end) {
       const { id, port, orgId, hostname, epoch, expiresAt = null, visitorsOrgId = orgId } = destination as Found;
       const check = async () => {

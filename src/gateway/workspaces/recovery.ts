@@ -1,10 +1,10 @@
 // Brings each workspace to what its record wants, after the gateway or the whole machine has been down.
 import { transact } from "../../store/database.ts";
 import { mapLimited } from "../../support/async.ts";
+import { logged } from "../../support/log.ts";
 import { audit, GATEWAY } from "../audit.ts";
 import { releaseClaim } from "../call.ts";
 import type { Gateway } from "../gateway.ts";
-import { logged } from "../log.ts";
 import { refurnish } from "./furnish.ts";
 import { bringDown, bringUp, discardRoots, eraseWorkspace, inTurn, STOP_GRACE_MS } from "./life.ts";
 import { loadWorkspace, type RecordRow, workspaceRows } from "./record.ts";

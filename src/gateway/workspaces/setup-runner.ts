@@ -6,13 +6,13 @@ import { isUp } from "../../box/describe.ts";
 import type { BoxRecord } from "../../box/store.ts";
 import { HeadAndTail } from "../../keeper/collect.ts";
 import { KeeperProcess } from "../../keeper/process.ts";
-import { Pacing } from "../../keeper/protocol.ts";
+import { Pacing, type ValueOf } from "../../keeper/protocol.ts";
 import { transact } from "../../store/database.ts";
 import { ignore, sleep } from "../../support/async.ts";
 import { errorCode, errorMessage } from "../../support/failures.ts";
+import { logFailure } from "../../support/log.ts";
 import { audit, GATEWAY } from "../audit.ts";
 import type { Gateway } from "../gateway.ts";
-import { logFailure } from "../log.ts";
 import { replace, withRootFiles } from "./furnish.ts";
 import { PROFILE, RUN_FOLDER } from "./profile.ts";
 import { changeWorkspace, rootOf, type Workspace } from "./record.ts";
@@ -56,10 +56,16 @@ export class SetupRunner {
     });
   }
 
-  /** Of a run that is under way. */
-  logSoFar({ id, setup }: Workspace): string | undefined {
-    const { run, log } = this.#followed.get(id) ?? {};
-    return setup.state === "running" && run === setup.runs ? log?.text() : undefined;
+  /** Of a run that is under way. If it is another gateway that follows it, the keeper is asked. */
+  async logSoFar(workspace: Workspace): Promise<string | undefined> {
+    const { state, runs, generation } = workspace.setup;
+    if (state !== "running" || generation === null) return undefined;
+    const followed = this.#followed.get(workspace.id);
+    if (followed?.run === runs) return followed.log.text();
+    const root = await rootOf(this.#gateway.database, workspace);
+    const log = new HeadAndTail(MAX_LOG_BYTES);
+    await this.#attach(root, generation, runs, Pacing.snapshot, log).read;
+    return log.text();
   }
 
   /** For a workspace that has just stopped: resolves when the record says what that did to its script. */
@@ -115,17 +121,20 @@ export class SetupRunner {
     }
   }
 
-  /** Null if it is gone, or went with its root. */
-  async #endOf(root: BoxRecord, generation: number, run: number, log: HeadAndTail): Promise<ExitStatus | null> {
-    const { lifecycle } = this.#gateway.tenants.of(root.scope);
-    const process = new KeeperProcess(lifecycle.route(root, generation), {
-      id: processId(run),
-      pacing: Pacing.following,
-      keeps: true,
-    });
+  /** `read` resolves when all of its output that `pacing` asks for is in `log`. */
+  #attach(root: BoxRecord, generation: number, run: number, pacing: ValueOf<typeof Pacing>, log: HeadAndTail) {
+    const route = this.#gateway.tenants.of(root.scope).lifecycle.route(root, generation);
+    const process = new KeeperProcess(route, { id: processId(run), pacing, keeps: true });
     const read = new Promise((resolve) =>
       process.stdout.on("data", (bytes: Buffer) => log.add(bytes)).on("close", resolve),
     );
+    return { process, read };
+  }
+
+  /** Null if it is gone, or went with its root. */
+  async #endOf(root: BoxRecord, generation: number, run: number, log: HeadAndTail): Promise<ExitStatus | null> {
+    const { lifecycle } = this.#gateway.tenants.of(root.scope);
+    const { process, read } = this.#attach(root, generation, run, Pacing.following, log);
     const exit = await process
       .wait()
       .catch((error) => (errorCode(error) === "not_found" ? null : Promise.reject(error)));

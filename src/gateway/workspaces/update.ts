@@ -8,10 +8,11 @@ import type { BoxRecord } from "../../box/store.ts";
 import { withRider } from "../../store/boxes.ts";
 import { lockOrg } from "../../store/database.ts";
 import type { Queries } from "../../store/tables.ts";
+import { logged } from "../../support/log.ts";
 import { isAtLeast } from "../access/roles.ts";
 import { requireMember } from "../access/tokens.ts";
 import type { Call } from "../call.ts";
-import { logged } from "../log.ts";
+import { countAmendment, enforceAmendment } from "../orgs/charters.ts";
 import { checkImageName } from "../orgs/images.ts";
 import { checkQuotas } from "../orgs/quotas.ts";
 import { warn } from "../warnings.ts";
@@ -77,6 +78,7 @@ export async function updateWorkspace(call: Call, before: Workspace, request: Re
   const [after, root] = [{ ...before, ...settings }, await rootOf(database, before)];
   // Those who could read the old token may not be able to use the workspace any more.
   const fresh = after.tokenRole === before.tokenRole ? undefined : await freshToken(gateway.vault);
+  const isAmendment = !isDeepStrictEqual([after.secrets, !after.policy], [before.secrets, !before.policy]);
   const write = async (queries: Queries) => {
     await lockOrg(queries, org.id);
     await requireSecrets(queries, after);
@@ -96,6 +98,7 @@ export async function updateWorkspace(call: Call, before: Workspace, request: Re
           ? setup
           : nextSetup(setup, { type: after.script ? "script set" : "script removed" }, Date.now()),
     }));
+    if (isAmendment) await countAmendment(queries, org.id);
     await call.audit(queries);
   };
   // What runs keeps its limits, so the quotas go on counting those.
@@ -120,7 +123,7 @@ export async function updateWorkspace(call: Call, before: Workspace, request: Re
   if (fresh) await gateway.watches.recheck(org.id);
   if (!isAtLeast(roleToUse(before), after.tokenRole)) warn(strongerTokenWarning(roleToUse(before), after));
   await refurnish(gateway, before.id);
-  await lifecycle.reloadCharters();
+  if (isAmendment) await enforceAmendment(gateway, org.id);
   await gateway.setups.advance(await loadWorkspace(database, before.id));
 }
 

@@ -3,6 +3,7 @@ import { exactDuration, isoTime } from "../../support/durations.ts";
 import { errorMessage } from "../../support/failures.ts";
 import { isAtLeast } from "../access/roles.ts";
 import type { Call } from "../call.ts";
+import { isUnsupervised, UNSUPERVISED } from "../pool/views.ts";
 import { homePath } from "./homes.ts";
 import { portView } from "./ports.ts";
 import { roleToUse, rootOf, type Workspace } from "./record.ts";
@@ -17,14 +18,15 @@ export function setupView({
 }
 
 async function conditionOf(
-  { tenant, database }: Call,
+  { gateway, tenant, database }: Call,
   workspace: Workspace,
 ): Promise<Pick<WorkspaceView, "status" | "problem" | "root_image">> {
   if (workspace.wanted === "removed") return { status: "removing", problem: null, root_image: null };
   if (workspace.boxId === null) return { status: "creating", problem: null, root_image: null };
   try {
     const { status, problem, image } = await tenant.lifecycle.inspect(await rootOf(database, workspace));
-    return { status, problem, root_image: image };
+    const isCutOff = status === "running" && (await isUnsupervised(gateway, workspace.boxId));
+    return { status, problem: isCutOff ? UNSUPERVISED : problem, root_image: image };
   } catch (error) {
     return { status: "unknown", problem: errorMessage(error), root_image: null };
   }

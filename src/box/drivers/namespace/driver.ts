@@ -12,8 +12,17 @@ import { stayingAlive } from "../../../support/async.ts";
 import { errorCode, explained, invalid, unless } from "../../../support/failures.ts";
 import { isWithin, outermost } from "../../../support/paths.ts";
 import { quoted } from "../../../support/text.ts";
-import type { BootRequest, BoxStorage, Capabilities, Driver, Helper, Observation } from "../../driver.ts";
+import type {
+  BootRequest,
+  BoxStorage,
+  Capabilities,
+  Driver,
+  Helper,
+  KeeperAddress,
+  Observation,
+} from "../../driver.ts";
 import type { BoxSpec } from "../../spec.ts";
+import { JOURNAL_FILE } from "./address.ts";
 import { ensureKeeper } from "./binary.ts";
 import { chooseCgroups, endsAtLogout } from "./cgroups/choice.ts";
 import { thisMachine } from "./cgroups/hierarchies.ts";
@@ -26,8 +35,6 @@ import { BOXES_FOLDER, encodePlan, type Plan } from "./plan.ts";
 import { Roots } from "./roots.ts";
 import { connectIn } from "./socket.ts";
 import { readLastOutput, readObservation } from "./state-file.ts";
-
-const JOURNAL_FILE = "events";
 
 export class NamespaceDriver implements Driver {
   readonly #home: string;
@@ -162,6 +169,10 @@ export class NamespaceDriver implements Driver {
 
   dial(id: string): Promise<Socket | null> {
     return connectIn(this.#folderOf(id));
+  }
+
+  addressOf(id: string): KeeperAddress {
+    return { driver: "namespace", folder: this.#folderOf(id) };
   }
 
   async observe(id: string): Promise<Observation | null> {

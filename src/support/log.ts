@@ -1,10 +1,10 @@
-// The gateway's log: one line of JSON for each event, on stderr. No token, secret, body or query is ever given to it.
+// A server's log: one line of JSON for each event, on stderr. No token, secret, body or query is ever given to it.
 import { HoldfastError } from "../api/errors.ts";
-import { errorMessage } from "../support/failures.ts";
-import type { Fields } from "../support/json.ts";
-import { printable } from "../support/text.ts";
+import { errorMessage } from "./failures.ts";
+import type { Fields } from "./json.ts";
+import { printable } from "./text.ts";
 
-// If nobody reads the log, lines are dropped and the gateway goes on.
+// If nobody reads the log, lines are dropped and the server goes on.
 const MAX_UNWRITTEN_BYTES = 8 * 1024 * 1024;
 
 export function log(level: "info" | "warn" | "error", event: string, fields: Fields = {}): void {

@@ -1,0 +1,65 @@
+// All that a supervisor needs of one of an org's boxes, as data. It is in the stored formats, which every release reads.
+import type { Socket } from "node:net";
+import { networkInterfaces } from "node:os";
+import type { KeeperAddress } from "../box/driver.ts";
+import { charterFrom, type Unsealed } from "../box/network/charter.ts";
+import { loadPolicy } from "../box/network/sources.ts";
+import type { Charter } from "../egress/charter.ts";
+import type { Fence } from "../policy/fence.ts";
+import { ANY_PROGRAM, type Entry, plainEndpoint } from "../policy/model.ts";
+import { parsePlace } from "../policy/read/place.ts";
+import { WEB_PORTS } from "../support/urls.ts";
+
+/** What a box's org, and not its own record, has to say of its connections. */
+export interface Amendment {
+  openRanges: string[];
+  ceiling: object | null;
+  workspace: {
+    hasPolicy: boolean;
+    /** Those that have hosts. */
+    secrets: { name: string; placeholder: string; value: string; hosts: string[] }[];
+  } | null;
+}
+
+export interface Brief {
+  address: KeeperAddress;
+  /** The org's count of amendments, before any of this was read. */
+  amendments: number;
+  /** With a problem, the box is refused everything, and told why. */
+  terms: { own: Unsealed | null; amendment: Amendment } | { problem: string };
+}
+
+/** A new connection to a gateway's API. */
+export type DialApi = () => Promise<Socket>;
+
+/** Round this machine, which is the one that dials. */
+export function fenceWith(open: string[]): Fence {
+  const own = Object.values(networkInterfaces()).flatMap((addresses = []) => addresses.map(({ address }) => address));
+  return { open, own };
+}
+
+export function amended(charter: Charter, { openRanges, ceiling, workspace }: Amendment, dialApi: DialApi): Charter {
+  const held = { ...charter, fence: fenceWith(openRanges), ceiling: ceiling && loadPolicy(ceiling).policy.entries };
+  if (!workspace) return held;
+  const secrets = workspace.secrets.map(({ name, placeholder, value, hosts }) => {
+    const places = hosts.map((text) => parsePlace(text, "A secret's host"));
+    return {
+      names: [name],
+      placeholder,
+      value: value.trim(),
+      places: places.map(({ host, port }) => ({ host, ports: port === null ? null : [port], path: null })),
+    };
+  });
+  // As for any box: with no policy to say what is allowed, a secret would be of no use without its hosts.
+  const endpoints = secrets.flatMap(({ places }) =>
+    places.map(({ host, ports }) => plainEndpoint(host, ports ?? [...WEB_PORTS])),
+  );
+  const allowed: Entry[] =
+    workspace.hasPolicy || endpoints.length === 0 ? [] : [{ key: "allow", endpoints, programs: [ANY_PROGRAM] }];
+  return { ...held, entries: [...charter.entries, ...allowed], secrets, gateway: dialApi };
+}
+
+export function charterIn({ terms }: Brief, dialApi: DialApi): Charter {
+  if ("problem" in terms) throw new Error(terms.problem);
+  return amended(charterFrom(terms.own), terms.amendment, dialApi);
+}

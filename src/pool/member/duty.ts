@@ -1,0 +1,117 @@
+// One term of one route, from its claim until the last of its connections has ended.
+import { HoldfastError } from "../../api/errors.ts";
+import { reach } from "../../box/drivers/namespace/address.ts";
+import type { Charter } from "../../egress/charter.ts";
+import { Supervisor } from "../../egress/supervisor.ts";
+import { LinkLost } from "../../keeper/connection.ts";
+import { type Gate, sleep } from "../../support/async.ts";
+import { type Brief, charterIn, type DialApi } from "../brief.ts";
+import type { Assignment } from "../messages.ts";
+
+const ASK_AGAIN_MS = 100;
+
+/** What a member's duties share. */
+export interface Post {
+  readonly graceMs: number;
+  readonly admissions: Gate;
+  readonly dialApi: DialApi;
+  brief(route: string): Promise<Brief | null>;
+  isAssigned(assignment: Assignment): boolean;
+  amendmentsOf(org: string): number;
+  onAdmitted(assignment: Assignment): void;
+  /** It may be called again, with no term. */
+  onReleased(assignment: Assignment, keepersTerm?: number): void;
+}
+
+export class Duty {
+  readonly assignment: Assignment;
+  readonly #post: Post;
+  #supervisor: Supervisor | undefined;
+  /** Fetched before the keeper is claimed, so that no connection has to wait for it. */
+  #ahead: Brief | null = null;
+  /** The org's count, for the charter that is in force. */
+  #amendments = 0;
+  #isOver = false;
+
+  constructor(assignment: Assignment, post: Post) {
+    this.assignment = assignment;
+    this.#post = post;
+  }
+
+  get openConnections(): number {
+    return this.#supervisor?.openConnections ?? 0;
+  }
+
+  /** Resolves when nothing of it is left. Rejects if the keeper cannot be claimed. */
+  async run(): Promise<void> {
+    const [post, { assignment }] = [this.#post, this];
+    let grace: NodeJS.Timeout | undefined;
+    try {
+      const found = await post.admissions.pass(() => this.#findKeeper());
+      if (!found) return;
+      const { dial, record, close } = found.keeper;
+      const enter = () => Promise.reject(new HoldfastError("unsupported", "A gateway's boxes have no ports."));
+      const supervisor = new Supervisor({ dial, record, enter, load: (least) => this.#load(least) }, found.stream, {
+        term: assignment.term,
+        generation: assignment.generation,
+        cutTerm: assignment.cut_term,
+        onAdmitted: () => post.onAdmitted(assignment),
+        onFenced: (keepersTerm) => {
+          post.onReleased(assignment, keepersTerm);
+          grace = setTimeout(() => supervisor.close(), post.graceMs);
+        },
+      });
+      this.#supervisor = supervisor;
+      await supervisor.unlinked;
+      this.#end();
+      await supervisor.ended.finally(close);
+      if (!(supervisor.failure instanceof LinkLost)) throw supervisor.failure;
+    } finally {
+      clearTimeout(grace);
+      this.#end();
+    }
+  }
+
+  /** Resolves when it goes by all of its org's amendments. With a route that is no longer its own, it can only stop. */
+  async conform(): Promise<void> {
+    if (!this.#supervisor || this.#amendments >= this.#post.amendmentsOf(this.assignment.org)) return;
+    if (this.#post.isAssigned(this.assignment)) return this.#supervisor.reload();
+    void this.#supervisor.close();
+  }
+
+  #end(): void {
+    this.#isOver = true;
+    this.#post.onReleased(this.assignment);
+  }
+
+  async #findKeeper() {
+    const isWanted = () => this.#post.isAssigned(this.assignment);
+    this.#ahead = await this.#fetch(isWanted);
+    if (!this.#ahead) return null;
+    const keeper = reach(this.#ahead.address);
+    const stream = await keeper.dial();
+    return stream && { keeper, stream };
+  }
+
+  async #fetch(isWanted: () => boolean): Promise<Brief | null> {
+    while (isWanted()) {
+      const brief = await this.#post.brief(this.assignment.route);
+      if (brief) return brief;
+      await sleep(ASK_AGAIN_MS);
+    }
+    return null;
+  }
+
+  /** With no gateway it waits, and the box's connections with it, until the keeper loses patience. */
+  async #load(revision: number): Promise<Charter> {
+    const isCurrent = ({ amendments, terms }: Brief) =>
+      amendments >= this.#post.amendmentsOf(this.assignment.org) &&
+      ("problem" in terms || (terms.own?.network.revision ?? 0) >= revision);
+    const ahead = this.#ahead;
+    this.#ahead = null;
+    const brief = ahead && isCurrent(ahead) ? ahead : await this.#fetch(() => !this.#isOver);
+    if (!brief) throw new HoldfastError("closed", "The route has been given up.");
+    this.#amendments = brief.amendments;
+    return charterIn(brief, this.#post.dialApi);
+  }
+}
