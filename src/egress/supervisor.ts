@@ -97,6 +97,12 @@ export class Supervisor {
     return this.ended;
   }
 
+  /** Like `close`, but its connections are reset at once. */
+  cut(): void {
+    for (const crossing of this.#crossings) crossing.close();
+    void this.close();
+  }
+
   /**
    * Loads the charter again, for a change that brings no new revision, and closes what it no longer allows. Resolves
    * when that is in force. It never rejects: if the charter cannot be had, everything is refused until it can.

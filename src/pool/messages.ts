@@ -44,6 +44,8 @@ const FROM_MEMBER = z.discriminatedUnion("type", [
     losses: z.array(z.object({ route, term, keeper_term: term })).max(MAX_ROUTES_PER_MEMBER),
   }),
   z.object({ type: z.literal("brief"), id: count, route }),
+  /** It serves nothing any more, so nobody need wait for its lease. */
+  z.object({ type: z.literal("left") }),
 ]);
 
 const FROM_GATEWAY = z.discriminatedUnion("type", [

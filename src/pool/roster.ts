@@ -52,6 +52,12 @@ export async function detach(queries: Queries, seat: Seat): Promise<void> {
   await seated(queries, seat).set({ is_attached: 0 }).execute();
 }
 
+export async function endLease(queries: Queries, seat: Seat): Promise<void> {
+  await seated(queries, seat)
+    .set({ is_attached: 0, is_leaving: 1, ...freshLease(queries, 0) })
+    .execute();
+}
+
 /** Every member, and the time. It costs the same however many routes there are. */
 export async function survey(queries: Queries) {
   const rows = await queries

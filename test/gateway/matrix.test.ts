@@ -5,7 +5,8 @@ import { z } from "zod";
 import { OPERATION_NAMES, OPERATIONS } from "../../src/api/operations/all.ts";
 import { GatewayClient } from "../../src/remote/client.ts";
 import { imageWith } from "../images/support.ts";
-import { testWith } from "../support/machine.ts";
+import { LONG_LEASE, startMember } from "../pool/rig.ts";
+import { tempFolder, testWith, writeFiles } from "../support/machine.ts";
 import { POSTGRES, startPostgres } from "../support/postgres.ts";
 import { buildImage, startRegistry } from "../support/registry.ts";
 import { bytesOf, sh } from "../support/streams.ts";
@@ -153,7 +154,18 @@ function casesIn({ gateway, admin: platform }, member, registry) {
     "ports.publish": ["member", withMore(workspace, { port: 80 })],
     "ports.withdraw": ["member", port],
     "ports.open": ["member", once(port)],
+    "pool.status": ["platform", nothing],
+    "pool.createToken": ["platform", nothing],
+    "pool.listTokens": ["platform", nothing],
+    "pool.revokeToken": ["platform", async () => ({ token: (await platform.call("pool.createToken")).id })],
+    "pool.drain": ["platform", supervisor],
   };
+
+  async function supervisor() {
+    const { token } = await platform.call("pool.createToken");
+    await startMember("one", [gateway.url], `${writeFiles(tempFolder(), { token })}/token`).attached();
+    return { member: "one", force: true };
+  }
 
   async function ownImageBox() {
     const { digest } = await platform.call("images.pull", { image: imageWith() });
@@ -177,7 +189,7 @@ async function attempt(url, token, home, operation, { org = home, ...input }) {
 }
 
 async function tryEverything(env, { eachThatMay }) {
-  const gateway = await startGateway({ env });
+  const gateway = await startGateway({ env, flags: ["--no-supervisor", ...LONG_LEASE] });
   const registry = await startRegistry();
   const org = await gateway.addOrg({ max_workspaces: 100, open_ranges: [registry.host] });
   const callers = { platform: org.admin };

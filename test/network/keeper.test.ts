@@ -36,6 +36,50 @@ async function supervise(box) {
   return { link, asks, notices };
 }
 
+test("a claim is for one generation and a new term, and a fence resets what earlier terms still carry", async () => {
+  const box = await openBox({});
+  const fenced = [];
+  const claim = async (term, generation = 1) => {
+    const asks = [];
+    const handlers = {
+      onPolicy: ({ revision }) => link.applied(revision, ""),
+      onAsk: (ask) => asks.push(ask),
+      onFenced: (by) => fenced.push(`${term} by ${by}`),
+    };
+    const link = new SupervisorLink(dial(box), handlers, { term, generation });
+    const converse = async () => {
+      const opening = box.converse("some.name", 7);
+      await expect.poll(() => asks).toHaveLength(1);
+      const carrier = dial(box);
+      expect(await link.carry(carrier, asks[0], [])).toBe(true);
+      carrier.pipe(carrier);
+      return opening;
+    };
+    return { link, converse };
+  };
+  const elsewhere = (await claim(9, 2)).link;
+  await elsewhere.connection.closed;
+  expect(elsewhere.failure.code).toBe("not_running");
+
+  const old = await (await claim(3)).converse();
+  const { link, converse } = await claim(5);
+  await expect.poll(() => fenced).toEqual(["3 by 5"]);
+  await claim(5);
+  await expect.poll(() => fenced).toEqual(["3 by 5", "5 by 5"]);
+  const fresh = await converse();
+  const user = new KeeperConnection(dial(box));
+  expect((await failureOf(user.fence(5, 1))).code).toBe("permission_denied");
+  expect((await failureOf(link.connection.fence(5, 2))).code).toBe("not_running");
+  expect([await old("a"), await fresh("a")]).toEqual(["a", "a"]);
+
+  await link.connection.fence(4, 1);
+  expect([await old("b"), await fresh("b"), link.isInOffice]).toEqual(["ECONNRESET", "b", true]);
+  await link.connection.fence(7, 1);
+  await claim(6);
+  expect([await fresh("c"), link.isInOffice]).toEqual(["ECONNRESET", false]);
+  await expect.poll(() => fenced.slice(2)).toEqual(["5 by 7", "6 by 7"]);
+});
+
 test("a later term fences an earlier one, and is asked what that left unanswered", async () => {
   const box = await openBox({});
   const first = await supervise(box);

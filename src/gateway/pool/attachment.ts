@@ -3,7 +3,7 @@ import type { WebSocket } from "ws";
 import { vantage } from "../../box/drivers/namespace/address.ts";
 import { type Beat, type FromMember, type Hello, readFromMember, send } from "../../pool/messages.ts";
 import { type Loss, MAX_ROUTES_PER_MEMBER } from "../../pool/placement.ts";
-import { assignmentsOf, detach, enrol, renew, type Seat } from "../../pool/roster.ts";
+import { assignmentsOf, detach, endLease, enrol, renew, type Seat } from "../../pool/roster.ts";
 import { coalesced, Gate, ignore } from "../../support/async.ts";
 import { errorCode } from "../../support/failures.ts";
 import { log, logFailure } from "../../support/log.ts";
@@ -66,6 +66,8 @@ export class Attachment {
       void this.#renew();
     } else if (message?.type === "brief") {
       void this.#brief(this.#seat, message);
+    } else if (message?.type === "left") {
+      void this.#orHangUp(endLease(this.#pool.database, this.#seat).then(() => this.close()));
     }
   }
 

@@ -42,7 +42,10 @@ export class Pool {
 
   start(): void {
     const round = async () => {
-      await this.#look().catch((error) => this.#fail(error));
+      await this.#look().catch((error) => {
+        this.witness.fail();
+        this.#fail(error);
+      });
       if (!this.#gateway.closing.aborted) this.#timer = setTimeout(round, this.leaseMs / LOOKS_PER_LEASE);
     };
     void round();
@@ -161,8 +164,8 @@ export class Pool {
     });
   }
 
+  /** It is logged once, however long it lasts. */
   #fail(error: unknown): void {
-    this.witness.fail();
     if (!this.#isFailing && !this.#gateway.closing.aborted) logFailure("pool_failed", error);
     this.#isFailing = true;
   }

@@ -1,6 +1,6 @@
 // The pool and its routes, as people see them.
 import type { BoxView, Output } from "../../api/operations/all.ts";
-import { mustYield, standingOf } from "../../pool/placement.ts";
+import { standingOf } from "../../pool/placement.ts";
 import { loads, survey } from "../../pool/roster.ts";
 import { clock } from "../../store/clock.ts";
 import { isoTime } from "../../support/durations.ts";
@@ -23,15 +23,10 @@ export async function routesOf({ pool, database }: Gateway, ids: string[]): Prom
     .leftJoin("supervisors", (join) =>
       join.onRef("supervisors.id", "=", "owner_id").on("lease_expires_at", ">", clock(database)),
     )
-    .select(["box_id", "routes.id", "term", "name", "is_leaving", "is_attached"])
+    .select(["box_id", "routes.id", "term", "name as supervisor"])
     .where("box_id", "in", ids)
     .execute();
-  return new Map(
-    rows.map(({ box_id, id, term, name, is_leaving, is_attached }) => [
-      box_id,
-      { id, term, supervisor: is_leaving && !is_attached ? null : name },
-    ]),
-  );
+  return new Map(rows.map(({ box_id, ...route }) => [box_id, route]));
 }
 
 export async function isUnsupervised(gateway: Gateway, id: string): Promise<boolean> {
@@ -51,7 +46,7 @@ export async function membersView({ database, witness }: Pool) {
     renewed_at: isoTime(row.renewed_at),
   }));
   const sum = (some: typeof members) => some.reduce((total, { routes }) => total + routes, 0);
-  const gone = members.filter(({ state, gateway }) => mustYield(state) && gateway === null);
+  const gone = members.filter(({ state }) => state === "expired");
   const unplaced = owned.get(null) ?? 0;
   return { members, routes: sum(members) + unplaced, unsupervised: sum(gone) + unplaced };
 }

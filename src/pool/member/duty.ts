@@ -58,7 +58,7 @@ export class Duty {
         onAdmitted: () => post.onAdmitted(assignment),
         onFenced: (keepersTerm) => {
           post.onReleased(assignment, keepersTerm);
-          grace = setTimeout(() => supervisor.close(), post.graceMs);
+          grace = setTimeout(() => supervisor.cut(), post.graceMs);
         },
       });
       this.#supervisor = supervisor;
@@ -76,7 +76,12 @@ export class Duty {
   async conform(): Promise<void> {
     if (!this.#supervisor || this.#amendments >= this.#post.amendmentsOf(this.assignment.org)) return;
     if (this.#post.isAssigned(this.assignment)) return this.#supervisor.reload();
-    void this.#supervisor.close();
+    this.stop();
+  }
+
+  stop(): void {
+    this.#supervisor?.cut();
+    this.#end();
   }
 
   #end(): void {
@@ -85,7 +90,7 @@ export class Duty {
   }
 
   async #findKeeper() {
-    const isWanted = () => this.#post.isAssigned(this.assignment);
+    const isWanted = () => !this.#isOver && this.#post.isAssigned(this.assignment);
     this.#ahead = await this.#fetch(isWanted);
     if (!this.#ahead) return null;
     const keeper = reach(this.#ahead.address);

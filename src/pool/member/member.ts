@@ -25,6 +25,7 @@ export class Member implements Listener, Post {
   readonly #holdings = new Holdings();
   readonly #duties = new Set<Duty>();
   #latest: Assignments | undefined;
+  #hasLeft = false;
   /** Of this stream. */
   #progress: { revision: number | null; applied: number } = { revision: null, applied: 0 };
 
@@ -47,7 +48,7 @@ export class Member implements Listener, Post {
     return [...this.#duties].reduce((sum, duty) => sum + duty.openConnections, 0);
   }
 
-  /** Hands its routes over, and then lets its connections finish. What is left after that ends with the process. */
+  /** Hands its routes over, and then lets its connections finish. Those that have not by the end of its grace are reset. */
   async leave(): Promise<void> {
     this.isLeaving = true;
     log("info", "leaving", { routes: this.routes, connections: this.openConnections });
@@ -56,7 +57,8 @@ export class Member implements Listener, Post {
     await until(HANDOVER_PATIENCE_MS, isHandedOver);
     await until(this.graceMs, () => this.openConnections === 0);
     log("info", "left", { routes: this.routes, connections: this.openConnections });
-    for (const { assignment } of this.#duties) this.onReleased(assignment);
+    this.#hasLeft = true;
+    for (const duty of this.#duties) duty.stop();
   }
 
   onAttached(): void {
@@ -64,6 +66,7 @@ export class Member implements Listener, Post {
   }
 
   onAssignments(assignments: Assignments): void {
+    if (this.#hasLeft) return;
     const [progress, { revision, routes, amendments }] = [this.#progress, assignments];
     const isAmended =
       progress.revision === null || JSON.stringify(amendments) !== JSON.stringify(this.#latest?.amendments);
@@ -78,7 +81,7 @@ export class Member implements Listener, Post {
   }
 
   report(): ReturnType<Listener["report"]> {
-    return { ...this.#progress, losses: this.#holdings.report() };
+    return { ...this.#progress, losses: this.#hasLeft ? [] : this.#holdings.report() };
   }
 
   brief(route: string): Promise<Brief | null> {

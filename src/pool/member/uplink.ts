@@ -17,6 +17,7 @@ const FIRST_PATIENCE_MS = 5000;
 // The next gateway is tried beside one that has not answered by now, which may be frozen.
 const STAGGER_MS = 100;
 const RETRY_MS = 100;
+const FAREWELL_PATIENCE_MS = 1000;
 // For what only a person can mend.
 const REFUSED_RETRY_MS = 500;
 
@@ -73,9 +74,13 @@ export class Uplink {
     return new Promise((resolve) => this.#asked.set(id, resolve));
   }
 
+  /** The gateway hangs up once it has recorded that. */
   close(): void {
     this.#closing.abort();
-    this.#socket?.terminate();
+    const socket = this.#socket;
+    if (!socket) return;
+    send(socket, { type: "left" });
+    setTimeout(() => socket.terminate(), FAREWELL_PATIENCE_MS).unref();
   }
 
   /** Each is tried again and again by itself, so that one which hangs holds up no other. Null if closed first. */
