@@ -4,6 +4,7 @@ import { headlessCases } from "./headless.js";
 import { measureIdle } from "./idle.js";
 import { imageCases } from "./images.js";
 import { isChosen, median, milliseconds, percentile, printHeading, printRow, withRuntime } from "./measure.js";
+import { measureIdlePool, measureTakeovers } from "./pool/cases.js";
 import { reviewCases } from "./review.js";
 import { SPEED_CASES } from "./speed.js";
 
@@ -32,5 +33,7 @@ await withRuntime(async (runtime, folder) => {
   }
   if (isChosen("idle")) notes.push(...(await measureIdle(runtime)));
   if (isChosen("gateway-idle")) notes.push(await measureIdleGateway(folder));
+  if (isChosen("pool")) notes.push(await measureTakeovers(folder));
+  if (isChosen("pool-idle")) notes.push(...(await measureIdlePool(folder)));
   if (notes.length > 0) console.log(`\n${notes.join("\n")}`);
 });

@@ -20,6 +20,8 @@ const NEEDED = [
   "umoci",
   "mmdebstrap",
   "time",
+  "psql",
+  "pg_createcluster",
 ];
 
 installDependencies();

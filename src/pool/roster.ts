@@ -60,21 +60,21 @@ export async function endLease(queries: Queries, seat: Seat): Promise<void> {
 
 /** Every member, and the time. It costs the same however many routes there are. */
 export async function survey(queries: Queries) {
+  // With an order, each is one look into an index. Asked for a match alone, PostgreSQL would read the table.
+  const nextOwner = sql<string | null>`(select min(owner_id) from routes where owner_id >= supervisors.id)`;
+  const unplaced = sql<string | null>`(select min(id) from routes where owner_id is null)`;
   const rows = await queries
     .selectFrom("pool")
     .leftJoin("supervisors", (join) => join.onTrue())
     .selectAll("supervisors")
-    .select([
-      clock(queries).as("now"),
-      sql<string | null>`(select id from routes where owner_id = supervisors.id limit 1)`.as("some_route"),
-      sql<string | null>`(select id from routes where owner_id is null limit 1)`.as("some_unplaced"),
-    ])
+    .select([clock(queries).as("now"), nextOwner.as("next_owner"), unplaced.as("unplaced")])
+    .where("pool.id", "=", 1)
     .orderBy("supervisors.created_at")
     .execute();
-  const members = rows.flatMap(({ now: _now, some_route, some_unplaced: _unplaced, ...row }) =>
-    row.id === null ? [] : [{ ...(row as SupervisorRow), hasRoutes: some_route !== null }],
+  const members = rows.flatMap(({ now: _now, next_owner, unplaced: _unplaced, ...row }) =>
+    row.id === null ? [] : [{ ...(row as SupervisorRow), hasRoutes: next_owner === row.id }],
   );
-  return { now: rows[0]?.now ?? 0, hasUnplaced: !!rows[0]?.some_unplaced, members };
+  return { now: rows[0]?.now ?? 0, hasUnplaced: !!rows[0]?.unplaced, members };
 }
 
 /** By the owner's id, which is null for those that have none. */

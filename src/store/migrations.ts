@@ -89,6 +89,7 @@ export const MIGRATIONS: readonly Migration[] = [
       "alter table orgs add column amendment bigint not null default 0",
       "alter table boxes add column maker_id text",
       "create index routes_by_owner on routes (owner_id)",
+      "create index routes_unplaced on routes (id) where owner_id is null",
       "create index routes_by_org on routes (org_id)",
       "create index departures_by_time on departures (time)",
     ],

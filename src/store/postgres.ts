@@ -9,6 +9,10 @@ import { errorCode } from "../support/failures.ts";
 const CONNECT_PATIENCE_MS = 10_000;
 // A gateway that freezes within a transaction loses it after this, and with it the locks that others wait for.
 const IDLE_TRANSACTION_MS = 10_000;
+// They are set after connecting, so that no URL can say otherwise. Compiling a query takes a hundred times as long as
+// any here does to run, and the planner would choose that for a table whose statistics are young.
+const SETTINGS = `select set_config('application_name', $1, false), set_config('jit', 'off', false),
+  set_config('idle_in_transaction_session_timeout', '${IDLE_TRANSACTION_MS}', false)`;
 // Failures of the connection, and of the server as a whole. An error with no such state is the socket's.
 const AWAY_STATES = /^(08|57P|25P03)/;
 
@@ -67,24 +71,26 @@ export async function postgresDialect(url: string, { most, name, queryPatienceMs
   const pool = new Pool({
     connectionString: url,
     max: most,
-    application_name: name,
     connectionTimeoutMillis: Math.min(CONNECT_PATIENCE_MS, queryPatienceMs),
     query_timeout: queryPatienceMs,
-    idle_in_transaction_session_timeout: IDLE_TRANSACTION_MS,
     keepAlive: true,
     types: { getTypeParser: (type: number) => (asNumbers.includes(type) ? Number : types.getTypeParser(type)) },
   });
   // A connection that the server has ended is dropped, and the query that was on it fails by itself.
   pool.on("error", ignore).on("connect", (client) => client.on("error", ignore));
+  const known = new WeakSet<PoolClient>();
   const connect = async () => {
     const client = await pool.connect().catch((cause) => Promise.reject(away(cause)));
+    const connection = lent(client);
     try {
+      if (!known.has(client)) await connection.query(SETTINGS, [name]);
+      known.add(client);
       await guards.getStore()?.guard?.();
     } catch (error) {
-      client.release();
+      connection.release();
       throw error;
     }
-    return lent(client);
+    return connection;
   };
   return new PostgresDialect({ pool: { connect, end: () => pool.end() } });
 }
