@@ -8,7 +8,7 @@ import { setTimeout } from "node:timers/promises";
 import { until, withCluster } from "./cluster.js";
 
 const SANDBOXES = 200;
-const PROBE_SECONDS = 0.25;
+const PROBE_SECONDS = 0.5;
 const ROUNDS = 3;
 const CALM_MS = 4000;
 // PostgreSQL counts a quiet connection's work up to 10 s late.

@@ -66,6 +66,8 @@ export class Supervisor {
       office?.onFenced(term);
       this.#leaveIfDone();
     };
+    // One write, so that the keeper is woken once.
+    stream.cork();
     const link = new SupervisorLink(
       stream,
       {
@@ -76,6 +78,7 @@ export class Supervisor {
       office,
     );
     if (office?.cutTerm) link.connection.fence(office.cutTerm, office.generation).catch(ignore);
+    stream.uncork();
     this.#office = office;
     this.#around = { ward, link, carriers: new Carriers(ward.dial), resolver: new Resolver() };
     this.unlinked = link.connection.closed;

@@ -32,10 +32,18 @@ export interface Brief {
 /** A new connection to a gateway's API. */
 export type DialApi = () => Promise<Socket>;
 
+// Asking for them is a fifth of a charter's cost, and a takeover makes hundreds at once.
+const OWN_ADDRESSES_LIFE_MS = 1000;
+
+let known = { own: [] as string[], until: 0 };
+
 /** Round this machine, which is the one that dials. */
 export function fenceWith(open: string[]): Fence {
-  const own = Object.values(networkInterfaces()).flatMap((addresses = []) => addresses.map(({ address }) => address));
-  return { open, own };
+  if (performance.now() >= known.until) {
+    const own = Object.values(networkInterfaces()).flatMap((addresses = []) => addresses.map(({ address }) => address));
+    known = { own, until: performance.now() + OWN_ADDRESSES_LIFE_MS };
+  }
+  return { open, own: known.own };
 }
 
 export function amended(charter: Charter, { openRanges, ceiling, workspace }: Amendment, dialApi: DialApi): Charter {

@@ -3,7 +3,7 @@ import type { Leased } from "../store/pool-tables.ts";
 
 /** A holder renews this often in each lease, so that a few renewals can be lost in a row. */
 export const RENEWALS_PER_LEASE = 5;
-/** A gateway looks this often in each lease, which is how late an expiry can be seen. */
+/** A gateway looks at least this often in each lease. */
 export const LOOKS_PER_LEASE = 8;
 // To miss fewer than this is only to be busy.
 const MISSED_LOOKS = 3;

@@ -13,7 +13,7 @@ import { briefFor } from "./briefs.ts";
 import type { Pool } from "./pool.ts";
 
 // They share the connections that calls use.
-const BRIEFS_AT_ONCE = 4;
+const BRIEFS_AT_ONCE = 6;
 // A member that has this much unread is frozen, and is told everything afresh when it attaches again.
 const MAX_UNSENT_BYTES = 128 * 1024 * 1024;
 const ID_CHARACTERS = 16;

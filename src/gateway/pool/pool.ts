@@ -42,11 +42,13 @@ export class Pool {
 
   start(): void {
     const round = async () => {
-      await this.#look().catch((error) => {
+      const nextEndMs = await this.#look().catch((error) => {
         this.witness.fail();
         this.#fail(error);
+        return this.leaseMs;
       });
-      if (!this.#gateway.closing.aborted) this.#timer = setTimeout(round, this.leaseMs / LOOKS_PER_LEASE);
+      if (this.#gateway.closing.aborted) return;
+      this.#timer = setTimeout(round, Math.min(this.leaseMs / LOOKS_PER_LEASE, nextEndMs));
     };
     void round();
   }
@@ -124,8 +126,8 @@ export class Pool {
     }
   }
 
-  /** One statement, while nothing is to be done. */
-  async #look(): Promise<void> {
+  /** One statement, while nothing is to be done. Resolves to the time until the next lease would run out. */
+  async #look(): Promise<number> {
     const { now, members, hasUnplaced } = await survey(this.database);
     this.witness.look(now);
     if (this.#isFailing) log("info", "pool_recovered");
@@ -136,6 +138,7 @@ export class Pool {
     const hasDeparted = standings.some(({ standing, hasRoutes }) => standing === "expired" && !hasRoutes);
     // It is not waited for, since the looks have to go on while another gateway holds the lock.
     if (this.#owesRevision || hasDeparted || (hasOrphans && (await this.#haveRoom(takers)))) void this.place();
+    return Math.min(...members.map(({ lease_expires_at }) => lease_expires_at - now).filter((leftMs) => leftMs > 0));
   }
 
   async #haveRoom(takers: { id: string }[]): Promise<boolean> {

@@ -13,8 +13,9 @@ const ASK_AGAIN_MS = 100;
 /** What a member's duties share. */
 export interface Post {
   readonly graceMs: number;
-  readonly admissions: Gate;
   readonly dialApi: DialApi;
+  /** Where that claim waits its turn. */
+  gateFor(assignment: Assignment): Gate;
   brief(route: string): Promise<Brief | null>;
   isAssigned(assignment: Assignment): boolean;
   amendmentsOf(org: string): number;
@@ -47,7 +48,7 @@ export class Duty {
     const [post, { assignment }] = [this.#post, this];
     let grace: NodeJS.Timeout | undefined;
     try {
-      const found = await post.admissions.pass(() => this.#findKeeper());
+      const found = await post.gateFor(assignment).pass(() => this.#findKeeper());
       if (!found) return;
       const { dial, record, close } = found.keeper;
       const enter = () => Promise.reject(new HoldfastError("unsupported", "A gateway's boxes have no ports."));

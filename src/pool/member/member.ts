@@ -9,9 +9,11 @@ import type { MemberConfig } from "./config.ts";
 import { Duty, type Post } from "./duty.ts";
 import { type Listener, Uplink } from "./uplink.ts";
 
-// Enough to keep a gateway busy, and few enough that the boxes which are served here already do not notice.
-const ADMISSIONS_AT_ONCE = 8;
-// A handover takes milliseconds for each route. This is for one that no gateway is there to begin.
+// For boxes that have no network meanwhile.
+const RESCUES_AT_ONCE = 64;
+// A leaving owner serves on until each is claimed, so there is no hurry, and more at once would hold connections up.
+const HANDOVERS_AT_ONCE = 1;
+// A handover takes milliseconds for each route. This is for one that has stalled, or that no gateway is there to begin.
 const HANDOVER_PATIENCE_MS = 5000;
 const LEAVING_POLL_MS = 20;
 
@@ -19,9 +21,10 @@ export class Member implements Listener, Post {
   readonly uplink: Uplink;
   readonly graceMs: number;
   readonly dialApi: DialApi;
-  readonly admissions = new Gate(ADMISSIONS_AT_ONCE);
   isLeaving = false;
   readonly #drained = deferred<void>();
+  readonly #rescues = new Gate(RESCUES_AT_ONCE);
+  readonly #handovers = new Gate(HANDOVERS_AT_ONCE);
   readonly #holdings = new Holdings();
   readonly #duties = new Set<Duty>();
   #latest: Assignments | undefined;
@@ -54,7 +57,10 @@ export class Member implements Listener, Post {
     log("info", "leaving", { routes: this.routes, connections: this.openConnections });
     this.uplink.beat();
     const isHandedOver = () => this.routes === 0 || (!!this.#latest?.is_leaving && !this.#latest.has_successor);
-    await until(HANDOVER_PATIENCE_MS, isHandedOver);
+    for (let before = Number.POSITIVE_INFINITY; this.routes < before && !isHandedOver(); ) {
+      before = this.routes;
+      await until(HANDOVER_PATIENCE_MS, isHandedOver);
+    }
     await until(this.graceMs, () => this.openConnections === 0);
     log("info", "left", { routes: this.routes, connections: this.openConnections });
     this.#hasLeft = true;
@@ -82,6 +88,10 @@ export class Member implements Listener, Post {
 
   report(): ReturnType<Listener["report"]> {
     return { ...this.#progress, losses: this.#hasLeft ? [] : this.#holdings.report() };
+  }
+
+  gateFor({ term, cut_term }: Assignment): Gate {
+    return cut_term === term - 1 ? this.#rescues : this.#handovers;
   }
 
   brief(route: string): Promise<Brief | null> {

@@ -8,6 +8,7 @@ import { hostAndPort } from "../../support/text.ts";
 import { openApiDoor } from "./api-door.ts";
 import type { MemberConfig } from "./config.ts";
 import { Member } from "./member.ts";
+import { warmUp } from "./warm-up.ts";
 
 const MAX_PROBE_CONNECTIONS = 64;
 
@@ -45,6 +46,7 @@ export async function runMember(config: MemberConfig, signal: AbortSignal): Prom
   // One box's trouble must not cut every other's connections. Each decision is made before a byte is passed on.
   process.on("uncaughtException", logged("fault"));
 
+  warmUp();
   const attending = member.uplink.run();
   await abortable(member.drained, signal).catch(ignore);
   await member.leave();
