@@ -76,6 +76,7 @@ const ONCE_ONLY = [
   "test/ssh/**",
   "test/contract/gateway.test.ts",
   "test/gateway/!(workspaces).test.ts",
+  "test/pool/!(members).test.ts",
   "test/egress/**",
   "test/policy/**",
   "test/registry/**",

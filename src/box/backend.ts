@@ -42,6 +42,8 @@ export interface Traits {
 export interface BootOptions {
   /** Overrides the box's own setting, for this boot. */
   detach?: boolean;
+  /** The one that is meant. If that has run by now, or a later one has, nothing boots. */
+  generation?: number | undefined;
 }
 
 /** The use of a keeper that can serve a box's files. */

@@ -113,13 +113,13 @@ export class Lifecycle implements Backend<BoxRef> {
     return null;
   }
 
-  prepare(box: BoxRef, { detach = box.spec.detach }: BootOptions): Promise<number> {
-    return this.#track(this.#booter.bringUp(box, detach));
+  prepare(box: BoxRef, { detach = box.spec.detach, generation }: BootOptions): Promise<number> {
+    return this.#track(this.#booter.bringUp(box, detach, generation));
   }
 
   async start(box: BoxRef, options: BootOptions): Promise<number> {
     const prepared = this.#lookout.preparedGeneration(box.id);
-    if (prepared !== undefined && (await this.#tellToStart(box, prepared))) return prepared;
+    if (prepared !== undefined && (await this.#hasRun(box, prepared))) return prepared;
     return this.#runMain(box, await this.prepare(box, options));
   }
 
@@ -141,11 +141,16 @@ export class Lifecycle implements Backend<BoxRef> {
     return !!state?.startedAt;
   }
 
-  async #runMain(box: BoxRef, generation: number): Promise<number> {
-    if (await this.#tellToStart(box, generation)) return generation;
+  /** Starts that generation's main command. False if its keeper has ended without. */
+  async #hasRun(box: BoxRef, generation: number): Promise<boolean> {
+    if (await this.#tellToStart(box, generation)) return true;
     // It may have run to its end already, on someone else's word.
     const seen = await this.#lookout.look(box.id);
-    if (seen.generation !== generation || (seen.kind === "ended" && seen.ending.startedAt)) return generation;
+    return seen.generation !== generation || (seen.kind === "ended" && !!seen.ending.startedAt);
+  }
+
+  async #runMain(box: BoxRef, generation: number): Promise<number> {
+    if (await this.#hasRun(box, generation)) return generation;
     throw new HoldfastError("not_running", `Box ${quoted(box.name)} ended before its command ran. Start it again.`);
   }
 
@@ -179,6 +184,9 @@ export class Lifecycle implements Backend<BoxRef> {
       const stored = await this.#registry.load(box);
       const seen = await this.#registry.look(stored.record);
       if (seen.kind === "unknown" && !seen.silent) throw unknownError(box.name, seen.problem);
+      // After a stall, the record may be older than what is seen, and what it wanted stopped is long gone.
+      const isNewer = seen.generation > stored.record.intent.generation;
+      if (isNewer && (await this.#registry.load(box)).revision !== stored.revision) continue;
       const intent = decide(stored.record.intent, seen);
       if (!intent || (await this.#registry.intend(stored, intent))) return seen;
     }
@@ -295,6 +303,12 @@ export class Lifecycle implements Backend<BoxRef> {
 
   changeNetwork(box: BoxRef, change: NetworkChange): Promise<void> {
     return this.#track(this.#networks.change(box, change));
+  }
+
+  /** For a change that was stored by someone who may have died before its keeper was told. */
+  async announceNetwork(box: BoxRef, generation: number): Promise<void> {
+    const keeper = box.spec.network && (await this.#lookout.connect(box.id, generation));
+    if (keeper) await this.#networks.announce(box, keeper);
   }
 
   events(box: BoxRef, follow: boolean, signal: AbortSignal | undefined): AsyncGenerator<NetworkEvent> {

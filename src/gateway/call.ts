@@ -40,6 +40,7 @@ export class Call {
   readonly operation: OperationName;
   readonly caller: Caller;
   readonly carried: Carried;
+  readonly receivedAt: number;
   /** The one that it is about, once that is known. Until then, the caller's own. */
   org: Org;
   /** For the audit log. */
@@ -51,11 +52,12 @@ export class Call {
   readonly #ended = new AbortController();
   #entryAhead: string | undefined;
 
-  constructor(gateway: Gateway, operation: OperationName, caller: Caller, carried: Carried) {
+  constructor(gateway: Gateway, operation: OperationName, caller: Caller, carried: Carried, receivedAt: number) {
     this.gateway = gateway;
     this.operation = operation;
     this.caller = caller;
     this.carried = carried;
+    this.receivedAt = receivedAt;
     this.org = caller.org;
   }
 

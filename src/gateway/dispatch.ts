@@ -85,14 +85,14 @@ export class Dispatcher {
   async dispatch(request: Request): Promise<unknown> {
     const { operation } = request;
     const { metrics, watches } = this.#gateway;
-    const [began, epoch] = [performance.now(), watches.epoch];
+    const [began, receivedAt, epoch] = [performance.now(), Date.now(), watches.epoch];
     let [call, code]: [Call | undefined, string] = [undefined, "ok"];
     try {
       if (operation === "invites.accept") {
         this.#admitStranger(request);
         return await acceptInvite(this.#gateway, checkInput(operation, await request.input()));
       }
-      call = new Call(this.#gateway, operation, await this.identify(request), request);
+      call = new Call(this.#gateway, operation, await this.identify(request), request, receivedAt);
       return await this.#run(call, request, epoch);
     } catch (error) {
       const failure = presentable(error, operation);

@@ -1,5 +1,5 @@
 // What one member holds, as a pure machine. Gateways tell it what to claim, and only keepers what it has lost.
-import type { Loss } from "./placement.ts";
+import { type Loss, MAX_KEEPERS_TERM } from "./placement.ts";
 
 // A keeper that keeps refusing is claimed ever less often, down to once in this many reports.
 const LONGEST_BACKOFF = 25;
@@ -81,7 +81,7 @@ export class Holdings {
     return [...this.#assigned].flatMap(([route, term]) => {
       const holding = this.#held.get(route);
       if (!holding || Math.max(0, ...holding.open) >= term || holding.reportsToSkip-- > 0) return [];
-      return [{ route, term, keeper_term: holding.highest }];
+      return [{ route, term, keeper_term: Math.min(holding.highest, MAX_KEEPERS_TERM) }];
     });
   }
 

@@ -3,7 +3,7 @@ import type { WebSocket } from "ws";
 import { z } from "zod";
 import { parseJson } from "../support/json.ts";
 import type { Brief } from "./brief.ts";
-import { MAX_ROUTES_PER_MEMBER } from "./placement.ts";
+import { MAX_KEEPERS_TERM, MAX_ROUTES_PER_MEMBER } from "./placement.ts";
 
 /** With the protocol's version. Within one, fields and types may be added, and those that are unknown are ignored. */
 export const POOL_PREFIX = "/pool/v1";
@@ -20,8 +20,7 @@ export const MAX_GATEWAY_MESSAGE_BYTES = 64 * 1024 * 1024;
 
 const count = z.int().min(0);
 const route = z.string().regex(/^rt-[0-9a-f]{32}$/);
-// Far beyond any real one, and low enough that what a keeper claims can never use the rest up.
-const term = count.max(2 ** 48);
+const term = count;
 
 const FROM_MEMBER = z.discriminatedUnion("type", [
   z.object({
@@ -41,7 +40,7 @@ const FROM_MEMBER = z.discriminatedUnion("type", [
     /** That of the last assignments that it has had on this link, and of the last whose amendments are in force. */
     revision: count.nullable(),
     applied: count,
-    losses: z.array(z.object({ route, term, keeper_term: term })).max(MAX_ROUTES_PER_MEMBER),
+    losses: z.array(z.object({ route, term, keeper_term: term.max(MAX_KEEPERS_TERM) })).max(MAX_ROUTES_PER_MEMBER),
   }),
   z.object({ type: z.literal("brief"), id: count, route }),
   /** It serves nothing any more, so nobody need wait for its lease. */

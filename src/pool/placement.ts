@@ -6,6 +6,9 @@ import type { Witness } from "./leases.ts";
 /** Each takes three descriptors while it is idle, and a place in every message of assignments. */
 export const MAX_ROUTES_PER_MEMBER = 4096;
 
+/** Far beyond any real one. What a keeper says of its term is believed up to here, so that it can never use them up. */
+export const MAX_KEEPERS_TERM = 2 ** 40;
+
 export type Standing = (typeof STANDINGS)[number];
 
 export type Membership = Pick<SupervisorRow, "id" | "is_attached" | "is_leaving" | "renewed_at" | "lease_expires_at">;

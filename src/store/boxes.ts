@@ -11,6 +11,7 @@ import { lockOrg, transact } from "./database.ts";
 import { Departures } from "./departures.ts";
 import { readDocument, writeDocument } from "./documents.ts";
 import { nextPosition } from "./pages.ts";
+import { unguarded } from "./postgres.ts";
 import { prepared } from "./prepared.ts";
 import type { BoxRow, Queries, Tenure } from "./tables.ts";
 
@@ -142,8 +143,9 @@ export class SqlBoxStore implements BoxStore {
     return this.#inScope(scope).where("name", "=", name).executeTakeFirst();
   }
 
+  /** Even a gateway that has been given up may read a record, so that it can undo a boot that nobody wants. */
   async get(scope: string, name: string): Promise<Stored | null> {
-    const row = await recordRow(this.#database, scope, name);
+    const row = await unguarded(() => recordRow(this.#database, scope, name));
     return row ? storedIn(row) : null;
   }
 

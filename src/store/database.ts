@@ -13,7 +13,7 @@ const MIGRATION_LOCK = 0x486f6c64;
 const FOUNDING_LOCK = MIGRATION_LOCK + 1;
 const FOR_CALLS = { most: 10, queryPatienceMs: 60_000 };
 // Each of their queries takes a millisecond, so one that takes this long is on a connection that has died in silence.
-const FOR_LEASES = { most: 4, queryPatienceMs: 5000 };
+const FOR_LEASES = { most: 8, queryPatienceMs: 5000 };
 
 /** `name` is what the server knows the connections by. */
 export type Location = { file: string } | { url: string; name?: string };
@@ -45,7 +45,7 @@ export async function openDatabase(location: Location, migrations = MIGRATIONS):
   }
 }
 
-/** More connections to a database that is open, so that no lease has to wait behind a crowd of calls. */
+/** More connections to a database that is open, so that no lease or takeover has to wait behind a crowd of calls. */
 export async function openLeaseLane(url: string): Promise<Queries> {
   return new Kysely({ dialect: await postgresDialect(url, { ...FOR_LEASES, name: "holdfast leases" }) });
 }

@@ -82,9 +82,9 @@ export class SharedCalls<T> {
 }
 
 /** Runs `work` one at a time. Each call resolves with a run that began after it, and those that wait share one. */
-export function coalesced(work: () => Promise<void>): () => Promise<void> {
-  let last: Promise<void> = Promise.resolve();
-  let next: Promise<void> | undefined;
+export function coalesced<T>(work: () => Promise<T>): () => Promise<T> {
+  let last: Promise<unknown> = Promise.resolve();
+  let next: Promise<T> | undefined;
   return () => {
     next ??= last.catch(ignore).then(() => {
       [last, next] = [next ?? last, undefined];

@@ -1,5 +1,7 @@
 // Several gateways on one database: what must happen once, and what one must know of another's doings.
+import { once } from "node:events";
 import * as fs from "node:fs";
+import * as http from "node:http";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { outcomeOf, output } from "../gateway/rig.ts";
@@ -35,6 +37,11 @@ poolTest("gateways are equals, and share turns, keys, revocations and what they 
   const [sandbox, ...others] = await both(create);
   expect([others, (await two.admin.call("sandboxes.list")).items.length]).toEqual([Array(3).fill(sandbox), 1]);
 
+  const attended = await (await one.admin.connect()).create({ tty: true, cmd: ["cat"] });
+  await attended.attach();
+  await attended.start();
+  const activeAt = () => Number(pool.sql(`select active_at from boxes where id = '${attended.id}'`));
+
   const ada = await one.join("ada");
   const sleeper = await (await (await ada.connect()).create()).exec(["sleep", "600"]);
   await two.admin.call("members.remove", { member: "ada" });
@@ -52,6 +59,20 @@ poolTest("gateways are equals, and share turns, keys, revocations and what they 
   expect(
     pool.sql("select count(*) from boxes where workspace_id is not null union all select count(*) from turns"),
   ).toBe("1\n0");
+
+  await one.admin.call("ports.publish", { workspace, port: 80 });
+  const { host, search } = new URL((await one.admin.call("ports.open", { workspace, port: 80 })).url);
+  const signIn = async ({ port }) => {
+    const [response] = await once(
+      http.get({ host: "127.0.0.1", port, path: `/${search}`, headers: { host } }),
+      "response",
+    );
+    return "set-cookie" in response.resume().headers;
+  };
+  expect([await signIn(two), await signIn(one)]).toEqual([true, false]);
+  // Another gateway's reaper knows of an open terminal only by this.
+  pool.sql(`update boxes set active_at = 0 where id = '${attended.id}'`);
+  await expect.poll(activeAt, { interval: 500 }).toBeGreaterThan(0);
 
   const serve = (home, flags) => openCli(home, { HOLDFAST_DATABASE: database })("serve --listen 0", flags);
   pool.sql("delete from tokens where sealed is not null");
@@ -134,18 +155,21 @@ poolTest("a gateway that wakes cannot reap a sandbox that was extended meanwhile
 
 poolTest("a gateway that wakes boots no second generation, and does no more of what another has undone", async () => {
   const { pool, one, two, audited } = await twoGateways(["--pool-lease", "1s"]);
-  const jobs = ["unrecorded", "booted"];
+  const jobs = ["unrecorded", "booted", "prepared", "unread"];
   for (const name of jobs)
     await one.admin.call("sandboxes.create", { name, cmd: sh("echo ran >> /tmp/runs"), start: false });
-  // One start stops within its transaction. The other, and the workspace, stop with their keepers up.
+  await one.admin.call("sandboxes.prepare", { sandbox: "prepared" });
+  const start = (sandbox) => outcomeOf(one.admin.call("sandboxes.start", { sandbox }));
+  // One start stops within its transaction. Two more, and the workspace, stop with their keepers up.
   const release = await pool.hold(
     "select from boxes where name = 'unrecorded' for update; lock table routes in share mode",
   );
-  const starts = jobs.map((sandbox) => outcomeOf(one.admin.call("sandboxes.start", { sandbox })));
+  const starts = jobs.slice(0, 3).map(start);
   const creation = outcomeOf(one.admin.call("workspaces.create"));
   await pool.blocked('update "boxes"');
-  await pool.blocked('insert into "routes"', 2);
+  await pool.blocked('insert into "routes"', 3);
   const thaw = freeze(one);
+  const unread = start("unread");
   await release();
 
   for (const sandbox of jobs) {
@@ -157,7 +181,7 @@ poolTest("a gateway that wakes boots no second generation, and does no more of w
   await output(two.admin, workspace, "echo days of work > ~/file");
   thaw();
   await Promise.all(starts);
-  expect(await creation).toBe("unavailable");
+  expect([await creation, await unread]).toEqual(["unavailable", "conflict"]);
 
   for (const sandbox of jobs) {
     expect(await one.admin.call("sandboxes.get", { sandbox })).toMatchObject({ status: "stopped", generation: 1 });
@@ -172,4 +196,23 @@ poolTest("a gateway that wakes boots no second generation, and does no more of w
     { folders: [] },
   ]);
   await expect.poll(async () => (await one.admin.call("pool.status")).gateways).toHaveLength(2);
+  expect(await one.admin.call("sandboxes.start", { sandbox: "unread" })).toMatchObject({ generation: 2 });
+});
+
+poolTest("a policy that a gateway stored, and did not live to announce, is put in force by another", async () => {
+  const { pool, one, two } = await twoGateways();
+  await pool.addMember("a");
+  const box = await pool.openBox({ by: two.admin, works: false });
+  const release = await pool.hold("lock table audit in share mode");
+  void outcomeOf(one.admin.call("sandboxes.setPolicy", { sandbox: box.id, policy: { version: 1 } }));
+  await pool.blocked('insert into "audit"');
+  // The change goes through as its gateway's last, which then waits to read the record again.
+  const releasing = pool.hold("lock table boxes");
+  await pool.blocked("lock table boxes");
+  await release();
+  const releaseBoxes = await releasing;
+  await one.kill();
+  await releaseBoxes();
+  expect((await box.view()).network.revision).toBe(2);
+  await expect.poll(() => box.connect(pool.allowed), { interval: 500 }).toBe("EACCES");
 });

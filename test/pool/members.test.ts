@@ -85,6 +85,8 @@ poolTest(
     expect(JSON.stringify(await brief(own.route))).toContain("own secret");
     expect((await brief(theirs.route)).brief).toBeNull();
 
+    await hand.next("assignments");
+
     // Nor can it unsettle another's route.
     const losses = [{ route: theirs.route.id, term: 1, keeper_term: 9 }];
     hand.say({ type: "beat", is_leaving: false, revision: null, applied: 0, losses });

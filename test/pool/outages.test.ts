@@ -110,6 +110,26 @@ poolTest("an owner that cannot hear of a new ceiling is fenced, even with nobody
   await a.says(box.route, "admitted 1", "withdrawn 1", "admitted 2");
 });
 
+poolTest(
+  "nor do the connections of a leaving member outlast a new ceiling, once the pool has forgotten it",
+  async () => {
+    const pool = await startPool(await newDatabase());
+    const link = await proxyTo(pool.gateways[0].port);
+    const a = await pool.addMember("a", { urls: [link.url], flags: ["--grace", "10m"] });
+    const box = await pool.openBox({ works: false });
+    const [say, b] = [await box.converse(), await pool.addMember("b")];
+    void a.kill("SIGTERM");
+    await b.says(box.route, "admitted 2");
+    link.cut();
+    await expect
+      .poll(() => pool.admin.call("pool.status"), { interval: 100 })
+      .toMatchObject({ members: [{ name: "b" }] });
+    expect(await say("a")).toBe("a");
+    await pool.admin.call("orgs.update", { ceiling: { version: 1 } });
+    expect(await say("b")).toBe("ECONNRESET");
+  },
+);
+
 poolTest("a gateway that is cut off from the database loses its members to one that is not", async () => {
   const database = await newDatabase();
   const pool = await startPool(database, { flags: ["--pool-lease", "4s"] });

@@ -71,14 +71,17 @@ export class Networks {
     const { network } = box.spec;
     if (!network) return;
     this.warnOf(box);
-    const { revision, hostPorts, programs, ports } = network;
-    const [problem] = await Promise.all([
-      keeper.revise({ revision, hostPorts, programs, standing: ports.length > 0 }).catch(nullIfLost),
-      this.#trust(box, network, keeper),
-    ]);
+    const [problem] = await Promise.all([this.announce(box, keeper), this.#trust(box, network, keeper)]);
     const locked = network.sealed && (await loadPreparing()).whyLocked(this.#site.home, network.sealed);
     if (locked) this.#warn(`Box ${quoted(box.name)} can reach nothing. ${locked}`);
     if (problem) throw new HoldfastError("unavailable", problem);
+  }
+
+  /** Tells the keeper of the revision in the spec. Resolves to what its supervisor could not do of that. */
+  async announce({ spec: { network } }: BoxRef, keeper: KeeperConnection): Promise<string | null> {
+    if (!network) return null;
+    const { revision, hostPorts, programs, ports } = network;
+    return keeper.revise({ revision, hostPorts, programs, standing: ports.length > 0 }).catch(nullIfLost);
   }
 
   async #trust({ id, name, spec }: BoxRef, network: NetworkSpec, keeper: KeeperConnection): Promise<void> {

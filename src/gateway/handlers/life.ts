@@ -1,5 +1,6 @@
 // Starting, stopping and removing sandboxes, and their policies.
 import { Readable } from "node:stream";
+import { HoldfastError } from "../../api/errors.ts";
 import type { Output } from "../../api/operations/all.ts";
 import { isUp, notRunningError, stoppingError } from "../../box/describe.ts";
 import * as network from "../../box/network/options.ts";
@@ -71,16 +72,33 @@ async function booting(
   return { generation, lease_ms: isLeased ? call.gateway.config.leaseMs : null };
 }
 
+/** A request may have waited out a freeze, in which another gateway was asked the same, and has run the job. */
+async function refuseIfOvertaken({ gateway, tenant, receivedAt }: Call, record: BoxRecord): Promise<void> {
+  const sentAfter = gateway.peers?.stalls.earliestSending(receivedAt);
+  if (sentAfter === undefined) return;
+  const { status, generation, startedAt } = await tenant.lifecycle.inspect(record);
+  if (status !== "stopped" || !startedAt || Date.parse(startedAt) < sentAfter) return;
+  throw new HoldfastError(
+    "conflict",
+    `Box ${quoted(record.name)} has run, as generation ${generation}, while this request waited for a gateway that ` +
+      "had stalled. To run it once more, start it again.",
+  );
+}
+
 export async function startBox(call: Call, target: Target, boot: Boot): Promise<Output<"sandboxes.prepare">> {
   const { record, workspace } = target;
   const { lifecycle } = call.tenant;
   const started = await booting(call, target, boot, async (options) => {
     if (workspace) return startWorkspace(call, workspace.id);
-    if (boot.generation !== undefined && record.intent.generation >= boot.generation) {
-      const { generation, status, startedAt } = await lifecycle.inspect(record);
-      if (generation > boot.generation || (status === "stopped" && startedAt)) return boot.generation;
+    const meant = boot.generation;
+    if (meant === undefined || meant > record.intent.generation + 1) {
+      await refuseIfOvertaken(call, record);
+      return lifecycle.start(record, options);
     }
-    return lifecycle.start(record, options);
+    const seen = meant <= record.intent.generation ? await lifecycle.inspect(record) : undefined;
+    if (seen && (seen.generation > meant || (seen.status === "stopped" && seen.startedAt))) return meant;
+    // One that ended before its command ran leaves that to the next.
+    return lifecycle.start(record, { ...options, generation: seen?.status === "stopped" ? undefined : meant });
   });
   // One that is allowed nothing loses nothing.
   if (record.spec.network && (await isUnsupervised(call.gateway, record.id)))

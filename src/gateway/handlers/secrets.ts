@@ -11,7 +11,7 @@ import type { Handlers, Under } from "../call.ts";
 import { countAmendment } from "../orgs/charters.ts";
 import { checkReference } from "../secrets/reference.ts";
 import { nextPoll, spreadSecret } from "../secrets/refresh.ts";
-import { hostsOf, missingSecret, readReference, secretNamed } from "../secrets/secrets.ts";
+import { hasHosts, hostsOf, missingSecret, readReference, secretNamed } from "../secrets/secrets.ts";
 import { checkVariableName } from "../workspaces/checks.ts";
 import { workspacesOf } from "../workspaces/record.ts";
 
@@ -41,7 +41,7 @@ export const SECRETS: Handlers<Under<"secrets">> = {
     if (Buffer.byteLength(value) > MAX_VALUE_BYTES)
       throw new HoldfastError("limit_exceeded", "A secret is at most 64 KiB. Keep larger data in a file.");
     const sealed = await gateway.vault.seal(value);
-    const row = await call.change(async (queries) => {
+    const { row, isAmendment } = await call.change(async (queries) => {
       await lockOrg(queries, org.id);
       const before = await secretNamed(queries, org.id, name);
       const all = before
@@ -72,10 +72,11 @@ export const SECRETS: Handlers<Under<"secrets">> = {
         .values(row)
         .onConflict((conflict) => conflict.columns(["org_id", "name"]).doUpdateSet(row))
         .execute();
-      if (before) await countAmendment(queries, org.id);
-      return row;
+      const isAmendment = !!before && [before, row].some(hasHosts);
+      if (isAmendment) await countAmendment(queries, org.id);
+      return { row, isAmendment };
     });
-    await spreadSecret(gateway, org.id, name);
+    await spreadSecret(gateway, org.id, name, isAmendment);
     return secretView(row);
   },
 

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
+import { HoldfastError } from "../../api/errors.ts";
 import { BOXES_AT_ONCE } from "../../box/registry.ts";
 import { lockOrg } from "../../store/database.ts";
 import { cutPage, rowsFor } from "../../store/pages.ts";
@@ -65,13 +66,11 @@ async function acting(call: Call, name: string, work: (workspace: Workspace) => 
 export const WORKSPACES: Handlers<Under<"workspaces">> = {
   async "workspaces.create"(call, request) {
     call.target = request.name;
-    return shownAfter(call, () =>
-      call.once(
-        request,
-        async (id) => id,
-        (claim) => createWorkspace(call, request, claim),
-      ),
-    );
+    const again = async (id: string) => {
+      if ((await loadWorkspace(call.database, id)).boxId !== null) return id;
+      throw new HoldfastError("unavailable", "That creation was interrupted, and is being undone. Try again.");
+    };
+    return shownAfter(call, () => call.once(request, again, (claim) => createWorkspace(call, request, claim)));
   },
 
   "workspaces.list": (call, paging) =>

@@ -131,7 +131,9 @@ export class Tenant {
 
   /** Only its workspace's roots can mount it, so once those are gone no other record matters, damaged or not. */
   async removeHome(pool: string, volume: string): Promise<void> {
-    const access = { ...this.lifecycle.contents.access, home: this.poolHome(pool), ...NO_BOXES };
+    // This is asked under the volume's lock. It fails for a gateway whose turn has passed, as the name may have too.
+    const boxes = () => loadOrg(this.#gateway.database, this.site.scope).then(() => []);
+    const access = { ...this.lifecycle.contents.access, home: this.poolHome(pool), boxes };
     await (await loadStoring()).openVolumes(access).remove(volume);
   }
 

@@ -14,6 +14,7 @@ import { homeKey } from "../home.ts";
 import { discardUnfinished, recoverBoxes } from "../sandboxes/recovery.ts";
 import { recoverWorkspaces } from "../workspaces/recovery.ts";
 import { connectionName, Presence } from "./presence.ts";
+import { Stalls } from "./stalls.ts";
 import { REQUEST_TURN, SharedTurns } from "./turns.ts";
 
 // Longer than a member's, since a gateway that is given up has its creations undone, and no connection waits for this.
@@ -25,6 +26,7 @@ export type Notice = { about: "pool" } | { about: "access"; org?: string };
 export class Peers {
   readonly presence: Presence;
   readonly turns: SharedTurns;
+  readonly stalls = new Stalls();
   readonly #gateway: Gateway;
   readonly #lane: Queries;
   readonly #run: string;
@@ -33,6 +35,7 @@ export class Peers {
   #timer: NodeJS.Timeout | undefined;
   #stopReading = ignore;
   #owesNotice = false;
+  #comings = 1;
 
   /** `run` is new at each start, and the gateway's connections for calls are named after it. */
   constructor(gateway: Gateway, lane: Queries, memberLeaseMs: number, run: string) {
@@ -58,6 +61,7 @@ export class Peers {
   async close(): Promise<void> {
     clearTimeout(this.#timer);
     this.#stopReading();
+    this.stalls.close();
     await this.presence.resign();
   }
 
@@ -77,6 +81,9 @@ export class Peers {
 
   async #look(): Promise<void> {
     await this.presence.renew();
+    // What it was delivering to a workspace when it was given up may have been written over something newer.
+    if (this.presence.comings > this.#comings) await recoverWorkspaces(this.#gateway);
+    this.#comings = this.presence.comings;
     const rows = await this.#lane.selectFrom("gateways").selectAll().select(clock(this.#lane).as("now")).execute();
     for (const { now, ...row } of rows) {
       this.#witness.look(now);

@@ -16,10 +16,11 @@ export function connectionName(id: string): string {
 export class Presence {
   /** Renews the lease. If that was lost, it takes another under a new id. */
   readonly renew = coalesced(() => unguarded(() => this.#renew()));
+  /** How many ids it has had. */
+  comings = 0;
   readonly #database: Queries;
   readonly #leaseMs: number;
   readonly #identity: Pick<GatewayRow, "name" | "home_key"> & { run: string };
-  #comings = 0;
   #id: string | null = null;
   /** By this process's own clock, which need only keep the same pace as the database's. */
   #sureUntil = 0;
@@ -76,7 +77,7 @@ export class Presence {
     if (this.#id !== null) log("warn", "gateway_lease_lost", { message: "Others have taken over what it was doing." });
     this.#id = null;
     const [database, { run, ...identity }] = [this.#database, this.#identity];
-    const id = `${run}-${++this.#comings}`;
+    const id = `${run}-${++this.comings}`;
     await database
       .insertInto("gateways")
       .values({ id, ...identity, created_at: clock(database), is_revoked: 0, ...freshLease(database, this.#leaseMs) })

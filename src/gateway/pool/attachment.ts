@@ -4,7 +4,7 @@ import { vantage } from "../../box/drivers/namespace/address.ts";
 import { type Beat, type FromMember, type Hello, readFromMember, send } from "../../pool/messages.ts";
 import { type Loss, MAX_ROUTES_PER_MEMBER } from "../../pool/placement.ts";
 import { assignmentsOf, detach, endLease, enrol, renew, type Seat } from "../../pool/roster.ts";
-import { coalesced, Gate, ignore } from "../../support/async.ts";
+import { coalesced, ignore } from "../../support/async.ts";
 import { errorCode } from "../../support/failures.ts";
 import { log, logFailure } from "../../support/log.ts";
 import { hashOf } from "../access/tokens.ts";
@@ -12,8 +12,6 @@ import type { Gateway } from "../gateway.ts";
 import { briefFor } from "./briefs.ts";
 import type { Pool } from "./pool.ts";
 
-// They share the connections that calls use.
-const BRIEFS_AT_ONCE = 6;
 // A member that has this much unread is frozen, and is told everything afresh when it attaches again.
 const MAX_UNSENT_BYTES = 128 * 1024 * 1024;
 const ID_CHARACTERS = 16;
@@ -27,7 +25,6 @@ export class Attachment {
   readonly #socket: WebSocket;
   readonly #tokenId: string;
   readonly #silence: NodeJS.Timeout;
-  readonly #briefs = new Gate(BRIEFS_AT_ONCE);
   readonly #renew = coalesced(() => this.#orHangUp(this.#answerBeat()));
   readonly #recover = coalesced(() => this.#answerLosses().catch((error) => this.#note(error)));
   #seat: Seat | undefined;
@@ -127,10 +124,13 @@ export class Attachment {
 
   async #brief(seat: Seat, { id, route }: { id: number; route: string }): Promise<void> {
     if (++this.#briefsWaiting > 2 * MAX_ROUTES_PER_MEMBER) return this.close();
-    await this.#briefs.pass(async () => {
+    const onLane = { ...this.#gateway, database: this.#pool.database };
+    await this.#pool.briefs.pass(async () => {
       if (this.#socket.bufferedAmount > MAX_UNSENT_BYTES) this.close();
       if (this.#socket.readyState !== this.#socket.OPEN) return;
-      const brief = await briefFor(this.#gateway, seat.id, route).catch((error) => this.#note(error));
+      const brief = await briefFor(onLane, seat.id, route).catch((error) => this.#note(error));
+      // A route's end raises no revision, so the member may not know of it.
+      if (brief === null) void this.refresh();
       send(this.#socket, { type: "brief", id, brief: brief ?? null });
     });
     this.#briefsWaiting--;

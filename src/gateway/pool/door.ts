@@ -20,10 +20,9 @@ export function isForPool(path: string): boolean {
 }
 
 /** Resolves to the credential's id. */
-async function authenticate({ database }: Pool, request: IncomingMessage): Promise<string> {
-  const hash = hashOf(bearerOf(request) ?? "");
-  const known = await database.selectFrom("pool_tokens").select("id").where("hash", "=", hash).executeTakeFirst();
-  if (known) return known.id;
+async function authenticate(pool: Pool, request: IncomingMessage): Promise<string> {
+  const id = await pool.tokenIdOf(hashOf(bearerOf(request) ?? ""));
+  if (id) return id;
   throw new HoldfastError(
     "unauthenticated",
     "The gateway does not know this credential. It may have been revoked. Make one with `holdfast pool token`.",

@@ -8,7 +8,7 @@ import { loads, survey } from "../../pool/roster.ts";
 import * as routes from "../../pool/routes.ts";
 import { unguarded } from "../../store/postgres.ts";
 import type { Queries } from "../../store/tables.ts";
-import { coalesced, ignore, mapLimited, sleep, Turns, within } from "../../support/async.ts";
+import { coalesced, Gate, ignore, mapLimited, sleep, Turns, within } from "../../support/async.ts";
 import { log, logFailure } from "../../support/log.ts";
 import type { Gateway } from "../gateway.ts";
 import { Attachment } from "./attachment.ts";
@@ -17,19 +17,23 @@ import { fence, isRunning } from "./keepers.ts";
 // After an outage. A member tries every gateway ten times a second, so most of this is for a loaded machine.
 const AMNESTY_LEASES = 3;
 const ACKNOWLEDGEMENT_POLL_MS = 10;
+// Half of its connections, so that the rest are there for leases.
+const BRIEFS_AT_ONCE = 4;
 
 export class Pool {
   /** Its own connections, if there is a server. */
   readonly database: Queries;
   readonly leaseMs: number;
   readonly witness: Witness;
+  readonly briefs = new Gate(BRIEFS_AT_ONCE);
   readonly #gateway: Gateway;
   readonly #attachments = new Set<Attachment>();
   /** So that at most one of its connections ever waits for the pool's lock. */
   readonly #turns = new Turns();
   readonly #place = coalesced(() => this.#placeNow().catch((error) => this.#fail(error)));
+  readonly #readTokens = coalesced(() => this.database.selectFrom("pool_tokens").select(["id", "hash"]).execute());
   #timer: NodeJS.Timeout | undefined;
-  /** A gateway may have died between an amendment and the word of it, as this one's last run may have. */
+  /** After a start or an outage, an amendment may have been committed that nobody has been told of. */
   #owesRevision = true;
   #isFailing = false;
 
@@ -44,6 +48,7 @@ export class Pool {
     const round = async () => {
       const nextEndMs = await this.#look().catch((error) => {
         this.witness.fail();
+        this.#owesRevision = true;
         this.#fail(error);
         return this.leaseMs;
       });
@@ -57,6 +62,11 @@ export class Pool {
   close(): void {
     clearTimeout(this.#timer);
     for (const attachment of this.#attachments) attachment.close();
+  }
+
+  /** The id of the credential that has that hash. Strangers can ask, so however many do, it is one query at a time. */
+  async tokenIdOf(hash: string): Promise<string | undefined> {
+    return (await this.#readTokens()).find((token) => token.hash === hash)?.id;
   }
 
   attach(socket: WebSocket, tokenId: string): void {
@@ -105,10 +115,9 @@ export class Pool {
       throw error;
     });
     const behind = await this.#membersBehind(revision);
-    if (behind.size === 0) return;
     const own = await this.database.selectFrom("routes").selectAll().where("org_id", "=", orgId).execute();
     await mapLimited(own, BOXES_AT_ONCE, async (route) => {
-      // Of a route that has moved, an earlier owner may be one of those.
+      // An earlier owner may be serving it still, or finishing its connections, where no word reaches it.
       const term = route.owner_id !== null && behind.has(route.owner_id) ? route.term : route.term - 1;
       if (term > 0) await fence(this.#gateway, route, term);
     });

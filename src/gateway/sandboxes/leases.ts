@@ -48,5 +48,6 @@ export async function endLease(
     .set(NO_LEASE)
     .where("id", "=", row.id)
     .where("lease", "=", row.lease)
+    .where("lease_expires_at", "=", row.lease_expires_at)
     .execute();
 }

@@ -4,14 +4,16 @@ import { SYSTEM } from "../../box/images/names.ts";
 import type { CreateRequest } from "../../box/spec.ts";
 import type { BoxRecord } from "../../box/store.ts";
 import { digestPrefixIn } from "../../image/store/find.ts";
-import { type Rider, withRider } from "../../store/boxes.ts";
+import { boxRow, type Rider, withRider } from "../../store/boxes.ts";
 import type { BoxRow, Queries, Tenure } from "../../store/tables.ts";
 import { ignore } from "../../support/async.ts";
+import { errorCode } from "../../support/failures.ts";
 import { requirePlatform } from "../access/roles.ts";
 import { type Call, releaseClaim } from "../call.ts";
 import { fenced, type Gateway } from "../gateway.ts";
 import { withVolumeBytes } from "../orgs/disk.ts";
 import { checkQuotas, checkUncountedVolume, claimOf } from "../orgs/quotas.ts";
+import { undoLater } from "../undoing.ts";
 import { dueAt } from "./deadlines.ts";
 
 // No quota counts processes, and the machine has only so many.
@@ -50,7 +52,7 @@ export function recordBoxes(call: Call, making: Making, make: () => Promise<BoxR
 }
 
 async function recordAs(maker_id: string | null, call: Call, making: Making, make: () => Promise<BoxRef[]>) {
-  const { org, caller, database } = call;
+  const { gateway, org, caller, database } = call;
   const begun: string[] = [];
   const tenureOf = async (queries: Queries, record: BoxRecord, volumeBytes: number): Promise<Tenure> => {
     const { limits, image, mounts } = record.spec;
@@ -81,13 +83,26 @@ async function recordAs(maker_id: string | null, call: Call, making: Making, mak
   };
   const onCreate: Rider["onCreate"] = (record, write) =>
     withVolumeBytes(call, (bytes) => write((queries) => tenureOf(queries, record, bytes)));
-  let ids: string[];
   try {
-    ids = (await withRider({ onCreate }, make)).map(({ id }) => id);
+    return await finish(
+      database,
+      (await withRider({ onCreate }, make)).map(({ id }) => id),
+    );
   } catch (error) {
     for (const id of begun) await releaseClaim(database, id).catch(ignore);
+    if (errorCode(error) === "unavailable") undoLater(gateway, () => discardIfUnfinished(gateway, begun));
     throw error;
   }
+}
+
+async function discardIfUnfinished(gateway: Gateway, ids: string[]): Promise<void> {
+  for (const id of ids) {
+    const row = await boxRow(gateway.database, id);
+    if (row?.is_unfinished) await releaseClaim(gateway.database, id).then(() => discard(gateway, row));
+  }
+}
+
+async function finish(database: Queries, ids: string[]): Promise<BoxRow[]> {
   const rows = await database.selectFrom("boxes").selectAll().where("id", "in", ids).execute();
   if (rows.some(({ is_unfinished }) => is_unfinished)) {
     await database.updateTable("boxes").set({ is_unfinished: 0 }).where("id", "in", ids).execute();

@@ -57,8 +57,8 @@ export async function dissolvePool(gateway: Gateway): Promise<void> {
 }
 
 /**
- * Finishes the stops and removals that were under way, and watches again for the ends of boxes that go with those.
- * A box that was started with no pool gets its route.
+ * Finishes the stops, removals and changes of policy that were under way, and watches again for the ends of boxes that
+ * are to go then. A box that was started with no pool gets its route.
  */
 async function settleBoxes({ database, tenants, closing, pool }: Gateway, orgId: string): Promise<void> {
   const { lifecycle } = tenants.of(orgId);
@@ -66,7 +66,10 @@ async function settleBoxes({ database, tenants, closing, pool }: Gateway, orgId:
     const stored = storedIn(row);
     const info = await lifecycle.settle(stored);
     if (!info || !isUp(info)) return;
-    if (pool) await openRoute(database, { box_id: row.id, org_id: orgId, generation: info.generation });
+    if (pool) {
+      await openRoute(database, { box_id: row.id, org_id: orgId, generation: info.generation });
+      await lifecycle.announceNetwork(stored.record, info.generation);
+    }
     if (!info.autoRemove || awaited.has(row.id)) return;
     awaited.add(row.id);
     void lifecycle

@@ -11,7 +11,7 @@ import { loadOrg, type Org } from "../orgs/org.ts";
 import { refreshMs } from "../orgs/settings.ts";
 import { refurnish } from "../workspaces/furnish.ts";
 import { workspacesOf } from "../workspaces/record.ts";
-import { hostsOf, readReference } from "./secrets.ts";
+import { hasHosts, hostsOf, readReference } from "./secrets.ts";
 
 const AT_ONCE = 16;
 // Longer than a driver may take.
@@ -22,13 +22,12 @@ export function nextPoll({ settings }: Org): number {
 }
 
 /** A workspace that cannot be reached gets it at its next start. */
-export async function spreadSecret(gateway: Gateway, orgId: string, name: string): Promise<void> {
+export async function spreadSecret(gateway: Gateway, orgId: string, name: string, isAmendment: boolean): Promise<void> {
+  if (isAmendment) await enforceAmendment(gateway, orgId);
   const holders = (await workspacesOf(gateway.database, orgId)).filter(({ secrets }) => secrets.includes(name));
-  if (holders.length === 0) return;
   await Promise.all(
     holders.map(({ id }) => refurnish(gateway, id).catch(logged("delivery_failed", { workspace_id: id }))),
   );
-  await enforceAmendment(gateway, orgId);
 }
 
 /** It does nothing if an admin has set the secret meanwhile. */
@@ -69,7 +68,7 @@ async function poll(gateway: Gateway, row: SecretRow): Promise<void> {
   await transact(database, async (queries) => {
     await lockOrg(queries, org.id);
     if (!(await update(queries, row, renewed)).numUpdatedRows) return;
-    await countAmendment(queries, org.id);
+    if (hasHosts(row)) await countAmendment(queries, org.id);
     await audit(queries, {
       orgId: org.id,
       actor: GATEWAY,
@@ -78,7 +77,7 @@ async function poll(gateway: Gateway, row: SecretRow): Promise<void> {
       detail: { version: renewed.version },
     });
   });
-  await spreadSecret(gateway, org.id, row.name);
+  await spreadSecret(gateway, org.id, row.name, hasHosts(row));
 }
 
 export class Refresher {

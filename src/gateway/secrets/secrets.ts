@@ -25,6 +25,11 @@ export function hostsOf({ hosts }: SecretRow): string[] {
   return listOf(listed).map(textOf);
 }
 
+/** Then it is supervisors that hold it. */
+export function hasHosts({ hosts }: SecretRow): boolean {
+  return hosts !== "[]";
+}
+
 export function secretNamed(queries: Queries, orgId: string, name: string): Promise<SecretRow | undefined> {
   return queries
     .selectFrom("secrets")

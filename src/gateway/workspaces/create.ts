@@ -9,7 +9,6 @@ import { nextPosition } from "../../store/pages.ts";
 import type { Queries } from "../../store/tables.ts";
 import { MINUTE_MS } from "../../support/durations.ts";
 import { invalid } from "../../support/failures.ts";
-import { logged } from "../../support/log.ts";
 import { quoted, randomId } from "../../support/text.ts";
 import { requirePlatform } from "../access/roles.ts";
 import { requireMember } from "../access/tokens.ts";
@@ -18,6 +17,7 @@ import { withVolumeBytes } from "../orgs/disk.ts";
 import { checkImageName } from "../orgs/images.ts";
 import { checkQuotas } from "../orgs/quotas.ts";
 import { missingSecret, secretRowsOf } from "../secrets/secrets.ts";
+import { undoLater } from "../undoing.ts";
 import {
   checkEnv,
   checkScript,
@@ -30,6 +30,7 @@ import { refurnish } from "./furnish.ts";
 import { chooseHome, claimHostHome, findHomeVolume, homeVolume, makeHome } from "./homes.ts";
 import { bootRoot, eraseWorkspace, inTurn } from "./life.ts";
 import { changeWorkspace, recordOf, requireTokenRole, type Workspace } from "./record.ts";
+import { recoverWorkspace } from "./recovery.ts";
 import { hasRoot, makeRoot } from "./roots.ts";
 import { NO_SETUP, nextSetup } from "./setup-state.ts";
 import { freshToken } from "./token.ts";
@@ -171,7 +172,7 @@ export async function createWorkspace(call: Call, request: Request, claim: Claim
     const workspace = await build(call, drafted, request.home_size !== undefined).catch(async (error) => {
       await releaseClaim(database, id)
         .then(() => eraseWorkspace(gateway, { id, org_id: orgId, name }))
-        .catch(logged("undo_failed", { workspace: name }));
+        .catch(() => undoLater(gateway, () => recoverWorkspace(gateway, id)));
       throw error;
     });
     // One of its secrets may have changed while it had no root to bring that to.

@@ -1,4 +1,4 @@
-// Brings each workspace to what its record wants, after the gateway or the whole machine has been down.
+// Brings each workspace to what its record wants, after a gateway or the whole machine has been down.
 import { transact } from "../../store/database.ts";
 import { mapLimited } from "../../support/async.ts";
 import { logged } from "../../support/log.ts";
@@ -7,14 +7,16 @@ import { releaseClaim } from "../call.ts";
 import type { Gateway } from "../gateway.ts";
 import { refurnish } from "./furnish.ts";
 import { bringDown, bringUp, discardRoots, eraseWorkspace, inTurn, STOP_GRACE_MS } from "./life.ts";
-import { loadWorkspace, type RecordRow, workspaceRows } from "./record.ts";
+import { workspaceIn, workspaceRows } from "./record.ts";
 
 const AT_ONCE = 8;
 
-async function recover(gateway: Gateway, row: RecordRow): Promise<void> {
+async function recover(gateway: Gateway, id: string): Promise<void> {
   const { database, setups } = gateway;
-  const workspace = await loadWorkspace(database, row.id);
-  const { id, orgId, name, wanted, boxId } = workspace;
+  const row = await workspaceRows(database).where("id", "=", id).executeTakeFirst();
+  if (!row) return;
+  const workspace = workspaceIn(row);
+  const { orgId, name, wanted, boxId } = workspace;
   if (boxId === null && wanted !== "removed") {
     await transact(database, async (queries) => {
       await releaseClaim(queries, id);
@@ -32,11 +34,15 @@ async function recover(gateway: Gateway, row: RecordRow): Promise<void> {
   await bringUp(gateway, workspace);
 }
 
-/** It must have begun before any call is taken, as only then is a workspace with no root known to be abandoned. */
+/** In its turn, so a workspace that has no root by then has been abandoned. */
+export function recoverWorkspace(gateway: Gateway, id: string): Promise<void> {
+  return inTurn(gateway, id, () => recover(gateway, id));
+}
+
 export async function recoverWorkspaces(gateway: Gateway): Promise<{ over: Promise<unknown> }> {
   const rows = await workspaceRows(gateway.database).execute();
-  const over = mapLimited(rows, AT_ONCE, (row) =>
-    inTurn(gateway, row.id, () => recover(gateway, row)).catch(logged("recovery_failed", { workspace: row.name })),
+  const over = mapLimited(rows, AT_ONCE, ({ id, name }) =>
+    recoverWorkspace(gateway, id).catch(logged("recovery_failed", { workspace: name })),
   );
   return { over };
 }

@@ -122,8 +122,8 @@ export async function updateWorkspace(call: Call, before: Workspace, request: Re
   }
   if (fresh) await gateway.watches.recheck(org.id);
   if (!isAtLeast(roleToUse(before), after.tokenRole)) warn(strongerTokenWarning(roleToUse(before), after));
-  await refurnish(gateway, before.id);
   if (isAmendment) await enforceAmendment(gateway, org.id);
+  await refurnish(gateway, before.id);
   await gateway.setups.advance(await loadWorkspace(database, before.id));
 }
 

@@ -48,7 +48,7 @@ export class Duty {
     const [post, { assignment }] = [this.#post, this];
     let grace: NodeJS.Timeout | undefined;
     try {
-      const found = await post.gateFor(assignment).pass(() => this.#findKeeper());
+      const found = await this.#findKeeper();
       if (!found) return;
       const { dial, record, close } = found.keeper;
       const enter = () => Promise.reject(new HoldfastError("unsupported", "A gateway's boxes have no ports."));
@@ -91,21 +91,14 @@ export class Duty {
   }
 
   async #findKeeper() {
-    const isWanted = () => !this.#isOver && this.#post.isAssigned(this.assignment);
-    this.#ahead = await this.#fetch(isWanted);
+    const [post, { assignment }] = [this.#post, this];
+    const isWanted = () => !this.#isOver && post.isAssigned(assignment);
+    const ask = async () => (isWanted() ? post.brief(assignment.route) : null);
+    this.#ahead = await insist(() => post.gateFor(assignment).pass(ask), isWanted);
     if (!this.#ahead) return null;
     const keeper = reach(this.#ahead.address);
     const stream = await keeper.dial();
     return stream && { keeper, stream };
-  }
-
-  async #fetch(isWanted: () => boolean): Promise<Brief | null> {
-    while (isWanted()) {
-      const brief = await this.#post.brief(this.assignment.route);
-      if (brief) return brief;
-      await sleep(ASK_AGAIN_MS);
-    }
-    return null;
   }
 
   /** With no gateway it waits, and the box's connections with it, until the keeper loses patience. */
@@ -115,9 +108,19 @@ export class Duty {
       ("problem" in terms || (terms.own?.network.revision ?? 0) >= revision);
     const ahead = this.#ahead;
     this.#ahead = null;
-    const brief = ahead && isCurrent(ahead) ? ahead : await this.#fetch(() => !this.#isOver);
+    const ask = () => this.#post.brief(this.assignment.route);
+    const brief = ahead && isCurrent(ahead) ? ahead : await insist(ask, () => !this.#isOver);
     if (!brief) throw new HoldfastError("closed", "The route has been given up.");
     this.#amendments = brief.amendments;
     return charterIn(brief, this.#post.dialApi);
   }
+}
+
+async function insist(ask: () => Promise<Brief | null>, isWanted: () => boolean): Promise<Brief | null> {
+  while (isWanted()) {
+    const brief = await ask();
+    if (brief) return brief;
+    await sleep(ASK_AGAIN_MS);
+  }
+  return null;
 }
