@@ -6,7 +6,8 @@ import { BaseSequencer } from "vitest/node";
 const inOwnNetwork = !!process.env.HOLDFAST_TEST_NETWORK;
 
 // Begun last, one of these would leave the other processors idle.
-const LONGEST = /\/(guest|install|debian|house-rules|restarts|clients|supervisor|namespace)\.test\.ts$/;
+const LONGEST =
+  /\/(guest|install|debian|house-rules|restarts|clients|supervisor|namespace|outages|takeovers|gateways)\.test\.ts$/;
 
 class LongestFirst extends BaseSequencer {
   async sort(files) {

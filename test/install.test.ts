@@ -3,6 +3,7 @@ import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { expect } from "vitest";
+import { endingsOfFile } from "./gateway/rig.ts";
 import { bash, scriptedModel } from "./headless/support/model.ts";
 import { ROOT, tempFolder, tempHome, testWith, writeFiles } from "./support/machine.ts";
 import { start } from "./support/programs.ts";
@@ -11,6 +12,9 @@ const UNUSED = ["*.map", "*.ts", "*.cts", "*.mts", "*.md", "*.mdx"].map((pattern
 const USE = `import { Runtime } from "holdfast";
 const runtime = await Runtime.open();
 console.log((await runtime.run(["echo", "library"])).stdout.trim());`;
+
+const atEnd = endingsOfFile();
+let tarballs = null;
 
 function run(cwd, program, ...args) {
   const env = Object.entries(process.env).filter(([name]) => !/^(npm_|GIT_)/.test(name));
@@ -42,14 +46,19 @@ function pack(path, tarball) {
   return tarball;
 }
 
-/** The dependencies come from this checkout, in place of a registry. */
-function install(spec) {
-  const project = writeFiles(tempFolder("my project"), { "package.json": "{}", "use.mjs": USE });
+/** They come from this checkout, in place of a registry. */
+function packDependencies() {
+  const folder = tempFolder("", atEnd);
   const { packages } = JSON.parse(fs.readFileSync(join(ROOT, "package-lock.json"), "utf8"));
   const needed = Object.keys(packages).filter((path) => path && !packages[path].dev && fs.existsSync(join(ROOT, path)));
-  const tarballs = needed
+  return needed
     .filter((path) => !path.includes("/node_modules/"))
-    .map((path, index) => pack(path, join(project, `${index}.tar`)));
+    .map((path, index) => pack(path, join(folder, `${index}.tar`)));
+}
+
+function install(spec) {
+  const project = writeFiles(tempFolder("my project"), { "package.json": "{}", "use.mjs": USE });
+  tarballs ??= packDependencies();
   run(project, "npm", "install", "--offline", "--ignore-scripts", "--no-audit", "--allow-git=all", spec, ...tarballs);
   const use = (words, env) => start(words, { cwd: project, env: { HOLDFAST_HOME: tempHome(), ...env } }).done;
   return {
