@@ -77,8 +77,8 @@ export function measureTakeovers(folder) {
     const { calm, SIGTERM, SIGKILL, SIGSTOP } = longest;
     return (
       `The longest pause of ${SANDBOXES} probing sandboxes: ${SIGTERM} ms for leaving (target: 100), which is ` +
-      `${(SIGTERM / calm).toFixed(2)} times the ${calm} ms of calm; ${SIGKILL} ms for a killed member and ${SIGSTOP} ms ` +
-      "for a frozen one (target: 3000). No workload restarted."
+      `${(SIGTERM / calm).toFixed(2)} times the ${calm} ms of calm; ${SIGKILL} ms for a killed member and ` +
+      `${SIGSTOP} ms for a frozen one (target: 3000). No workload restarted.`
     );
   });
 }
@@ -107,7 +107,7 @@ export function measureIdlePool(folder) {
     const [full, eachKiB] = [await databaseLoad(cluster), (residentKiB(member.pid) - emptyKiB) / SANDBOXES];
     for (let more = 0; more < 3; more++) await cluster.addMember();
     return [
-      `An idle sandbox adds ${eachKiB.toFixed(0)} KiB to its member's ${(emptyKiB / 1024).toFixed(0)} MiB (target: 200 KiB).`,
+      `An idle sandbox adds ${eachKiB.toFixed(0)} KiB (target: 200) to its member's ${Math.round(emptyKiB / 1024)} MiB.`,
       `The database's work each second, with two gateways and one member: ${empty}. With ${SANDBOXES} sandboxes: ` +
         `${full}. With four members too: ${await databaseLoad(cluster)}.`,
     ];

@@ -1,4 +1,4 @@
-// What a member and a gateway say to each other: one JSON text for each WebSocket message. docs/protocol.md has the rest.
+// What a member and a gateway say to each other: one JSON text for each WebSocket message. See docs/protocol.md.
 import type { WebSocket } from "ws";
 import { z } from "zod";
 import { parseJson } from "../support/json.ts";

@@ -57,6 +57,9 @@ class Outage extends HoldfastError {
   }
 }
 
+/** The gateway is there, and says that what it needs is away. */
+class Setback extends HoldfastError {}
+
 export class GatewayClient {
   readonly url: string;
   org = "";
@@ -194,7 +197,9 @@ export class GatewayClient {
       } catch (error) {
         signal?.throwIfAborted();
         deadline ??= Date.now() + OUTAGE_PATIENCE_MS;
-        const isPassing = error instanceof Outage && this.#hasAnswered && (repeatable || !error.mayHaveActed);
+        const mayRetry =
+          error instanceof Outage ? repeatable || !error.mayHaveActed : error instanceof Setback && repeatable;
+        const isPassing = this.#hasAnswered && mayRetry;
         if (!patient || !(isPassing || errorCode(error) === "rate_limited") || Date.now() > deadline) throw error;
         await pause(pauseMs * (0.5 + Math.random()), null, { signal }).catch(ignore);
       }
@@ -219,6 +224,8 @@ export class GatewayClient {
   async #failure(response: http.IncomingMessage): Promise<Error> {
     const { statusCode = 0 } = response;
     const failure = failureIn(await this.#read(response));
+    if (failure?.code === "unavailable" && response.headers["retry-after"])
+      return new Setback(failure.code, failure.message);
     return (
       failure ??
       (FROM_A_PROXY.includes(statusCode) ? new Outage(this.url, `HTTP ${statusCode}`) : this.#notGateway(response))

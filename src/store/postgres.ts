@@ -47,8 +47,10 @@ export function unguarded<T>(work: () => T): T {
 }
 
 /** Whoever made the call is not told where the database is. */
-function away(cause: unknown): HoldfastError {
-  return new HoldfastError("unavailable", "The gateway cannot reach its database. Try again.", { cause });
+export class DatabaseAway extends HoldfastError {
+  constructor(cause: unknown) {
+    super("unavailable", "The gateway cannot reach its database. Try again.", { cause });
+  }
 }
 
 /** A connection that has failed, or left a query unanswered, is not used again. */
@@ -58,7 +60,7 @@ function lent(client: PoolClient): PostgresPoolClient {
     if (failure) throw failure;
     return client.query(text, values).catch((error: Error) => {
       if ("severity" in error && !AWAY_STATES.test(errorCode(error) ?? "")) throw error;
-      failure = away(error);
+      failure = new DatabaseAway(error);
       throw failure;
     });
   };
@@ -80,7 +82,7 @@ export async function postgresDialect(url: string, { most, name, queryPatienceMs
   pool.on("error", ignore).on("connect", (client) => client.on("error", ignore));
   const known = new WeakSet<PoolClient>();
   const connect = async () => {
-    const client = await pool.connect().catch((cause) => Promise.reject(away(cause)));
+    const client = await pool.connect().catch((cause) => Promise.reject(new DatabaseAway(cause)));
     const connection = lent(client);
     try {
       if (!known.has(client)) await connection.query(SETTINGS, [name]);

@@ -192,13 +192,16 @@ poolTest("everything is restarted in turn, and boxes and their clients notice no
     sent += `${sent.length}\n`;
   }, 10);
 
-  for (const gateway of pool.gateways) {
-    expect((await gateway.kill("SIGTERM")).status).toBe(0);
-    await gateway.start();
-  }
+  const [one, two] = pool.gateways;
+  expect((await one.kill("SIGTERM")).status).toBe(0);
+  await one.start();
   await expect.poll(() => heard.text.length).toBeGreaterThan(sent.length);
+  // The exec has to resume through a gateway that has no database yet.
   await postgres.stop();
+  expect((await two.kill("SIGTERM")).status).toBe(0);
+  await one.process.stderr.until('"operation":"keeper.connect","code":"unavailable"');
   await postgres.start();
+  await two.start();
   for (const [at, old] of [...members].entries()) {
     members.push(await pool.addMember(old.name));
     await Promise.all(members.slice(at).map((member) => member.attached()));

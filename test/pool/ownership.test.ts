@@ -52,7 +52,7 @@ function violations({ rows, keepers, members, grants, admissions, changes, takeo
   return [...found];
 }
 
-test("under delay, loss, repeats and crashes: one owner a term, terms only rise, and at last every route is owned", () => {
+test("under delay, loss, repeats and crashes: one owner a term, terms only rise, and every route ends owned", () => {
   const worlds = SEEDS.map((seed) => simulate(seed));
   expect(worlds.flatMap((world, seed) => violations(world).map((what) => `seed ${seed}: ${what}`))).toEqual([]);
   const met = worlds.flatMap(({ changes, takeovers }) => [

@@ -5,14 +5,14 @@ import { connect } from "node:net";
 import { join } from "node:path";
 import { expect, onTestFailed, onTestFinished } from "vitest";
 import { endingsOfFile, output, startGateway } from "../gateway/rig.ts";
+import { converse, HOST, PYTHON } from "../network/support/world.ts";
 import { isAlive, tempFolder, testWith } from "../support/machine.ts";
 import { POSTGRES, startPostgres } from "../support/postgres.ts";
 import { CLI, start } from "../support/programs.ts";
 import { serve } from "../support/servers.ts";
-import { listen } from "../support/streams.ts";
 
-export const HOST = "host.holdfast.internal";
-export const PYTHON = "/usr/bin/python3";
+export { HOST };
+
 /** For a test in which no lease is to run out, however slow the machine is. */
 export const LONG_LEASE = ["--pool-lease", "60s"];
 export const poolTest = testWith(...POSTGRES, PYTHON);
@@ -27,17 +27,6 @@ def attempt(port):
 for count in itertools.count():
     print(count, *map(attempt, sys.argv[1:]))
     time.sleep(0.1)`;
-
-const CONVERSE = `
-import errno, socket, sys
-link = socket.create_connection(("${HOST}", int(sys.argv[1])))
-print("open")
-for line in sys.stdin:
-    try:
-        link.sendall(line.encode())
-        print(link.recv(100).decode().strip() or "EOF")
-    except OSError as error:
-        print(errno.errorcode[error.errno])`;
 
 const CONNECT = `import errno, socket, sys
 print(errno.errorcode.get(socket.socket().connect_ex(("${HOST}", int(sys.argv[1]))), "connected"))`;
@@ -203,19 +192,7 @@ async function openBox({ admin, allowed, denied }, { by = admin, works = true } 
     view: () => by.call("sandboxes.get", { sandbox }),
     /** "connected", or the name of the error. */
     connect: async ({ port }) => (await handle.run([PYTHON, "-c", CONNECT, `${port}`])).stdout.trim(),
-    /** A connection to the allowed server, which stays open between calls of `say`. */
-    async converse() {
-      const process = await handle.exec([PYTHON, "-uc", CONVERSE, `${allowed.port}`], { stdin: true });
-      const heard = listen(process.stdout);
-      await heard.until(/^open\n/);
-      const say = async (word) => {
-        heard.text = "";
-        process.stdin.write(`${word}\n`);
-        await heard.until(/\n/);
-        return heard.text.trim();
-      };
-      return Object.assign(say, { hangUp: () => process.stdin.end() });
-    },
+    converse: () => converse(handle, HOST, allowed.port),
     /** It is the same process, it counts on, and none of its tries has ever had another outcome than it should. */
     async expectUnharmed() {
       const seen = (await lines()).length;

@@ -19,6 +19,10 @@ export default defineCommand({
       onReady(url) {
         printLine(`Listening on ${url}`);
         printLine(`To sign in as its admin: holdfast login ${url} < ${shellWord(adminTokenFile(config.home))}`);
+        if (!flags["no-supervisor"]) return;
+        printLine(
+          `To start a supervisor: holdfast pool token > FILE; holdfast supervisor --gateway ${url} --token-file FILE`,
+        );
       },
     });
     return 0;

@@ -2,6 +2,7 @@
 import { type OutgoingHttpHeaders, type ServerResponse, STATUS_CODES } from "node:http";
 import type { Duplex } from "node:stream";
 import { type ErrorCode, HoldfastError } from "../../api/errors.ts";
+import { DatabaseAway } from "../../store/postgres.ts";
 import { RateLimited } from "../dispatch.ts";
 
 /** Any other is 500. */
@@ -67,6 +68,7 @@ function failureAnswer(error: HoldfastError) {
   const headers = {
     ...own?.headers,
     ...(code === "unauthenticated" && { "www-authenticate": "Bearer" }),
+    ...(error instanceof DatabaseAway && { "retry-after": "1" }),
     ...(error instanceof RateLimited && { "retry-after": String(Math.ceil(error.waitMs / 1000)) }),
   };
   return { status: own?.status ?? STATUSES[code] ?? 500, headers, body: { error: { code, message } } };

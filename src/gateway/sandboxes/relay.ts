@@ -10,6 +10,7 @@ import { type Frame, FrameDecoder, Reader, Writer } from "../../keeper/wire.ts";
 import type { Tunnel } from "../../remote/tunnel.ts";
 import { transactLazily } from "../../store/database.ts";
 import { ignore, sleep, within } from "../../support/async.ts";
+import { errorCode } from "../../support/failures.ts";
 import type { Fields } from "../../support/json.ts";
 import { requireRole } from "../access/roles.ts";
 import type { Call } from "../call.ts";
@@ -84,7 +85,8 @@ class Relay {
     keeper.on("data", () => this.#busy.size > 0 && gateway.traffic.note(record.id));
     const cut = () => {
       if (signal.reason === CALLER_LEFT) return;
-      this.#tunnel.refuse(signal.reason);
+      // A client whose access could not be checked is only hung up on, and resumes once it can be.
+      if (errorCode(signal.reason) !== "unavailable") this.#tunnel.refuse(signal.reason);
       this.#tunnel.destroy();
       keeper.destroy();
     };

@@ -51,7 +51,7 @@ export class Member implements Listener, Post {
     return [...this.#duties].reduce((sum, duty) => sum + duty.openConnections, 0);
   }
 
-  /** Hands its routes over, and then lets its connections finish. Those that have not by the end of its grace are reset. */
+  /** Hands its routes over, and then lets its connections finish, until the end of its grace. */
   async leave(): Promise<void> {
     this.isLeaving = true;
     log("info", "leaving", { routes: this.routes, connections: this.openConnections });
@@ -87,7 +87,7 @@ export class Member implements Listener, Post {
   }
 
   report(): ReturnType<Listener["report"]> {
-    return { ...this.#progress, losses: this.#hasLeft ? [] : this.#holdings.report() };
+    return { ...this.#progress, is_leaving: this.isLeaving, losses: this.#hasLeft ? [] : this.#holdings.report() };
   }
 
   gateFor({ term, cut_term }: Assignment): Gate {

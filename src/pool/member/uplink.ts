@@ -1,23 +1,20 @@
-// A member's assignment stream. It is to one gateway at a time, and moves to another when that falls silent.
+// A member's way to the gateways. It is attached to one at a time, and moves to another when that fails.
 import { randomBytes } from "node:crypto";
 import { setTimeout as pause } from "node:timers/promises";
 import type { WebSocket } from "ws";
 import { vantage } from "../../box/drivers/namespace/address.ts";
-import { deferred, ignore } from "../../support/async.ts";
+import { ignore } from "../../support/async.ts";
 import { errorCode, errorMessage } from "../../support/failures.ts";
 import { log } from "../../support/log.ts";
 import type { Brief } from "../brief.ts";
-import { RENEWALS_PER_LEASE } from "../leases.ts";
-import { ASSIGNMENTS_PATH, type Assignments, type Beat, type FromGateway, readFromGateway, send } from "../messages.ts";
+import { ASSIGNMENTS_PATH, type Assignments, type Beat } from "../messages.ts";
 import type { MemberConfig } from "./config.ts";
 import { dialGateway } from "./dial.ts";
+import { Link } from "./link.ts";
 
-// Until a gateway has said what the lease is.
-const FIRST_PATIENCE_MS = 5000;
 // The next gateway is tried beside one that has not answered by now, which may be frozen.
 const STAGGER_MS = 100;
 const RETRY_MS = 100;
-const FAREWELL_PATIENCE_MS = 1000;
 // For what only a person can mend.
 const REFUSED_RETRY_MS = 500;
 
@@ -26,7 +23,7 @@ export interface Listener {
   /** A new stream has begun, on which revisions start afresh. */
   onAttached(): void;
   onAssignments(assignments: Assignments): void;
-  report(): Omit<Beat, "type" | "is_leaving">;
+  report(): Omit<Beat, "type">;
 }
 
 export class Uplink {
@@ -36,14 +33,11 @@ export class Uplink {
   readonly #listener: Listener;
   readonly #key = randomBytes(32).toString("base64url");
   readonly #closing = new AbortController();
-  readonly #asked = new Map<number, (brief: Brief | null) => void>();
   /** By gateway, so that a failure which lasts is logged once. */
   readonly #complaints = new Map<string, string>();
-  #socket: WebSocket | undefined;
+  #link: Link | undefined;
   #links = 0;
-  #requests = 0;
-  /** Half of a lease, which leaves the other half for finding another gateway. */
-  #patienceMs = FIRST_PATIENCE_MS;
+  #leaseMs: number | null = null;
 
   constructor(config: MemberConfig, listener: Listener) {
     this.#config = config;
@@ -52,35 +46,28 @@ export class Uplink {
 
   /** Resolves once it has been closed. */
   async run(): Promise<void> {
-    for (let order = this.#config.gateways; !this.#closing.signal.aborted; ) {
+    const { signal } = this.#closing;
+    for (let order = this.#config.gateways; !signal.aborted; ) {
       const reached = await this.#reachAny(order);
       if (!reached) return;
       const wasAttached = await this.#hold(reached.url, reached.webSocket);
       order = [...order.filter((url) => url !== reached.url), reached.url];
-      if (!wasAttached) await pause(REFUSED_RETRY_MS, null, { signal: this.#closing.signal }).catch(ignore);
+      if (!wasAttached) await pause(RETRY_MS, null, { signal }).catch(ignore);
     }
   }
 
   beat(): void {
-    if (!this.#socket || !this.gateway) return;
-    send(this.#socket, { type: "beat", is_leaving: this.#listener.isLeaving, ...this.#listener.report() });
+    this.#link?.beat();
   }
 
   /** Null if it cannot be had for now, or the route is not this member's. */
   async brief(route: string): Promise<Brief | null> {
-    if (!this.#socket || !this.gateway) return null;
-    const id = ++this.#requests;
-    send(this.#socket, { type: "brief", id, route });
-    return new Promise((resolve) => this.#asked.set(id, resolve));
+    return this.#link?.brief(route) ?? null;
   }
 
-  /** The gateway hangs up once it has recorded that. */
   close(): void {
     this.#closing.abort();
-    const socket = this.#socket;
-    if (!socket) return;
-    send(socket, { type: "left" });
-    setTimeout(() => socket.terminate(), FAREWELL_PATIENCE_MS).unref();
+    this.#link?.leave();
   }
 
   /** Each is tried again and again by itself, so that one which hangs holds up no other. Null if closed first. */
@@ -116,55 +103,25 @@ export class Uplink {
   }
 
   /** Resolves at the stream's end, to whether the member was attached by it. */
-  async #hold(url: string, socket: WebSocket): Promise<boolean> {
-    const { name } = this.#config;
-    const over = deferred<string>();
-    let [beats, silence, renewals]: [NodeJS.Timeout | undefined, NodeJS.Timeout | undefined, number] = [
-      undefined,
-      undefined,
-      0,
-    ];
-    const awaitRenewal = () => {
-      const awaited = ++renewals;
-      clearTimeout(silence);
-      // If it was this process that stalled, the answer may be waiting: let I/O have one turn first.
-      const giveUp = () => awaited === renewals && over.resolve("The gateway has not renewed the lease.");
-      silence = setTimeout(() => setImmediate(giveUp), this.#patienceMs);
-    };
-    const hear = (message: FromGateway | undefined) => {
-      if (message?.type === "welcome") {
-        [this.gateway, this.#patienceMs] = [url, message.lease_ms / 2];
-        beats ??= setInterval(() => this.beat(), message.lease_ms / RENEWALS_PER_LEASE);
+  async #hold(gateway: string, socket: WebSocket): Promise<boolean> {
+    const [{ name }, listener] = [this.#config, this.#listener];
+    const self = { key: this.#key, name, vantage: vantage(), is_leaving: listener.isLeaving };
+    const link = new Link(socket, { type: "hello", link: ++this.#links, ...self }, this.#leaseMs, {
+      onWelcome: (id) => {
+        [this.gateway, this.#leaseMs] = [gateway, link.leaseMs];
         this.#complaints.clear();
-        this.#listener.onAttached();
-        log("info", "attached", { gateway: url, name, id: message.id });
-      }
-      if (message?.type === "welcome" || message?.type === "renewed") awaitRenewal();
-      if (message?.type === "refused") over.resolve(message.message);
-      if (message?.type === "assignments") this.#listener.onAssignments(message);
-      if (message?.type === "brief") this.#answer(message.id, message.brief);
-    };
-    this.#socket = socket;
-    socket.on("message", (data: Buffer) => hear(readFromGateway(data)));
-    socket.once("close", () => over.resolve(this.#closing.signal.aborted ? "It has left." : "The link was closed."));
-    const greeting = { key: this.#key, name, link: ++this.#links, vantage: vantage() };
-    send(socket, { type: "hello", ...greeting, is_leaving: this.#listener.isLeaving });
-    awaitRenewal();
-
-    const reason = await over.promise;
-    const wasAttached = this.gateway !== null;
-    [this.#socket, this.gateway] = [undefined, null];
-    socket.removeAllListeners("message").terminate();
-    clearInterval(beats);
-    clearTimeout(silence);
-    for (const id of this.#asked.keys()) this.#answer(id, null);
-    if (wasAttached) log(this.#closing.signal.aborted ? "info" : "warn", "detached", { gateway: url, name, reason });
-    else this.#complain(url, reason);
-    return wasAttached;
-  }
-
-  #answer(id: number, brief: Brief | null): void {
-    this.#asked.get(id)?.(brief);
-    this.#asked.delete(id);
+        listener.onAttached();
+        log("info", "attached", { gateway, name, id });
+      },
+      onAssignments: (assignments) => listener.onAssignments(assignments),
+      report: () => listener.report(),
+    });
+    this.#link = link;
+    const reason = await link.ended;
+    [this.#link, this.gateway] = [undefined, null];
+    if (link.leaseMs === null) this.#complain(gateway, reason);
+    else if (this.#closing.signal.aborted) log("info", "detached", { gateway, name, reason: "It has left." });
+    else log("warn", "detached", { gateway, name, reason });
+    return link.leaseMs !== null;
   }
 }

@@ -103,19 +103,22 @@ export async function openBox(options, site?) {
       for await (const event of box.events({ follow: false })) events.push(event);
       return events;
     },
-    /** A connection to an echo server, which stays open between calls of `say`. */
-    async converse(host, port) {
-      const process = await box.exec([PYTHON, "-uc", CONVERSE, host, String(port)], { stdin: true });
-      const heard = listen(process.stdout);
-      await heard.until(/^open\n/);
-      return async (word) => {
-        heard.text = "";
-        process.stdin.write(`${word}\n`);
-        await heard.until(/\n/);
-        return heard.text.trim();
-      };
-    },
+    converse: (host, port) => converse(box, host, port),
   });
+}
+
+/** A connection to an echo server, which stays open between calls of what this gives. */
+export async function converse(box, host, port) {
+  const process = await box.exec([PYTHON, "-uc", CONVERSE, host, String(port)], { stdin: true });
+  const heard = listen(process.stdout);
+  await heard.until(/^open\n/);
+  const say = async (word) => {
+    heard.text = "";
+    process.stdin.write(`${word}\n`);
+    await heard.until(/\n/);
+    return heard.text.trim();
+  };
+  return Object.assign(say, { hangUp: () => process.stdin.end() });
 }
 
 export const CONNECT = `
