@@ -125,6 +125,7 @@ export async function startGateway({ flags = [], env = {}, atEnd = onTestFinishe
       const admin = await gateway.adminIn(name);
       await admin.call("orgs.update", settings);
       const folder = gateway.orgHome(name);
+      fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
       fs.symlinkSync(process.env.HOLDFAST_TEST_LAYERS, join(folder, "layers"));
       onTestFinished(() => killBoxes(home, [basename(folder)]));
       const audit = async () => (await admin.call("audit.list", { limit: 500 })).items.reverse();

@@ -31,8 +31,8 @@ async function open(place, migrations?) {
   return database;
 }
 
-async function storeAt(place) {
-  const database = await open(place);
+async function storeAt(place, migrations?) {
+  const database = await open(place, migrations);
   const [store, { id: scope }] = [new SqlBoxStore(database), await addOrg(database, "acme")];
   const record = (name, generation = 0, id = randomId()) => ({
     id,
@@ -120,6 +120,18 @@ for (const [name, makePlace] of Object.entries(PLACES)) {
         items: [{ record: { name: "b" } }],
         failures: [{ code: "corrupt" }, { code: "unsupported" }],
       });
+    });
+
+    test("a store of version 1 opens whole, and its code can go on using it", async () => {
+      const [place, first] = [await makePlace(), MIGRATIONS.slice(0, 1)];
+      const { store, scope, record, create } = await storeAt(place, first);
+      const before = await create(record("before"));
+      const upgraded = new SqlBoxStore(await open(place));
+      const after = await create(record("after"));
+      await addOrg(await open(place, first), "another");
+      expect((await upgraded.page(scope, null)).items).toEqual([after, before]);
+      await store.delete(before);
+      expect(await upgraded.get(scope, "before")).toBeNull();
     });
 
     test("a migration is whole or not at all, and the release before can use the store unless it says not", async () => {

@@ -135,7 +135,9 @@ export async function startPool(database, { gateways: count = 1, flags = [] } = 
   const [{ admin }] = gateways;
   const [allowed, denied] = await Promise.all([0, 1].map(() => serve((socket) => socket.pipe(socket))));
   await admin.call("orgs.update", { open_ranges: ["127.0.0.0/8"], max_workspaces: 9 });
-  fs.symlinkSync(process.env.HOLDFAST_TEST_LAYERS, join(gateways[0].orgHome(), "layers"));
+  const orgHome = gateways[0].orgHome();
+  fs.mkdirSync(orgHome, { recursive: true, mode: 0o700 });
+  fs.symlinkSync(process.env.HOLDFAST_TEST_LAYERS, join(orgHome, "layers"));
   const tokenFile = join(tempFolder(), "token");
   fs.writeFileSync(tokenFile, (await admin.call("pool.createToken")).token);
 
