@@ -145,6 +145,7 @@ if (args.length === 0) {
   runNetworkSuites(asCaller, []);
   if (isRoot) {
     const user = ordinaryUser();
+    user.options.env.HOLDFAST_TEST_REPEAT = "1";
     const exclusions = ONCE_ONLY.map((path) => `--exclude=${path}`);
     runSuites("As an ordinary user", exclusions, asUser(user));
     runNetworkSuites("As an ordinary user", exclusions, user);

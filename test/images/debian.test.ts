@@ -2,7 +2,7 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
-import { DEBIAN, isRoot, openRuntime, tempFolder, tempHome, testWith } from "../support/machine.ts";
+import { DEBIAN, isRepeat, isRoot, openRuntime, tempFolder, tempHome, testWith } from "../support/machine.ts";
 import { startRegistry } from "../support/registry.ts";
 import { comparable, describeByUmoci, describeSource } from "../trees/images.ts";
 import { IDS } from "../trees/support.ts";
@@ -20,41 +20,45 @@ function install(port) {
   return `echo '${source}' > /etc/apt/sources.list; apt-get update >/dev/null; apt-get install -y tool >&2; tool`;
 }
 
-test("Debian is unpacked as umoci unpacks it", async () => {
-  const home = tempHome();
-  const { digest } = await (await openRuntime(home)).images.pull(await pushedDebian());
-  const { layers } = JSON.parse(fs.readFileSync(join(home, `images/records/${digest.slice(7)}.json`), "utf8")).image;
-  const [ids] = fs.readdirSync(join(home, "images/layers"));
-  const lowers = layers.map(({ chainId }) => join(home, "images/layers", ids, chainId.slice(7))).reverse();
-  // Devices are not unpacked: a box has its own.
-  const lessDevices = (tree) => Object.fromEntries(Object.entries(tree).filter(([path]) => !path.startsWith("/dev/")));
-  const [ours, theirs] = [await describeSource(IDS, { lowers }), await describeByUmoci(debianImage().tars)].map(
-    lessDevices,
-  );
-  expect(Object.keys(theirs).length).toBeGreaterThan(5000);
-  const [found, wanted] = [ours, theirs].map((tree) => comparable(IDS, tree, theirs));
-  expect(Object.keys(found).sort()).toEqual(Object.keys(wanted).sort());
-  for (const [path, entry] of Object.entries(wanted)) expect(found[path], path).toEqual(entry);
-});
-
-test("an image with no authorities can install the usual ones, and keeps the box's own out of a snapshot", async () => {
-  const runtime = await openRuntime();
-  const bare = await runtime.create({ image: await pushedDebian() });
-  await shell(bare, "rm -r /etc/ssl/certs/*");
-  await bare.snapshot("bare");
-  const box = await runtime.create({
-    image: "bare",
-    secrets: [{ name: "KEY", value: "a long value", hosts: ["a.test"] }],
+// test/trees tries unpacking under a user's ids.
+if (!isRepeat) {
+  test("Debian is unpacked as umoci unpacks it", async () => {
+    const home = tempHome();
+    const { digest } = await (await openRuntime(home)).images.pull(await pushedDebian());
+    const { layers } = JSON.parse(fs.readFileSync(join(home, `images/records/${digest.slice(7)}.json`), "utf8")).image;
+    const [ids] = fs.readdirSync(join(home, "images/layers"));
+    const lowers = layers.map(({ chainId }) => join(home, "images/layers", ids, chainId.slice(7))).reverse();
+    // Devices are not unpacked: a box has its own.
+    const lessDevices = (tree) =>
+      Object.fromEntries(Object.entries(tree).filter(([path]) => !path.startsWith("/dev/")));
+    const [ours, theirs] = [await describeSource(IDS, { lowers }), await describeByUmoci(debianImage().tars)].map(
+      lessDevices,
+    );
+    expect(Object.keys(theirs).length).toBeGreaterThan(5000);
+    const [found, wanted] = [ours, theirs].map((tree) => comparable(IDS, tree, theirs));
+    expect(Object.keys(found).sort()).toEqual(Object.keys(wanted).sort());
+    for (const [path, entry] of Object.entries(wanted)) expect(found[path], path).toEqual(entry);
   });
-  const own = (await shell(box, "sed -n 3p /etc/holdfast/ca.pem")).trim();
-  const bundle = await shell(box, 'update-ca-certificates > /dev/null 2>&1; cat "$SSL_CERT_FILE"');
-  expect(bundle).toContain(own);
-  expect(bundle.split("BEGIN CERTIFICATE").length).toBeGreaterThan(100);
 
-  await box.snapshot("trusting");
-  const search = await runtime.run(["grep", "-rlF", "-e", own, "/etc", "/usr/local"], { image: "trusting" });
-  expect(search).toMatchObject({ exitCode: 1, stdout: "" });
-});
+  test("an image with no authorities can install the usual ones, and keeps the box's own out of a snapshot", async () => {
+    const runtime = await openRuntime();
+    const bare = await runtime.create({ image: await pushedDebian() });
+    await shell(bare, "rm -r /etc/ssl/certs/*");
+    await bare.snapshot("bare");
+    const box = await runtime.create({
+      image: "bare",
+      secrets: [{ name: "KEY", value: "a long value", hosts: ["a.test"] }],
+    });
+    const own = (await shell(box, "sed -n 3p /etc/holdfast/ca.pem")).trim();
+    const bundle = await shell(box, 'update-ca-certificates > /dev/null 2>&1; cat "$SSL_CERT_FILE"');
+    expect(bundle).toContain(own);
+    expect(bundle.split("BEGIN CERTIFICATE").length).toBeGreaterThan(100);
+
+    await box.snapshot("trusting");
+    const search = await runtime.run(["grep", "-rlF", "-e", own, "/etc", "/usr/local"], { image: "trusting" });
+    expect(search).toMatchObject({ exitCode: 1, stdout: "" });
+  });
+}
 
 if (hasManyIds) {
   test("apt-get installs a package with its own user, beside a writable mount, and sudo is for those allowed", async () => {

@@ -8,7 +8,7 @@ import { outcomeOf, output } from "../gateway/rig.ts";
 import { tempFolder, writeFiles } from "../support/machine.ts";
 import { openCli } from "../support/programs.ts";
 import { failureOf, sh, untilFile } from "../support/streams.ts";
-import { eventsOf, freeze, HOST, LONG_LEASE, poolTest, sharedPostgres, startPool } from "./rig.ts";
+import { eventsOf, eventually, freeze, HOST, LONG_LEASE, poolTest, sharedPostgres, startPool } from "./rig.ts";
 
 const workspace = "workspace";
 const newDatabase = sharedPostgres();
@@ -49,7 +49,7 @@ poolTest("gateways are equals, and share turns, keys, revocations and what they 
 
   const cmd = sh(`curl -s ${HOST}:1; exit 3`);
   const job = await one.admin.call("sandboxes.create", { cmd, auto_remove: true });
-  await expect.poll(() => pool.sql(`select id from boxes where id = '${job.id}'`)).toBe("");
+  await eventually(() => pool.sql(`select id from boxes where id = '${job.id}'`)).toBe("");
   expect(await two.admin.call("sandboxes.wait", { sandbox: job.id })).toMatchObject({ exit_code: 3 });
   const events = await two.admin.fetch(`/orgs/default/sandboxes/${job.id}/events`);
   expect(JSON.parse((await events.text()).split("\n")[0])).toMatchObject({ verdict: "deny", port: 1 });
@@ -72,7 +72,7 @@ poolTest("gateways are equals, and share turns, keys, revocations and what they 
   expect([await signIn(two), await signIn(one)]).toEqual([true, false]);
   // Another gateway's reaper knows of an open terminal only by this.
   pool.sql(`update boxes set active_at = 0 where id = '${attended.id}'`);
-  await expect.poll(activeAt, { interval: 500 }).toBeGreaterThan(0);
+  await eventually(activeAt).toBeGreaterThan(0);
 
   const serve = (home, flags) => openCli(home, { HOLDFAST_DATABASE: database })("serve --listen 0", flags);
   pool.sql("delete from tokens where sealed is not null");
@@ -95,7 +95,7 @@ poolTest("the reaper, a secret's refresh and a setup script each happen once", a
   await one.admin.call("secrets.set", { secret: "KEY", reference: "team/ci/key" });
   const setup_script = `echo ran >> /tmp/runs; echo begun; ${untilFile("/tmp/go")}; exit 7`;
   await one.admin.call("workspaces.create", { secrets: ["KEY"], setup_script });
-  await expect.poll(() => two.admin.call("workspaces.setupLog", { workspace })).toMatchObject({ log: "begun\n" });
+  await eventually(() => two.admin.call("workspaces.setupLog", { workspace })).toMatchObject({ log: "begun\n" });
 
   // Each gateway finds all of these due, and waits at its first write.
   const sandboxes = await Promise.all(Array.from({ length: 3 }, () => one.admin.call("sandboxes.create")));
@@ -108,9 +108,9 @@ poolTest("the reaper, a secret's refresh and a setup script each happen once", a
   await pool.blocked('update "secrets"', 2);
   await pool.blocked('update "boxes"', 6);
   await release();
-  await expect.poll(async () => (await two.admin.call("sandboxes.list")).items).toEqual([]);
+  await eventually(async () => (await two.admin.call("sandboxes.list")).items).toEqual([]);
   writeFiles(vault, { go: "" });
-  await expect.poll(() => output(two.admin, workspace, "cat /run/holdfast/secrets/KEY")).toBe("two");
+  await eventually(() => output(two.admin, workspace, "cat /run/holdfast/secrets/KEY")).toBe("two");
   expect([reads(), (await audited("secrets.set")).length]).toEqual([2, 2]);
   expect((await audited("sandboxes.remove")).map(({ detail }) => detail.id).sort()).toEqual(
     sandboxes.map(({ id }) => id).sort(),
@@ -119,9 +119,11 @@ poolTest("the reaper, a secret's refresh and a setup script each happen once", a
   // The script's end is recorded though the gateway that followed it has died.
   await one.kill();
   await output(two.admin, workspace, "touch /tmp/go");
-  await expect
-    .poll(() => two.admin.call("workspaces.setupLog", { workspace }))
-    .toMatchObject({ state: "failed", exit_code: 7, runs: 1 });
+  await eventually(() => two.admin.call("workspaces.setupLog", { workspace })).toMatchObject({
+    state: "failed",
+    exit_code: 7,
+    runs: 1,
+  });
   expect([await output(two.admin, workspace, "cat /tmp/runs"), (await audited("workspaces.setup")).length]).toEqual([
     "ran",
     2,
@@ -136,14 +138,14 @@ poolTest("a gateway that wakes cannot reap a sandbox that was extended meanwhile
   const thawKeepers = [kept, control].map(({ pid }) => freeze(pid));
   const thawTwo = freeze(two);
   pool.sql("update boxes set expires_at = 1, due_at = 1");
-  await expect.poll(left, { interval: 50 }).not.toContain(marker.id);
+  await eventually(left).not.toContain(marker.id);
   const thawOne = freeze(one);
   pool.sql("update boxes set due_at = null");
   for (const thaw of [...thawKeepers, thawTwo]) thaw();
 
   await two.admin.call("sandboxes.extend", { sandbox: kept.id, by: "1h" });
   thawOne();
-  await expect.poll(left, { interval: 50 }).not.toContain(control.id);
+  await eventually(left).not.toContain(control.id);
   // It stops only when all that it has begun is over.
   await one.kill("SIGTERM");
   expect(await two.admin.call("sandboxes.get", { sandbox: kept.id })).toMatchObject({
@@ -176,7 +178,7 @@ poolTest("a gateway that wakes boots no second generation, and does no more of w
     await two.admin.call("sandboxes.start", { sandbox });
     await two.admin.call("sandboxes.wait", { sandbox });
   }
-  await expect.poll(async () => (await two.admin.call("workspaces.list")).items).toEqual([]);
+  await eventually(async () => (await two.admin.call("workspaces.list")).items).toEqual([]);
   const made = await two.admin.call("workspaces.create");
   await output(two.admin, workspace, "echo days of work > ~/file");
   thaw();
@@ -195,7 +197,7 @@ poolTest("a gateway that wakes boots no second generation, and does no more of w
     1,
     { folders: [] },
   ]);
-  await expect.poll(async () => (await one.admin.call("pool.status")).gateways).toHaveLength(2);
+  await eventually(async () => (await one.admin.call("pool.status")).gateways).toHaveLength(2);
   expect(await one.admin.call("sandboxes.start", { sandbox: "unread" })).toMatchObject({ generation: 2 });
 });
 
@@ -214,5 +216,5 @@ poolTest("a policy that a gateway stored, and did not live to announce, is put i
   await one.kill();
   await releaseBoxes();
   expect((await box.view()).network.revision).toBe(2);
-  await expect.poll(() => box.connect(pool.allowed), { interval: 500 }).toBe("EACCES");
+  await eventually(() => box.connect(pool.allowed)).toBe("EACCES");
 });

@@ -10,7 +10,7 @@ import { callerOf, output, recordsOf, refusal } from "../gateway/rig.ts";
 import { tempFolder } from "../support/machine.ts";
 import { openCli } from "../support/programs.ts";
 import { serve } from "../support/servers.ts";
-import { eventsOf, HOST, LONG_LEASE, poolTest, startMember, startPool } from "./rig.ts";
+import { eventsOf, eventually, HOST, LONG_LEASE, poolTest, startMember, startPool } from "./rig.ts";
 
 /** Speaks for a member, by the protocol alone. */
 async function attachByHand({ gateways: [{ url }], tokenFile }, hello = {}) {
@@ -23,7 +23,7 @@ async function attachByHand({ gateways: [{ url }], tokenFile }, hello = {}) {
   const say = (message) => socket.send(JSON.stringify(message));
   say({ type: "hello", key: "k".repeat(32), name: "hand", link: 1, vantage: vantage(), is_leaving: false, ...hello });
   const next = async (type) => {
-    await expect.poll(() => heard.map((message) => message.type)).toContain(type);
+    await eventually(() => heard.map((message) => message.type)).toContain(type);
     return heard.splice(0, heard.findLastIndex((message) => message.type === type) + 1).at(-1);
   };
   return { say, next, closed: once(socket, "close") };
@@ -34,13 +34,11 @@ poolTest("a member rereads its credential until that works, and is ready only wh
   const file = join(tempFolder(), "token");
   const member = startMember("late", ["http://127.0.0.1:1", gateways[0].url], file);
   const complains = (words) =>
-    expect
-      .poll(() =>
-        eventsOf(member, "attach_failed")
-          .map(({ error }) => error)
-          .join(),
-      )
-      .toMatch(words);
+    eventually(() =>
+      eventsOf(member, "attach_failed")
+        .map(({ error }) => error)
+        .join(),
+    ).toMatch(words);
   const probes = () => Promise.all(["/healthz", "/readyz"].map(async (path) => (await member.fetch(path)).status));
   await complains("no such file");
   fs.writeFileSync(file, admin.token);
@@ -59,7 +57,7 @@ poolTest("a member rereads its credential until that works, and is ready only wh
   expect((await admin.cli("pool tokens")).stdout).toContain(token_id);
   expect((await admin.cli("pool revoke", token.trim())).status).toBe(125);
   expect((await admin.cli("pool revoke", token_id)).status).toBe(0);
-  await expect.poll(probes).toEqual([200, 503]);
+  await eventually(probes).toEqual([200, 503]);
   fs.writeFileSync(file, (await admin.call("pool.createToken")).token);
   await member.attached();
   expect((await admin.call("pool.status")).members).toHaveLength(1);

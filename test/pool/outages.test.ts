@@ -4,7 +4,7 @@ import { expect } from "vitest";
 import { callerOf, outcomeOf } from "../gateway/rig.ts";
 import { startPostgres } from "../support/postgres.ts";
 import { listen } from "../support/streams.ts";
-import { eventsOf, freeze, LONG_LEASE, poolTest, proxyTo, sharedPostgres, startPool } from "./rig.ts";
+import { eventsOf, eventually, freeze, LONG_LEASE, poolTest, proxyTo, sharedPostgres, startPool } from "./rig.ts";
 
 // An outage that is longer than a lease is what these are about.
 const OUTAGE_MS = 3000;
@@ -43,7 +43,7 @@ poolTest("with no database or no gateway, owners serve on, and nobody expires fo
   const box = await pool.openBox();
   const [say, b] = [await box.converse(), await pool.addMember("b")];
   const comeBack = async (restore) => {
-    await expect.poll(async () => (await a.fetch("/readyz")).status).toBe(503);
+    await eventually(async () => (await a.fetch("/readyz")).status).toBe(503);
     const before = pool.allowed.sockets.length;
     await pause(OUTAGE_MS);
     expect(pool.allowed.sockets.length).toBeGreaterThan(before);
@@ -51,11 +51,9 @@ poolTest("with no database or no gateway, owners serve on, and nobody expires fo
     link.cut();
     await restore();
     await b.attached();
-    await expect
-      .poll(() => pool.admin.call("pool.status").catch(() => null))
-      .toMatchObject({
-        members: [{ name: "a", state: "detached", routes: 1 }, { state: "attached" }],
-      });
+    await eventually(() => pool.admin.call("pool.status").catch(() => null)).toMatchObject({
+      members: [{ name: "a", state: "detached", routes: 1 }, { state: "attached" }],
+    });
     link.mend();
     await a.attached();
     await box.expectUnharmed();
@@ -79,7 +77,7 @@ poolTest("an owner that is cut off serves until a keeper fences it, and never by
   const box = await pool.openBox();
   const say = await box.converse();
   link.cut();
-  await expect.poll(() => pool.admin.call("pool.status")).toMatchObject({ members: [{ state: "expired" }] });
+  await eventually(() => pool.admin.call("pool.status")).toMatchObject({ members: [{ state: "expired" }] });
   expect([await say("a"), await box.connect(pool.allowed), a.history(box.route)]).toEqual([
     "a",
     "connected",
@@ -121,9 +119,7 @@ poolTest(
     void a.kill("SIGTERM");
     await b.says(box.route, "admitted 2");
     link.cut();
-    await expect
-      .poll(() => pool.admin.call("pool.status"), { interval: 100 })
-      .toMatchObject({ members: [{ name: "b" }] });
+    await eventually(() => pool.admin.call("pool.status")).toMatchObject({ members: [{ name: "b" }] });
     expect(await say("a")).toBe("a");
     await pool.admin.call("orgs.update", { ceiling: { version: 1 } });
     expect(await say("b")).toBe("ECONNRESET");
@@ -146,7 +142,7 @@ poolTest("a gateway that is cut off from the database loses its members to one t
   link.cut();
   await a.attached(near.url);
   link.mend();
-  await expect.poll(() => outcomeOf(far.admin.call("workspaces.create"))).toBe("ok");
+  await eventually(() => outcomeOf(far.admin.call("workspaces.create"))).toBe("ok");
   await box.expectUnharmed();
   expect([...pool.takeovers(), ...eventsOf(far, "takeover")]).toEqual([]);
 });
@@ -170,7 +166,7 @@ poolTest.each(["SIGKILL", "SIGSTOP"])(
 
     await b.says(box.route, "admitted 2");
     thawOne?.();
-    if (thawOne) await expect.poll(() => eventsOf(one, "pool_recovered")).not.toEqual([]);
+    if (thawOne) await eventually(() => eventsOf(one, "pool_recovered")).not.toEqual([]);
     expect(await box.connect(pool.allowed)).toBe("connected");
     expect([pool.takeovers().length, eventsOf(two, "takeover")]).toMatchObject([1, [{ term: 2, from: "a", to: "b" }]]);
     expect(pool.sql("select count(*), max(term) from takeovers")).toBe("1|2");
@@ -195,7 +191,7 @@ poolTest("everything is restarted in turn, and boxes and their clients notice no
   const [one, two] = pool.gateways;
   expect((await one.kill("SIGTERM")).status).toBe(0);
   await one.start();
-  await expect.poll(() => heard.text.length).toBeGreaterThan(sent.length);
+  await eventually(() => heard.text.length).toBeGreaterThan(sent.length);
   // The exec has to resume through a gateway that has no database yet.
   await postgres.stop();
   expect((await two.kill("SIGTERM")).status).toBe(0);
@@ -208,7 +204,7 @@ poolTest("everything is restarted in turn, and boxes and their clients notice no
     expect((await old.kill("SIGTERM")).status).toBe(0);
   }
   clearInterval(sending);
-  await expect.poll(() => heard.text).toBe(sent);
+  await eventually(() => heard.text).toBe(sent);
   for (const box of boxes) {
     await box.expectUnharmed();
     const { term } = (await box.view()).route;

@@ -31,6 +31,11 @@ for count in itertools.count():
 const CONNECT = `import errno, socket, sys
 print(errno.errorcode.get(socket.socket().connect_ex(("${HOST}", int(sys.argv[1]))), "connected"))`;
 
+/** Asking a server, or reading a whole log, any oftener would slow what is being waited for. */
+export function eventually(look) {
+  return expect.poll(look, { interval: 75 });
+}
+
 export function eventsOf({ process }, ...events) {
   const lines = process.stderr.text.split("\n").slice(0, -1);
   return lines.map((line) => JSON.parse(line)).filter(({ event }) => events.length === 0 || events.includes(event));
@@ -98,9 +103,10 @@ export function startMember(name, urls, tokenFile, flags = []) {
     kill: (signal = "SIGKILL") => process.child.kill(signal) && process.done,
     /** Resolves once its last word is that it is attached, to that gateway if one is given. */
     attached: (url?) =>
-      expect
-        .poll(() => eventsOf(member, "attached", "detached").at(-1) ?? process.stderr.text)
-        .toMatchObject({ event: "attached", ...(url && { gateway: url }) }),
+      eventually(() => eventsOf(member, "attached", "detached").at(-1) ?? process.stderr.text).toMatchObject({
+        event: "attached",
+        ...(url && { gateway: url }),
+      }),
     async fetch(path) {
       await process.stderr.until(/"listening".*\n/);
       return fetch(`http://${eventsOf(member, "listening")[0].address}${path}`);
@@ -108,7 +114,7 @@ export function startMember(name, urls, tokenFile, flags = []) {
     /** Such as "admitted 2". */
     history: (route) =>
       eventsOf(member, ...ROUTE_EVENTS).flatMap((line) => (line.route === route ? `${line.event} ${line.term}` : [])),
-    says: (route, ...history) => expect.poll(() => member.history(route)).toEqual(history),
+    says: (route, ...history) => eventually(() => member.history(route)).toEqual(history),
   };
   return showLogOnFailure(name, member);
 }
@@ -161,7 +167,7 @@ export async function startPool(database, { gateways: count = 1, flags = [] } = 
     blocked(start, count = 1) {
       const query = `select count(*) from pg_stat_activity
         where wait_event_type = 'Lock' and datname = current_database() and query like '${start}%'`;
-      return expect.poll(() => Number(pool.sql(query)), { interval: 100 }).toBeGreaterThanOrEqual(count);
+      return eventually(() => Number(pool.sql(query))).toBeGreaterThanOrEqual(count);
     },
     async addMember(name, { urls = gateways.map(({ url }) => url), flags = [] } = {}) {
       const member = startMember(name, urls, tokenFile, flags);
@@ -198,7 +204,7 @@ async function openBox({ admin, allowed, denied }, { by = admin, works = true } 
     /** It is the same process, it counts on, and none of its tries has ever had another outcome than it should. */
     async expectUnharmed() {
       const seen = (await lines()).length;
-      await expect.poll(async () => (await lines()).length, { interval: 100 }).toBeGreaterThan(seen + 1);
+      await eventually(async () => (await lines()).length).toBeGreaterThan(seen + 1);
       const all = await lines();
       expect(all).toEqual(all.map((_, count) => `${count} connected EACCES`));
       const { pid, generation, started_at } = made;

@@ -4,7 +4,7 @@ import { refusal } from "../gateway/rig.ts";
 import { reachBox } from "../ssh/support.ts";
 import { isAlive } from "../support/machine.ts";
 import { listen } from "../support/streams.ts";
-import { eventsOf, freeze, HOST, LONG_LEASE, poolTest, sharedPostgres, startPool } from "./rig.ts";
+import { eventsOf, eventually, freeze, HOST, LONG_LEASE, poolTest, sharedPostgres, startPool } from "./rig.ts";
 
 const newDatabase = sharedPostgres();
 
@@ -41,7 +41,7 @@ poolTest("routes are spread, shown, and last as long as their generations", asyn
   const { route: next } = await admin.call("sandboxes.get", { sandbox });
   expect([next.id === route.id, next.term]).toEqual([false, 1]);
   await admin.call("sandboxes.stop", { sandbox });
-  await expect.poll(() => admin.call("pool.status")).toMatchObject({ routes: 8 });
+  await eventually(() => admin.call("pool.status")).toMatchObject({ routes: 8 });
 
   const other = members.find((member) => member !== owner);
   expect((await other.kill("SIGTERM")).status).toBe(0);
@@ -54,7 +54,7 @@ poolTest("routes are spread, shown, and last as long as their generations", asyn
   for (const line of ['members{state="attached"} 2', `member_routes{member="${owner.name}"} 4`, "routes 8"])
     expect(metrics).toContain(`holdfast_pool_${line}\n`);
   expect(metrics).toContain('holdfast_pool_takeovers_total{cause="leaving"} 3\n');
-  await expect.poll(async () => (await owner.fetch("/metrics")).text()).toContain("holdfast_supervisor_routes 4\n");
+  await eventually(async () => (await owner.fetch("/metrics")).text()).toContain("holdfast_supervisor_routes 4\n");
   expect(pool.takeovers()).toHaveLength(3);
 });
 
@@ -124,7 +124,7 @@ poolTest("kill -9 resets what the owner carried, and an exec, a terminal and SSH
   await b.says(box.route, "admitted 2");
   await box.expectUnharmed();
   clearInterval(sending);
-  for (const { heard } of talks) await expect.poll(() => heard.text).toBe(sent);
+  for (const { heard } of talks) await eventually(() => heard.text).toBe(sent);
   const takeover = { sandbox_id: box.id, route: box.route, from: "a", to: "b", term: 2, cause: "expired" };
   expect(pool.takeovers().filter(({ route }) => route === box.route)).toEqual([takeover]);
 });
@@ -179,12 +179,12 @@ poolTest("with no member a box runs, says that it has no network, and gets one f
   const a = await pool.addMember("a");
   expect([await waiting, pool.takeovers(), (await box.view()).problem]).toEqual(["connected", [], null]);
   await a.kill();
-  await expect.poll(box.view).toMatchObject(unsupervised);
+  await eventually(box.view).toMatchObject(unsupervised);
   await admin.call("workspaces.stop", { workspace: "workspace" });
   await pool.addMember("a");
   expect(await box.connect(pool.allowed)).toBe("connected");
   expect(pool.takeovers()).toMatchObject([{ route: box.route, from: "a", to: "a", term: 2, cause: "expired" }]);
-  await expect.poll(async () => (await admin.call("pool.status")).members).toHaveLength(1);
+  await eventually(async () => (await admin.call("pool.status")).members).toHaveLength(1);
 });
 
 poolTest("an org's new ceiling reaches owners, and the connections that a leaving member still carries", async () => {

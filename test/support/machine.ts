@@ -9,6 +9,8 @@ import { removeTree } from "../../src/keeper/remove.ts";
 export const ROOT = join(import.meta.dirname, "../..");
 export const DEBIAN = join(ROOT, ".cache/debian.tar");
 export const isRoot = process.geteuid() === 0;
+/** Root's `npm test` runs suites again as an ordinary user, less the long cases in which that changes nothing. */
+export const isRepeat = !!process.env.HOLDFAST_TEST_REPEAT;
 
 const revision = fs.readFileSync(join(ROOT, "dist/keeper/revision"), "utf8").trim();
 export const KEEPER = process.env.HOLDFAST_KEEPER ?? join(ROOT, `dist/keeper/keeper-${process.arch}-${revision}`);
