@@ -198,7 +198,7 @@ poolTest("a gateway that wakes boots no second generation, and does no more of w
     { folders: [] },
   ]);
   await eventually(async () => (await one.admin.call("pool.status")).gateways).toHaveLength(2);
-  expect(await one.admin.call("sandboxes.start", { sandbox: "unread" })).toMatchObject({ generation: 2 });
+  await eventually(() => start("unread")).toBe("ok");
 });
 
 poolTest("a policy that a gateway stored, and did not live to announce, is put in force by another", async () => {

@@ -3,7 +3,7 @@ const TICK_MS = 250;
 // A busy gateway is late by less.
 const STALL_MS = 1000;
 // For what has waited in its sockets to be read.
-const BACKLOG_MS = 250;
+const BACKLOG_MS = 500;
 
 export class Stalls {
   #lastTick = Date.now();
