@@ -35,7 +35,9 @@ export async function isUnsupervised(gateway: Gateway, id: string): Promise<bool
 
 export async function membersView({ database, witness }: Pool) {
   const [{ now, members: rows }, owned] = [await survey(database), await loads(database)];
-  const members = rows.map((row) => ({
+  // One that has left in good order is only waiting to be forgotten.
+  const present = rows.filter((row) => row.hasRoutes || !row.is_leaving || !witness.hasExpired(row, now));
+  const members = present.map((row) => ({
     id: row.id,
     name: row.name,
     state: standingOf(row, witness, now),
