@@ -87,9 +87,10 @@ function residentKiB(pid) {
   return Number(/^VmRSS:\s+(\d+)/m.exec(fs.readFileSync(`/proc/${pid}/status`, "utf8"))[1]);
 }
 
-/** Each statement outside a transaction is one. */
+/** Each statement outside a transaction is one. The rows are of the gateways' tables, and not the server's own. */
 async function databaseLoad({ sql }) {
-  const query = "select xact_commit, tup_returned + tup_fetched from pg_stat_database where datname = 'postgres'";
+  const query = `select xact_commit, (select sum(seq_tup_read) from pg_stat_user_tables)
+    + (select sum(idx_tup_read) from pg_stat_user_indexes) from pg_stat_database where datname = 'postgres'`;
   const read = () => sql(query).split("|").map(Number);
   await setTimeout(STATISTICS_DELAY_MS);
   const before = read();
