@@ -92,6 +92,8 @@ async function databaseLoad({ sql }) {
   const query = `select xact_commit, (select sum(seq_tup_read) from pg_stat_user_tables)
     + (select sum(idx_tup_read) from pg_stat_user_indexes) from pg_stat_database where datname = 'postgres'`;
   const read = () => sql(query).split("|").map(Number);
+  // Until it has statistics, PostgreSQL reads a small table whole. It gathers them itself within a minute.
+  sql("analyze");
   await setTimeout(STATISTICS_DELAY_MS);
   const before = read();
   await setTimeout(LOAD_MS);
