@@ -188,6 +188,17 @@ async function attempt(url, token, home, operation, { org = home, ...input }) {
   }
 }
 
+/** The first try that is not refused for its rate, as calls with no token soon are. */
+async function pastRateLimit(work) {
+  let last = null;
+  const tryAgain = () => {
+    last = work();
+    return outcomeOf(last);
+  };
+  await expect.poll(tryAgain).not.toBe("rate_limited");
+  return last;
+}
+
 async function tryEverything(env, { eachThatMay }) {
   const gateway = await startGateway({ env, flags: ["--no-supervisor", ...LONG_LEASE] });
   const registry = await startRegistry();
@@ -199,8 +210,6 @@ async function tryEverything(env, { eachThatMay }) {
   expect(Object.keys(cases).sort()).toEqual(OPERATION_NAMES.filter((name) => name !== "invites.accept").sort());
 
   const [found, wanted] = [{}, {}];
-  // A stranger's own first tries, and those with no token, are under a rate limit.
-  const patiently = (work) => expect.poll(() => outcomeOf(work())).not.toBe("rate_limited");
   onTestFinished(() => expect(gateway.log().filter(({ level }) => level === "error")).toEqual([]));
   for (const [operation, [least, makeInput]] of Object.entries(cases)) {
     const by = (token, input, name = org.name) => attempt(gateway.url, token, name, operation, input);
@@ -213,8 +222,8 @@ async function tryEverything(env, { eachThatMay }) {
     };
     const first = STANDINGS.indexOf(least);
     const input = await makeInput(callers[least]);
-    await patiently(() => by(undefined, input));
-    await note("nobody", "unauthenticated", by(undefined, input));
+    const withNoToken = () => by(undefined, input);
+    await note("nobody", "unauthenticated", pastRateLimit(withNoToken));
     if (OPERATIONS[operation].path.startsWith("/orgs/{org}")) {
       const refusal = (name) =>
         by(stranger.token, { ...input, org: name }).catch(({ message }) => message.replace(name, ""));
