@@ -12,6 +12,9 @@ export interface Migration {
 const OF_ORG = "org_id text not null references orgs (id) on delete cascade, position text not null";
 const ROLE = "role text not null";
 const MADE = "name text not null, created_at bigint not null";
+const BY = "creator_id text not null, creator text not null";
+const OF_MEMBER = `org_id text not null references orgs (id) on delete cascade,
+  member_id text not null references members (id) on delete cascade`;
 
 /** A released one is never changed. The version of each is its place here, from 1. */
 export const MIGRATIONS: readonly Migration[] = [
@@ -92,6 +95,34 @@ export const MIGRATIONS: readonly Migration[] = [
       "create index routes_unplaced on routes (id) where owner_id is null",
       "create index routes_by_org on routes (org_id)",
       "create index departures_by_time on departures (time)",
+    ],
+  },
+  {
+    usableFrom: 1,
+    statements: [
+      `create table hosts (id text primary key, ${OF_ORG}, ${MADE}, ${BY}, record text not null,
+         unique (org_id, name))`,
+      `create table terminals (id text primary key, ${OF_ORG}, ${BY}, created_at bigint not null,
+         host_id text references hosts (id) on delete cascade, box_id text references boxes (id) on delete cascade,
+         stage text not null, pid integer, exit_code integer, cols integer not null, lines integer not null,
+         record text not null)`,
+      `create table layouts (${OF_MEMBER}, revision bigint not null, record text not null,
+         primary key (org_id, member_id))`,
+      `create table bindings (${OF_MEMBER}, pane text not null, bound_at bigint not null,
+         terminal_id text not null references terminals (id) on delete cascade, primary key (org_id, member_id, pane))`,
+      `create table repositories (id text primary key, ${OF_ORG}, ${MADE}, path text not null,
+         host_id text references hosts (id) on delete cascade, box_id text references boxes (id) on delete cascade,
+         workspace_id text references workspaces (id) on delete cascade)`,
+      `create table sign_ins (hash text primary key, token_id text not null references tokens (id) on delete cascade,
+         expires_at bigint not null)`,
+      ...["terminals", "repositories"].flatMap((table) => [
+        `create index ${table}_in_order on ${table} (org_id, position)`,
+        `create index ${table}_by_host on ${table} (host_id)`,
+        `create index ${table}_by_box on ${table} (box_id)`,
+      ]),
+      "create index repositories_by_workspace on repositories (workspace_id)",
+      "create index bindings_by_terminal on bindings (terminal_id)",
+      "create index sign_ins_by_token on sign_ins (token_id)",
     ],
   },
 ];

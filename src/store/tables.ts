@@ -2,6 +2,7 @@
 import type { Generated, Kysely } from "kysely";
 import type { Role } from "../api/operations/operation.ts";
 import type { PoolTables } from "./pool-tables.ts";
+import type { WorkbenchTables } from "./workbench-tables.ts";
 
 export type Flag = 0 | 1;
 
@@ -158,7 +159,7 @@ export interface MigrationRow {
   usable_from: number;
 }
 
-export interface Tables extends PoolTables {
+export interface Tables extends PoolTables, WorkbenchTables {
   migrations: MigrationRow;
   /** `amendment` rises with each change to what the org adds to its boxes' policies. */
   orgs: OrgRow & { amendment: Generated<number> };
