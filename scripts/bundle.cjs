@@ -67,10 +67,37 @@ function bundleToCompile(name, entryPoint) {
   replaceFile(join(DIST, `${name}.js`), `(function (module, require, __dirname) {${code}}) // ${hash}\n`);
 }
 
+/** The workbench. Each asset's name has the hash of its content, and index.html is given those names. */
+function bundlePage() {
+  const folder = join(DIST, "web");
+  const { outputFiles } = require("esbuild").buildSync({
+    absWorkingDir: ROOT,
+    entryPoints: ["web/main.tsx", "web/icon.svg"],
+    entryNames: "[name]-[hash]",
+    outdir: join(folder, "assets"),
+    loader: { ".svg": "copy" },
+    bundle: true,
+    minify: true,
+    format: "esm",
+    jsx: "automatic",
+    target: ["chrome123", "firefox125", "safari17.5"],
+    write: false,
+  });
+  for (const { path, contents } of outputFiles) replaceFile(path, contents);
+  const names = outputFiles.map(({ path }) => basename(path));
+  const hashed = (plain) => names.find((name) => name.replace(/-\w+\./, ".") === plain);
+  const page = fs.readFileSync(join(ROOT, "web/index.html"), "utf8");
+  replaceFile(join(folder, "index.html"), page.replace(/(?<="\/assets\/)[^"]+/g, hashed));
+  for (const name of fs.readdirSync(join(folder, "assets"))) {
+    if (!names.some((kept) => name.startsWith(kept))) fs.rmSync(join(folder, "assets", name), { force: true });
+  }
+}
+
 function bundle() {
   replaceFile(join(DIST, "keeper/revision"), `${hashOf("keeper")}\n`);
   fs.rmSync(join(DIST, "compiled"), { recursive: true, force: true });
   // First, since whoever finds one of the others takes it that the build is done.
+  bundlePage();
   for (const path of LATE_FILES) bundleToCompile(basename(path, ".ts"), path);
   replaceFile(join(DIST, "library.cjs"), bundleOf("src/index.ts"));
   bundleToCompile("cli", "src/cli/main.ts");

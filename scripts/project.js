@@ -75,7 +75,7 @@ export function buildTypes() {
 
 /** Leaves the keeper to its first use if there is no compiler, so that the error is Holdfast's own. */
 export function build({ force = false } = {}) {
-  const [stamp, hash] = [join(DIST, "sources"), hashOf("src", "keeper", "scripts")];
+  const [stamp, hash] = [join(DIST, "sources"), hashOf("src", "keeper", "scripts", "web")];
   if (force || !fs.existsSync(stamp) || fs.readFileSync(stamp, "utf8") !== hash) {
     bundle();
     // This leaves their compiled forms, for users who cannot write here.

@@ -27,16 +27,26 @@ const LAYERS = [
   "package-root.ts",
 ];
 
-test("imports point down the layers, never up", () => {
-  const source = join(ROOT, "src");
-  const depthOf = (path) => LAYERS.indexOf(relative(source, path).split("/")[0]);
-  const files = fs.readdirSync(source, { recursive: true }).filter((name) => name.endsWith(".ts"));
+/** Each relative import under a folder, as the file that has it and the file that it names. */
+function importsUnder(source) {
+  const files = fs.readdirSync(source, { recursive: true }).filter((name) => /\.tsx?$/.test(name));
   const imports = files.flatMap((name) => {
     const found = fs.readFileSync(join(source, name), "utf8").matchAll(/(?:from |import\()"(\.[^"]*)"/g);
     return [...found].map(([, target]) => [join(source, name), join(source, dirname(name), target)]);
   });
   expect(imports.length).toBeGreaterThan(files.length);
-  expect(imports.filter(([from, to]) => depthOf(from) < 0 || depthOf(from) > depthOf(to))).toEqual([]);
+  return imports;
+}
+
+test("imports point down the layers, never up", () => {
+  const source = join(ROOT, "src");
+  const depthOf = (path) => LAYERS.indexOf(relative(source, path).split("/")[0]);
+  expect(importsUnder(source).filter(([from, to]) => depthOf(from) < 0 || depthOf(from) > depthOf(to))).toEqual([]);
+});
+
+test("the page takes nothing from the rest of the source but the API's declarations", () => {
+  const imports = importsUnder(join(ROOT, "web"));
+  expect(imports.filter(([, to]) => !/^(web|src\/api)\//.test(relative(ROOT, to)))).toEqual([]);
 });
 
 test("the package exports what its source does, and no more", async () => {
@@ -84,6 +94,7 @@ testWith("cc")("npm start builds this project inside a box", async () => {
     "node_modules",
     "scripts",
     "src",
+    "web",
     "package.json",
     "package-lock.json",
     "tsconfig.json",

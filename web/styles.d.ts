@@ -1,0 +1,2 @@
+// The build gathers every imported style sheet into one.
+declare module "*.css";
