@@ -4,6 +4,10 @@ import type { ErrorCode } from "./errors.ts";
 import type { HostView, TerminalView } from "./operations/all.ts";
 
 export const WORKBENCH_VERSION = 1;
+export const WORKBENCH_PROTOCOL = "holdfast";
+/** A browser sends its session's proof in this header, and on a WebSocket as a second subprotocol that starts so. */
+export const PROOF_HEADER = "x-holdfast-proof";
+export const PROOF_PROTOCOL_PREFIX = "proof.";
 export const CHANNEL_BYTES = 4;
 /** Each end hears from the gateway at least this often, and may give a link up after three silences. */
 export const BEAT_MS = 3000;

@@ -53,6 +53,7 @@ const COMMANDS = new Map<string, () => Promise<{ default: Command }>>([
   ["login", () => import("./commands/login.ts")],
   ["logout", () => import("./commands/logout.ts")],
   ["whoami", () => import("./commands/whoami.ts")],
+  ["workbench", () => import("./commands/workbench.ts")],
   ["workspace", () => import("./commands/workspace.ts")],
   ["extend", () => import("./commands/extend.ts")],
   ["share", () => import("./commands/share.ts")],

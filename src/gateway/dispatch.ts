@@ -24,8 +24,8 @@ const STRANGERS_PER_SECOND = 20;
 const FLOOD_ENTRIES_PER_SECOND = 1 / 60;
 const REFUSALS: ErrorCode[] = ["unauthenticated", "permission_denied", "not_found", "limit_exceeded", "rate_limited"];
 const FAILURES: ErrorCode[] = ["internal", "io", "boot_failed", "unavailable", "corrupt", "protocol", "closed"];
-// These change nothing that lasts, or write their own entries.
-const UNAUDITED: OperationName[] = ["leases.renew", "leases.release"];
+// These change nothing that lasts or that others can see, or write their own entries.
+const UNAUDITED: OperationName[] = ["leases.renew", "leases.release", "layout.set", "layout.bind"];
 
 export interface Request extends Carried {
   operation: OperationName;
@@ -54,7 +54,7 @@ export class RateLimited extends HoldfastError {
 /** For the audit log, until the handler knows better. What is no plain name may be a secret in the wrong place. */
 function targetOf({ named: { sandbox, workspace, member, volume } = {} }: Request): string | null {
   const name = textOf(sandbox ?? workspace ?? member ?? volume);
-  return /^(?!hf[ip]?_)[\w.@+-]{1,160}$/.test(name) ? name : null;
+  return /^(?!hf[a-z]?_)[\w.@+-]{1,160}$/.test(name) ? name : null;
 }
 
 function authorize(operation: OperationName, caller: Caller): void {
@@ -89,7 +89,7 @@ export class Dispatcher {
     let [call, code]: [Call | undefined, string] = [undefined, "ok"];
     try {
       if (operation === "invites.accept") {
-        this.#admitStranger(request);
+        this.admitStranger(request);
         return await acceptInvite(this.#gateway, checkInput(operation, await request.input()));
       }
       call = new Call(this.#gateway, operation, await this.identify(request), request, receivedAt);
@@ -113,13 +113,14 @@ export class Dispatcher {
     const { token } = request;
     const caller = token ? await findCaller(this.#gateway.database, { token }) : null;
     if (caller) return caller;
-    this.#admitStranger(request);
+    this.admitStranger(request);
     throw unauthenticated(
       token ? "The gateway does not know this token. It may have been revoked." : "A token is needed.",
     );
   }
 
-  #admitStranger({ address }: Pick<Request, "address">): void {
+  /** Throws if that address has tried too often. */
+  admitStranger({ address }: Pick<Request, "address">): void {
     const waitMs = this.#strangers.take(address);
     if (waitMs > 0) throw new RateLimited(waitMs);
   }

@@ -1,4 +1,4 @@
-// What listens: it sorts requests between the ingress, the API, MCP and the gateway's own few pages.
+// What listens: it sorts requests between the ingress, the API, MCP and the gateway's own pages.
 import * as http from "node:http";
 import * as https from "node:https";
 import { isIP, type Socket } from "node:net";
@@ -10,6 +10,8 @@ import { ignore, within } from "../support/async.ts";
 import { errorMessage, invalid } from "../support/failures.ts";
 import { requirePlatform } from "./access/roles.ts";
 import { currentCaller } from "./access/tokens.ts";
+import { answerSession } from "./browser/door.ts";
+import { sendAsset, sendPage, wantsPage } from "./browser/page.ts";
 import type { GatewayConfig } from "./config.ts";
 import { Dispatcher, presentable } from "./dispatch.ts";
 import type { Gateway } from "./gateway.ts";
@@ -141,6 +143,8 @@ export class Front {
     if (isRead && isWhole && (await this.#showPage(target.pathname, request, response))) return;
     await this.#ready;
     if (target.pathname === "/mcp") return answerMcp(this.#dispatcher, request, response, over);
+    if (isWhole && target.pathname === "/session")
+      return answerSession(this.#gateway, this.#dispatcher, request, response);
     return this.#api.answer(request, response, target, over);
   }
 
@@ -159,6 +163,7 @@ export class Front {
   async #showPage(path: string, request: http.IncomingMessage, response: http.ServerResponse): Promise<boolean> {
     const { database, metrics, config } = this.#gateway;
     if (path === "/healthz") sendText(response, 200, TEXT, "ok\n");
+    else if (path === "/" || (path === "/invite" && wantsPage(request))) await sendPage(response);
     else if (path === "/invite") sendText(response, 200, TEXT, INVITE_PAGE);
     else if (path === "/readyz") {
       const isReady =
@@ -171,7 +176,7 @@ export class Front {
         requirePlatform(await currentCaller(database, tokenId), "Reading the metrics");
       }
       sendText(response, 200, metrics.registry.contentType, await metrics.registry.metrics());
-    } else return false;
+    } else return sendAsset(path, request, response);
     return true;
   }
 }

@@ -14,6 +14,7 @@ import { RateLimit } from "./access/rate-limit.ts";
 import { Watches } from "./access/watches.ts";
 import { auditSweep } from "./audit.ts";
 import { bootstrap, checkDatabaseKind } from "./bootstrap.ts";
+import { adminLink } from "./browser/links.ts";
 import type { GatewayConfig } from "./config.ts";
 import { createListener, Front } from "./front.ts";
 import type { Gateway } from "./gateway.ts";
@@ -42,8 +43,8 @@ const LEAVING_PATIENCE_MS = 3000;
 const LOCK_PATIENCE_MS = 2 * LEAVING_PATIENCE_MS;
 
 export interface Serving {
-  /** Called once, when calls are being taken. */
-  onReady(url: string): void;
+  /** Called once, when calls are being taken. `link` signs a browser in as the admin. */
+  onReady(url: string, link: string | null): void;
   signal: AbortSignal;
 }
 
@@ -138,13 +139,14 @@ async function run(config: GatewayConfig, storage: Storage, { onReady, signal }:
   if (config.databaseUrl) await peers?.start(config.databaseUrl);
   await recover(gateway);
   const stopUpkeep = await beginUpkeep(gateway);
+  const link = await adminLink(gateway).catch(logged("link_failed"));
   ready.resolve();
   log("info", "listening", {
     url: gateway.url.origin,
     address: hostAndPort(address, port),
     database: config.databaseUrl ? "postgresql" : "sqlite",
   });
-  onReady(gateway.url.origin);
+  onReady(gateway.url.origin, link ?? null);
 
   if (!signal.aborted) await new Promise((resolve) => signal.addEventListener("abort", resolve));
   log("info", "stopping");

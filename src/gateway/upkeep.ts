@@ -2,6 +2,7 @@
 import { DAY_MS, HOUR_MS } from "../support/durations.ts";
 import { logged } from "../support/log.ts";
 import { forgetAuditBefore } from "./audit.ts";
+import { forgetExpiredSignIns } from "./browser/sessions.ts";
 import type { Gateway } from "./gateway.ts";
 import { prolongLeases } from "./sandboxes/leases.ts";
 import { Reaper } from "./sandboxes/reaper.ts";
@@ -27,6 +28,7 @@ async function forgetOld({ database, config }: Gateway): Promise<void> {
     .deleteFrom("takeovers")
     .where("time", "<", Date.now() - TAKEOVER_LIFE_MS)
     .execute();
+  await forgetExpiredSignIns(database);
   await forgetAuditBefore(database, Date.now() - config.auditRetentionMs);
 }
 

@@ -122,6 +122,8 @@ export const MIGRATIONS: readonly Migration[] = [
       ]),
       "create index repositories_by_workspace on repositories (workspace_id)",
       "create index bindings_by_terminal on bindings (terminal_id)",
+      "alter table tokens add column parent_id text references tokens (id) on delete cascade",
+      "create index tokens_by_parent on tokens (parent_id)",
       "create index sign_ins_by_token on sign_ins (token_id)",
     ],
   },

@@ -53,6 +53,8 @@ export interface TokenRow extends Listed {
   is_whole: Flag;
   /** Only a workspace's own token is kept, encrypted, as it has to be delivered again. */
   sealed: string | null;
+  /** Of a browser's session: the token that it stands in for, and goes with. That is never a session itself. */
+  parent_id: string | null;
   created_at: number;
   expires_at: number | null;
 }

@@ -80,6 +80,7 @@ function casesIn({ gateway, admin: platform }, member, registry) {
     "tokens.create": ["viewer", nothing],
     "tokens.list": ["viewer", nothing],
     "tokens.revoke": ["viewer", token],
+    "sessions.createLink": ["viewer", nothing],
     "audit.list": ["admin", nothing],
     "orgs.list": ["viewer", nothing],
     "orgs.create": ["platform", async () => ({ name: fresh("o") })],

@@ -113,6 +113,15 @@ export const ACCESS = {
     input: { token: id },
     output: nothing,
   }),
+  "sessions.createLink": operation("POST /sign-in-links", {
+    summary: "Make a link that signs one browser in to the workbench, with this token's standing",
+    role: "viewer",
+    input: {},
+    output: z.object({
+      link: z.string().describe('It is shown this once. The code follows the "#"'),
+      expires_at: time,
+    }),
+  }),
   "audit.list": operation("GET /orgs/{org}/audit", {
     summary: "Read the audit log, newest first",
     role: "admin",

@@ -52,13 +52,15 @@ export interface Split {
   parts: { share: number; node: Pane | Split }[];
 }
 
-const node: z.ZodType<Pane | Split, Pane | Split> = z.union([
-  z.strictObject({ pane: layoutId, view: z.record(text(32), z.string().max(4096)).optional() }),
-  z.strictObject({
-    split: z.enum(["row", "column"]),
-    parts: z.array(z.strictObject({ share: z.number().positive().max(1e6), node: z.lazy(() => node) })).min(2),
-  }),
-]);
+const node: z.ZodType<Pane | Split, Pane | Split> = z
+  .union([
+    z.strictObject({ pane: layoutId, view: z.record(text(32), z.string().max(4096)).optional() }),
+    z.strictObject({
+      split: z.enum(["row", "column"]),
+      parts: z.array(z.strictObject({ share: z.number().positive().max(1e6), node: z.lazy(() => node) })).min(2),
+    }),
+  ])
+  .meta({ title: "LayoutNode" });
 const tab = z.strictObject({ id: layoutId, title: text(128).nullable().default(null), root: node });
 
 const layout = z.object({

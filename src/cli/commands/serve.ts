@@ -16,13 +16,16 @@ export default defineCommand({
     standard("stderr"); // the log's reader may leave
     await serve(config, {
       signal: stopping.signal,
-      onReady(url) {
+      onReady(url, link) {
         printLine(`Listening on ${url}`);
         printLine(`To sign in as its admin: holdfast login ${url} < ${shellWord(adminTokenFile(config.home))}`);
-        if (!flags["no-supervisor"]) return;
-        printLine(
-          `To start a supervisor: holdfast pool token > FILE; holdfast supervisor --gateway ${url} --token-file FILE`,
-        );
+        if (flags["no-supervisor"]) {
+          printLine(
+            `To start a supervisor: holdfast pool token > FILE; holdfast supervisor --gateway ${url} --token-file FILE`,
+          );
+        }
+        if (link) printLine(`To open the workbench, once and within 15 minutes: ${link}`);
+        else printLine("To open the workbench: sign in, and run `holdfast workbench`");
       },
     });
     return 0;

@@ -24,9 +24,14 @@ export interface Caller {
   role: Role;
   isPlatformAdmin: boolean;
   expiresAt: number | null;
+  /** Of a browser's session: the token that it stands in for. */
+  parentId: string | null;
+  /** The latest that what it makes may last to: its own expiry, or for a session that of its parent. */
+  standsUntil: number | null;
 }
 
-export function newSecret(prefix: "hf" | "hfi" | "hfp"): string {
+/** For a token, an invite, a pool's token, a sign-in link, and the two halves of a browser's session. */
+export function newSecret(prefix: "hf" | "hfi" | "hfp" | "hfs" | "hfc" | "hfb"): string {
   return `${prefix}_${randomBytes(SECRET_BYTES).toString("base64url")}`;
 }
 
@@ -42,25 +47,28 @@ export async function mintToken(
   token = newSecret("hf"),
 ): Promise<TokenRow & { token: string }> {
   const made = { id: randomId(), position: nextPosition(), created_at: Date.now(), hash: hashOf(token) };
-  const row: TokenRow = { ...made, is_platform_admin: 0, is_whole: 0, sealed: null, expires_at: null, ...grant };
+  const plain = { is_platform_admin: 0, is_whole: 0, sealed: null, parent_id: null, expires_at: null } as const;
+  const row: TokenRow = { ...made, ...plain, ...grant };
   await queries.insertInto("tokens").values(row).execute();
   return { ...row, token };
 }
 
-function holderBy(column: "hash" | "tokens.id") {
+function holderBy(column: "tokens.hash" | "tokens.id") {
   return prepared((queries, value: string) =>
     queries
       .selectFrom("tokens")
       .innerJoin("orgs", "orgs.id", "tokens.org_id")
       .leftJoin("members", "members.id", "tokens.holder_id")
-      .select(["tokens.id", "tokens.org_id", "holder_id", "holder", "tokens.role", "tokens.is_platform_admin"])
-      .select(["expires_at", "orgs.name as org", "orgs.created_at", "settings", "members.role as member_role"])
+      .leftJoin("tokens as parent", "parent.id", "tokens.parent_id")
+      .select(["tokens.id", "tokens.org_id", "tokens.holder_id", "tokens.holder", "tokens.role"])
+      .select(["tokens.is_platform_admin", "tokens.expires_at", "tokens.parent_id", "parent.expires_at as parent_end"])
+      .select(["orgs.name as org", "orgs.created_at", "settings", "members.role as member_role"])
       .select("members.is_platform_admin as member_is_platform_admin")
       .where(column, "=", value),
   );
 }
 
-const [byHash, byId] = [holderBy("hash"), holderBy("tokens.id")];
+const [byHash, byId] = [holderBy("tokens.hash"), holderBy("tokens.id")];
 
 /** Null if no such token is kept. One that has expired is still known. */
 export async function findCaller(
@@ -81,6 +89,8 @@ export async function findCaller(
     role: isPlatformAdmin ? "owner" : weaker(row.role, holderRole),
     isPlatformAdmin,
     expiresAt: row.expires_at,
+    parentId: row.parent_id,
+    standsUntil: row.parent_id === null ? row.expires_at : row.parent_end,
   };
 }
 

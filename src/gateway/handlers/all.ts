@@ -2,6 +2,7 @@ import type { OperationName } from "../../api/operations/all.ts";
 import type { Handlers } from "../call.ts";
 import { IMAGES } from "./images.ts";
 import { INVITES } from "./invites.ts";
+import { LAYOUT } from "./layout.ts";
 import { LIFE } from "./life.ts";
 import { MEMBERS } from "./members.ts";
 import { ORGS } from "./orgs.ts";
@@ -9,6 +10,7 @@ import { POOL } from "./pool.ts";
 import { PORTS } from "./ports.ts";
 import { SANDBOXES } from "./sandboxes.ts";
 import { SECRETS } from "./secrets.ts";
+import { SESSIONS } from "./sessions.ts";
 import { TOKENS } from "./tokens.ts";
 import { VOLUMES } from "./volumes.ts";
 import { WORK } from "./work.ts";
@@ -20,6 +22,8 @@ export const HANDLERS: Handlers<Exclude<OperationName, "invites.accept">> = {
   ...MEMBERS,
   ...INVITES,
   ...TOKENS,
+  ...SESSIONS,
+  ...LAYOUT,
   ...SECRETS,
   ...SANDBOXES,
   ...LIFE,

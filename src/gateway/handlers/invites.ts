@@ -38,7 +38,7 @@ export const INVITES: Handlers<Exclude<Under<"invites">, "invites.accept">> = {
       requireRole(caller, role, `Inviting someone as ${role}`);
       // The new member's token would outlast such a one, which could so make itself stronger.
       requireMember(caller, "Inviting");
-      if (caller.expiresAt !== null)
+      if (caller.standsUntil !== null)
         throw new HoldfastError("permission_denied", "Inviting needs a token that does not expire. Use another.");
       const member = queries.selectFrom("members").select("id").where("org_id", "=", org.id).where("name", "=", name);
       if (await member.executeTakeFirst()) throw takenError(name);

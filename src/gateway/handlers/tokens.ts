@@ -61,7 +61,7 @@ export const TOKENS: Handlers<Under<"tokens"> | "whoami"> = {
         name,
         role,
         is_platform_admin: platform_admin ? 1 : 0,
-        expires_at: expiryWithin(expiry, caller.expiresAt),
+        expires_at: expiryWithin(expiry, caller.standsUntil),
       });
       [call.target, call.detail] = [minted.id, { role, platform_admin }];
       return { ...tokenView(minted), token: minted.token };

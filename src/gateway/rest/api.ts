@@ -9,11 +9,12 @@ import { SOCKET_OPTIONS, Tunnel } from "../../remote/tunnel.ts";
 import { deferred, ignore } from "../../support/async.ts";
 import { invalid } from "../../support/failures.ts";
 import { isFields } from "../../support/json.ts";
+import { tokenOf } from "../browser/credentials.ts";
 import type { Dispatcher } from "../dispatch.ts";
 import type { Gateway } from "../gateway.ts";
 import { type KeeperGrant, relayKeeper } from "../sandboxes/relay.ts";
 import { HttpError, INERT_HEADERS, sendJson } from "./answers.ts";
-import { addressOf, bearerOf, bodyOf, idempotencyKeyOf, readJson } from "./requests.ts";
+import { addressOf, bodyOf, chooseProtocol, idempotencyKeyOf, readJson } from "./requests.ts";
 import { type Routed, route } from "./routes.ts";
 
 const MAX_STRANGERS_BODY_BYTES = 4096;
@@ -29,7 +30,12 @@ async function inputOf(request: IncomingMessage, { operation, named, query }: Ro
 export class RestApi {
   readonly #gateway: Gateway;
   readonly #dispatcher: Dispatcher;
-  readonly #webSockets = new WebSocketServer({ ...SOCKET_OPTIONS, noServer: true, clientTracking: false });
+  readonly #webSockets = new WebSocketServer({
+    ...SOCKET_OPTIONS,
+    noServer: true,
+    clientTracking: false,
+    handleProtocols: chooseProtocol,
+  });
 
   constructor(gateway: Gateway, dispatcher: Dispatcher) {
     this.#gateway = gateway;
@@ -39,7 +45,7 @@ export class RestApi {
   #call(request: IncomingMessage, routed: Routed, over: Promise<unknown>): Promise<unknown> {
     const { operation, org, named } = routed;
     const carried = { body: bodyOf(request), idempotencyKey: idempotencyKeyOf(request) };
-    const from = { token: bearerOf(request), address: addressOf(request) };
+    const from = { token: tokenOf(this.#gateway, request), address: addressOf(request) };
     return this.#dispatcher.dispatch({
       operation,
       org,

@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { OPERATION_NAMES, OPERATIONS, type OperationName } from "../../api/operations/all.ts";
 import { API_PREFIX } from "../../api/operations/operation.ts";
-import type { Fields } from "../../support/json.ts";
+import { type Fields, fieldsOf } from "../../support/json.ts";
 import { inputSchemaOf, pathFields } from "./routes.ts";
 
 const TEXT = { type: "string" };
@@ -17,21 +17,31 @@ function json({ $schema: _dialect, ...schema }: Fields) {
   return { "application/json": { schema } };
 }
 
-function successOf(name: OperationName): Fields {
+/** A recursive part is referred to from its schema's root, which a document is not. So it moves to `shared`. */
+function hoisted<Schema extends Fields>({ $defs, ...schema }: Schema, shared: Fields): Schema {
+  const parts = fieldsOf($defs);
+  const nameOf = (key: string) => String(fieldsOf(parts[key]).title ?? key);
+  const moved = (value: unknown) =>
+    JSON.parse(JSON.stringify(value).replace(/#\/\$defs\/(\w+)/g, (_, key) => `#/components/schemas/${nameOf(key)}`));
+  for (const [key, part] of Object.entries(parts)) shared[nameOf(key)] = moved(part);
+  return moved(schema);
+}
+
+function successOf(name: OperationName, shared: Fields): Fields {
   const { stream, output } = OPERATIONS[name];
   if (stream === "socket") return { 101: { description: "A WebSocket" } };
   const content =
     stream !== "response"
-      ? json(z.toJSONSchema(output, { io: "input" }))
+      ? json(hoisted(z.toJSONSchema(output, { io: "input" }), shared))
       : name === "sandboxes.events"
         ? { "application/x-ndjson": {} }
         : BYTES;
   return { [name.endsWith(".create") ? 201 : 200]: { description: "Done", content } };
 }
 
-function describeOperation(name: OperationName): Fields {
+function describeOperation(name: OperationName, shared: Fields): Fields {
   const { summary, method, path, role, stream, creates } = OPERATIONS[name];
-  const { properties, required = [] } = inputSchemaOf(name);
+  const { properties, required = [] } = hoisted(inputSchemaOf(name), shared);
   const inPath = pathFields(path);
   const others = Object.entries(properties).filter(([field]) => !inPath.includes(field));
   const hasJson = method !== "GET" && method !== "DELETE" && !stream;
@@ -59,15 +69,19 @@ function describeOperation(name: OperationName): Fields {
     ],
     ...(hasJson && { requestBody: { required: body.required.length > 0, content: json(body) } }),
     ...(stream === "request" && { requestBody: { required: true, content: BYTES } }),
-    responses: { ...successOf(name), default: { $ref: "#/components/responses/Failure" } },
+    responses: { ...successOf(name, shared), default: { $ref: "#/components/responses/Failure" } },
   };
 }
 
 function openApiDocument(): Fields {
   const paths: Record<string, Fields> = {};
+  const schemas: Fields = {};
   for (const name of OPERATION_NAMES) {
     const { path, method } = OPERATIONS[name];
-    paths[API_PREFIX + path] = { ...paths[API_PREFIX + path], [method.toLowerCase()]: describeOperation(name) };
+    paths[API_PREFIX + path] = {
+      ...paths[API_PREFIX + path],
+      [method.toLowerCase()]: describeOperation(name, schemas),
+    };
   }
   return {
     openapi: "3.1.0",
@@ -79,6 +93,7 @@ function openApiDocument(): Fields {
     security: [{ token: [] }],
     paths,
     components: {
+      schemas,
       securitySchemes: { token: { type: "http", scheme: "bearer" } },
       responses: { Failure: { description: "Refused, or failed", content: json(FAILURE) } },
     },

@@ -1,5 +1,6 @@
 // What is read of an HTTP request.
 import type { IncomingMessage } from "node:http";
+import { WORKBENCH_PROTOCOL } from "../../api/workbench.ts";
 import { within } from "../../support/async.ts";
 import { invalid } from "../../support/failures.ts";
 import { Gathered } from "../../support/gathered.ts";
@@ -13,6 +14,8 @@ export const MAX_BODY_BYTES = 8 * 1024 * 1024;
 const BODY_PATIENCE_MS = 60_000;
 // Checking costs time for each, and far more for each that is wrong.
 const MAX_VALUES = 50_000;
+// Checking a layout takes a few frames of the stack for each level. The deepest that is allowed has 53.
+const MAX_LEVELS = 128;
 // Of all the bodies that are being read. Small ones do not count, so that nobody can keep those out.
 const MAX_HELD_BYTES = 16 * MAX_BODY_BYTES;
 const SMALL_BODY_BYTES = 64 * 1024;
@@ -21,6 +24,11 @@ let heldBytes = 0;
 
 export function bearerOf({ headers }: IncomingMessage): string | undefined {
   return /^Bearer +(\S+)$/i.exec(headers.authorization ?? "")?.[1];
+}
+
+/** Left to itself, the WebSocket server would echo whichever came first, which may be a session's proof. */
+export function chooseProtocol(offered: Set<string>): string | false {
+  return offered.has(WORKBENCH_PROTOCOL) && WORKBENCH_PROTOCOL;
 }
 
 export function addressOf({ socket }: IncomingMessage): string {
@@ -46,12 +54,13 @@ function tooLarge(most: string): HttpError {
   return new HttpError(413, "limit_exceeded", `A request's body is at most ${most}. Send large data as a file.`);
 }
 
-function checkValueCount(top: unknown): void {
-  const values = [top];
-  for (const value of values) {
+function checkExtent(top: unknown): void {
+  const values = [{ value: top, level: 1 }];
+  for (const { value, level } of values) {
     const parts = typeof value === "object" && value !== null ? Object.values(value) : [];
     if (values.length + parts.length > MAX_VALUES) throw tooLarge(`${MAX_VALUES} values`);
-    for (const part of parts) values.push(part);
+    if (level > MAX_LEVELS) throw tooLarge(`${MAX_LEVELS} levels deep`);
+    for (const part of parts) values.push({ value: part, level: level + 1 });
   }
 }
 
@@ -79,6 +88,6 @@ export async function readJson(request: IncomingMessage, maxBytes = MAX_BODY_BYT
   if (!bytes) throw new HttpError(408, "invalid_argument", "The request's body did not arrive within a minute.");
   const value = bytes.length === 0 ? {} : parseJson(bytes);
   if (value === undefined) throw invalid("The request's body is not JSON.");
-  checkValueCount(value);
+  checkExtent(value);
   return value;
 }

@@ -155,9 +155,9 @@ export function roleToUse({ tokenRole }: Workspace): Role {
 }
 
 /** `what` starts a sentence. A workspace's token never expires, so one that does would be made stronger by it. */
-export function requireTokenRole(caller: Pick<Caller, "role" | "expiresAt">, role: Role, what: string): void {
+export function requireTokenRole(caller: Pick<Caller, "role" | "standsUntil">, role: Role, what: string): void {
   requireRole(caller, role, what);
-  if (caller.expiresAt === null || !isAtLeast(role, "admin")) return;
+  if (caller.standsUntil === null || !isAtLeast(role, "admin")) return;
   throw new HoldfastError("permission_denied", `${what} needs a token that does not expire. Use another.`);
 }
 
