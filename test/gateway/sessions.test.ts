@@ -39,6 +39,41 @@ async function codeFrom(caller) {
   return (await caller.call("sessions.createLink")).link.split("#")[1];
 }
 
+test("the page comes with a strict policy and a new nonce, its assets compressed, and nothing else comes", async () => {
+  const { gateway, admin } = await openOrg();
+  const [page, again] = [await ask(gateway, "/"), await ask(gateway, "/invite", { headers: { accept: "text/html" } })];
+  const nonceOf = ({ text }) => /name="style-nonce" content="([^"]{24})"/.exec(text)[1];
+  expect(nonceOf(page)).not.toBe(nonceOf(again));
+  expect(page.headers).toMatchObject({
+    "content-security-policy":
+      `default-src 'none'; script-src 'self'; style-src 'self' 'nonce-${nonceOf(page)}'; connect-src 'self'; ` +
+      "img-src 'self' blob: data:; font-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "cache-control": "no-store",
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "no-referrer",
+    "cross-origin-opener-policy": "same-origin",
+  });
+  expect((await ask(gateway, "/invite")).text).toMatch(/run `holdfast login`/);
+
+  const [script] = /\/assets\/[^"]+\.js/.exec(page.text);
+  const plain = await ask(gateway, script);
+  expect(plain.headers["cache-control"]).toMatch(/immutable/);
+  for (const [offer, chosen] of Object.entries({ "gzip, br": "br", "br;q=0, gzip": "gzip" })) {
+    const answer = await fetch(gateway.url + script, { headers: { "accept-encoding": offer } });
+    expect([answer.headers.get("content-encoding"), (await answer.text()) === plain.text]).toEqual([chosen, true]);
+  }
+  for (const path of ["none.js", "../../cli.js", "..%2f..%2fcli.js", "%2e%2e/%2e%2e/cli.js", "..\\..\\cli.js"])
+    expect((await ask(gateway, `/assets/${path}`)).status, path).toBe(404);
+
+  await admin.call("workspaces.create", { name: "dev" });
+  const { preview_url } = await admin.call("ports.publish", { workspace: "dev", port: 3000 });
+  const atPreview = (path) => ask(gateway, path, { headers: { host: new URL(preview_url).host } });
+  expect([(await atPreview("/")).status, (await atPreview(script)).status]).toEqual([401, 401]);
+  const statuses = `for path in api/v1/openapi.json "" ${script.slice(1)} session; do
+    curl -so /dev/null -w "%{http_code} " "$HOLDFAST_URL/$path"; done`;
+  expect(await output(admin, "dev", statuses)).toBe("200 404 404 404");
+});
+
 test("a link signs one browser in, as a token that is listed, audited and revocable", async () => {
   const { gateway, join, audit } = await openOrg();
   const ada = await join("ada");

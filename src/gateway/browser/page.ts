@@ -82,7 +82,10 @@ function loadAsset(name: string, encoding: Encoding | undefined): Promise<Buffer
   const key = `${name} ${encoding}`;
   const known = assets.get(key);
   if (known) return known;
-  const plain = read(name, "The workbench has no such file. Reload the page: the gateway may have been upgraded.");
+  const plain = read(
+    `assets/${name}`,
+    "The workbench has no such file. Reload the page: the gateway may have been upgraded.",
+  );
   const loading = encoding ? plain.then(ENCODERS[encoding]) : plain;
   assets.set(key, loading);
   loading.catch(() => assets.delete(key));
