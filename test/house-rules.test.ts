@@ -16,6 +16,7 @@ const LAYERS = [
   "ssh",
   "store",
   "agent",
+  "hosts",
   "remote",
   "box",
   "egress",

@@ -7,8 +7,9 @@ import { PLACE, path, place } from "./places.ts";
 const REPOSITORY = { ...PLACE, repository: path.describe("Its name, id or folder") };
 const WORKTREE = { ...PLACE, worktree: path.describe("Its folder, or its branch") };
 const REVIEW = { box: text(160).describe("Its name or id") };
-const paths = z.array(path).max(10_000).optional().describe("Only these, as the diff names them");
+const paths = z.array(path).max(10_000).optional().describe("Only these files or folders, as the diff names them");
 const reviewed = text(128).optional().describe("The id of the whole diff. If that has changed, nothing is done");
+const mode = z.string().nullable().describe('As git writes it, such as "100755". Null where there is no file');
 
 const repository = z.object({ id: z.string(), place, name: z.string(), path: z.string(), created_at: time });
 
@@ -30,6 +31,8 @@ const diff = z.object({
       path: z.string(),
       status: z.enum(["added", "modified", "deleted", "renamed"]),
       from: z.string().nullable(),
+      old_mode: mode,
+      new_mode: mode,
       lines: z.object({ added: count, deleted: count }).nullable().describe("Null for a binary file"),
       conflict: z.boolean(),
       hunks: z.string().nullable().describe('Its unified diff, from the first "@@". Null if binary, or too large'),
@@ -69,7 +72,9 @@ export const WORKTREES = {
     input: {
       ...REPOSITORY,
       branch: text(255),
-      base: text(255).optional().describe("Where a new branch starts. Default: the main worktree's HEAD"),
+      base: text(255)
+        .optional()
+        .describe("Where a new branch starts. Default: a remote's branch of that name, or the main worktree's HEAD"),
       path: path.optional().describe("Default: beside the repository, in REPOSITORY.worktrees/BRANCH"),
     },
     output: worktree,
@@ -83,8 +88,8 @@ export const WORKTREES = {
   "worktrees.remove": operation("DELETE /orgs/{org}/worktrees", {
     summary: "Delete a worktree. It is refused, naming what would be lost, for uncommitted or unmerged work",
     role: "member",
-    input: { ...WORKTREE, force: z.boolean().default(false) },
-    output: nothing,
+    input: { ...WORKTREE, force: z.boolean().default(false).describe("Whatever is lost. The branch is then kept") },
+    output: z.object({ deleted_branch: z.string().nullable().describe("Its branch, if that was wholly merged") }),
   }),
   "worktrees.diff": operation("GET /orgs/{org}/worktrees/diff", {
     summary: "Show a worktree's changes, untracked files included",
