@@ -7,7 +7,7 @@ import { ignore } from "../support/async.ts";
 import { errorCode, errorMessage, explained } from "../support/failures.ts";
 import { printable } from "../support/text.ts";
 
-const TIMED_OUT = 124;
+export const TIMED_OUT = 124;
 export const OWN_FAILURE = 125;
 
 const opened = new Set<NodeJS.WriteStream>();

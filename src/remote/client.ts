@@ -39,6 +39,13 @@ export interface CallOptions extends Abortable {
   body?: AsyncIterable<Uint8Array>;
 }
 
+export interface SocketOptions extends Pick<CallOptions, "patient"> {
+  /** It ends the opening, and does nothing to a socket that is open. */
+  signal: AbortSignal;
+  /** The most bytes in a message. Default: those of a keeper's frame. */
+  maxPayload?: number;
+}
+
 /** The gateway gave no answer of its own. */
 class Outage extends HoldfastError {
   readonly mayHaveActed: boolean;
@@ -100,11 +107,26 @@ export class GatewayClient {
   }
 
   tunnel(input: Given<"keeper.connect">, signal: AbortSignal): Promise<Tunnel> {
-    const { url } = this.#address(OPERATIONS["keeper.connect"], input);
+    return this.socket("keeper.connect", input, { signal }, asTunnel);
+  }
+
+  /** A connection to a port of a host. */
+  dial(input: Given<"hosts.dial">, signal: AbortSignal): Promise<Tunnel> {
+    return this.socket("hosts.dial", input, { signal, patient: false }, asTunnel);
+  }
+
+  /** For an operation that is a WebSocket. `take` is given it as it opens, before any message can be missed. */
+  socket<Name extends OperationName, T>(
+    name: Name,
+    input: Given<Name>,
+    { signal, patient, maxPayload = SOCKET_OPTIONS.maxPayload }: SocketOptions,
+    take: (webSocket: WebSocket, socket: Socket) => T,
+  ): Promise<T> {
+    const { url } = this.#address(OPERATIONS[name], input);
     const open = () =>
-      new Promise<Tunnel>((resolve, reject) => {
+      new Promise<T>((resolve, reject) => {
         // Masking protects proxies from browsers' pages, and would only slow an upload here.
-        const how = { ...SOCKET_OPTIONS, generateMask: (mask: Buffer) => void mask.fill(0) };
+        const how = { ...SOCKET_OPTIONS, maxPayload, generateMask: (mask: Buffer) => void mask.fill(0) };
         const webSocket = new WebSocket(url, {
           ...how,
           headers: this.#headers,
@@ -121,11 +143,11 @@ export class GatewayClient {
         webSocket.once("upgrade", ({ socket }) =>
           webSocket.once("open", () => {
             signal.removeEventListener("abort", abandon);
-            resolve(new Tunnel(webSocket, socket as Socket));
+            resolve(take(webSocket, socket as Socket));
           }),
         );
       });
-    return this.#persist(open, { signal, repeatable: true });
+    return this.#persist(open, { signal, patient, repeatable: true });
   }
 
   close(): void {
@@ -238,6 +260,10 @@ export class GatewayClient {
       `${this.url} does not answer as a gateway does (HTTP ${statusCode}). Check the URL.`,
     );
   }
+}
+
+function asTunnel(webSocket: WebSocket, socket: Socket): Tunnel {
+  return new Tunnel(webSocket, socket);
 }
 
 async function* watched<T>(source: AsyncIterable<T>, onFailure: (error: unknown) => void): AsyncGenerator<T> {

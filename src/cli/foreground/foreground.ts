@@ -26,6 +26,8 @@ export interface ForegroundOptions {
   outlivesHangUp?: boolean;
   /** Whether the process is yet to be started by someone else. Until then a signal is meant for this client. */
   isUnstarted?(): Promise<boolean>;
+  /** Every signal is meant for this client, and detaches it. */
+  keepsSignals?: boolean;
   /** The command that comes back to it. */
   wayBack: string;
   /** For a program that would suspend itself at Ctrl-Z, and has no shell to bring it back. That key detaches instead. */
@@ -46,6 +48,7 @@ export class Foreground {
   readonly #left = deferred<number>();
   readonly #interruption = new AbortController();
   #outlivesHangUp = false;
+  #keepsSignals = false;
   #isUnstarted: ForegroundOptions["isUnstarted"];
 
   /** Signals are caught from here on, and reach the process once there is one. */
@@ -64,7 +67,8 @@ export class Foreground {
   }
 
   async #onSignal(name: (typeof FORWARDED)[number], target: Process): Promise<void> {
-    if ((name === "SIGHUP" && this.#outlivesHangUp) || (await this.#isUnstarted?.().catch(ignore))) {
+    const isOwn = this.#keepsSignals || (name === "SIGHUP" && this.#outlivesHangUp);
+    if (isOwn || (await this.#isUnstarted?.().catch(ignore))) {
       this.#leaveFor(name);
       return;
     }
@@ -81,6 +85,7 @@ export class Foreground {
   async attend(target: Process, options: ForegroundOptions): Promise<Outcome> {
     const { interactive, keys, joinsLate = false, leavesOnSuspend = false, wayBack } = options;
     this.#outlivesHangUp = target.tty || !!options.outlivesHangUp;
+    this.#keepsSignals = !!options.keepsSignals;
     this.#isUnstarted = options.isUnstarted;
     this.#target.resolve(target);
     const raw = target.tty && interactive && process.stdin.isTTY;

@@ -1,0 +1,83 @@
+// One WebSocket to the workbench, on which one terminal is watched.
+import type { WebSocket } from "ws";
+import { HoldfastError } from "../../../api/errors.ts";
+import {
+  BEAT_MS,
+  CHANNEL_BYTES,
+  type ClientMessage,
+  type GatewayMessage,
+  MAX_INPUT_MESSAGE_BYTES,
+  WORKBENCH_VERSION,
+} from "../../../api/workbench.ts";
+import { deferred, ignore } from "../../../support/async.ts";
+import { fieldsOf, parseJson } from "../../../support/json.ts";
+
+export const CHANNEL = 1;
+
+const MAX_SILENT_BEATS = 3;
+
+export interface Watcher {
+  hear(message: GatewayMessage, link: Link): void;
+  /** It calls `drawn` once the bytes have been taken. */
+  draw(bytes: Buffer, drawn: () => void): void;
+}
+
+export class Link {
+  readonly #ended = deferred<void>();
+  /** It resolves when the link is lost, and rejects if there is no use in making another. */
+  readonly ended = this.#ended.promise;
+  readonly #webSocket: WebSocket;
+  #outputs = 0;
+
+  constructor(webSocket: WebSocket, terminal: string, watcher: Watcher) {
+    this.#webSocket = webSocket;
+    const silence = setTimeout(() => this.close(), MAX_SILENT_BEATS * BEAT_MS);
+    webSocket.on("error", ignore).on("close", () => {
+      clearTimeout(silence);
+      this.#ended.resolve();
+    });
+    webSocket.on("message", (data: Buffer, isBinary) => {
+      silence.refresh();
+      if (!isBinary) return this.#hear(fieldsOf(parseJson(data)) as GatewayMessage, terminal, watcher);
+      const bytes = data.subarray(CHANNEL_BYTES);
+      this.#outputs++;
+      watcher.draw(bytes, () => this.send({ type: "drawn", channel: CHANNEL, bytes: bytes.length }));
+    });
+  }
+
+  send(message: ClientMessage): void {
+    this.#webSocket.send(JSON.stringify(message), ignore);
+  }
+
+  async type(keys: Buffer): Promise<void> {
+    const channel = Buffer.alloc(CHANNEL_BYTES);
+    channel.writeUInt32LE(CHANNEL);
+    const most = MAX_INPUT_MESSAGE_BYTES - CHANNEL_BYTES;
+    for (let at = 0; at < keys.length; at += most) {
+      await new Promise((sent) => this.#webSocket.send(Buffer.concat([channel, keys.subarray(at, at + most)]), sent));
+    }
+  }
+
+  /** Whether a round trip to the gateway passes with no output. */
+  async isQuiet(): Promise<boolean> {
+    const before = this.#outputs;
+    const pong = new Promise((resolve) => this.#webSocket.once("pong", resolve).ping(undefined, undefined, ignore));
+    await Promise.race([pong, this.ended]);
+    return before === this.#outputs;
+  }
+
+  close(): void {
+    this.#webSocket.terminate();
+  }
+
+  #hear(message: GatewayMessage, terminal: string, watcher: Watcher): void {
+    if (message.type === "hello" && message.version !== WORKBENCH_VERSION) {
+      this.#ended.reject(new HoldfastError("unsupported", "The gateway is of another release. Use the same one here."));
+    } else if (message.type === "refused" && message.ended) {
+      this.#ended.reject(new HoldfastError(message.error.code, message.error.message));
+    } else {
+      if (message.type === "hello") this.send({ type: "watch", channel: CHANNEL, terminal });
+      watcher.hear(message, this);
+    }
+  }
+}
