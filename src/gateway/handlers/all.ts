@@ -8,6 +8,7 @@ import { MEMBERS } from "./members.ts";
 import { ORGS } from "./orgs.ts";
 import { POOL } from "./pool.ts";
 import { PORTS } from "./ports.ts";
+import { REVIEWS } from "./reviews.ts";
 import { SANDBOXES } from "./sandboxes.ts";
 import { SECRETS } from "./secrets.ts";
 import { SESSIONS } from "./sessions.ts";
@@ -33,4 +34,5 @@ export const HANDLERS: Handlers<Exclude<OperationName, "invites.accept">> = {
   ...WORKSPACES,
   ...PORTS,
   ...POOL,
+  ...REVIEWS,
 };
