@@ -1,7 +1,19 @@
 // What a pane shows when it has a `view`.
 import type { ReactNode } from "react";
 import type { View } from "../shell/context.ts";
+import { baseName } from "../support/text.ts";
 import { Empty, type IconName } from "../ui/kit.ts";
+import { NewSandbox, NewWorkspace } from "./create.tsx";
+import { ReviewDiff } from "./diff/review.tsx";
+import { WorktreeDiff } from "./diff/worktree.tsx";
+import { Files } from "./files/files.tsx";
+import { Network } from "./network/network.tsx";
+import { Members } from "./org/members.tsx";
+import { Secrets } from "./org/secrets.tsx";
+import { Tokens } from "./org/tokens.tsx";
+import { HostPorts } from "./ports.tsx";
+import { SandboxSheet } from "./sandbox.tsx";
+import { WorkspaceSheet } from "./workspace/workspace.tsx";
 
 export interface ViewProps {
   view: View;
@@ -17,7 +29,31 @@ interface ViewKind {
   Body(props: ViewProps): ReactNode;
 }
 
-const KINDS = new Map<string | undefined, ViewKind>();
+function viewKind(icon: IconName, title: ViewKind["title"], Content: ViewKind["Body"]): ViewKind {
+  function Body(props: ViewProps) {
+    // What is half done about one thing must not carry over to another. Only a path is a move within it.
+    const { path: _, ...subject } = props.view;
+    return (
+      <div className="view">
+        <Content key={JSON.stringify(subject)} {...props} />
+      </div>
+    );
+  }
+  return { icon, title, Body };
+}
+
+const KINDS = new Map<string | undefined, ViewKind>([
+  ["diff", viewKind("diff", ({ worktree = "" }) => `Changes in ${baseName(worktree)}`, WorktreeDiff)],
+  ["review", viewKind("diff", ({ box }) => `Review of ${box}`, ReviewDiff)],
+  ["files", viewKind("folder", ({ host, sandbox }) => `Files of ${host ?? sandbox}`, Files)],
+  ["network", viewKind("shield", ({ sandbox }) => `Network of ${sandbox}`, Network)],
+  ["workspace", viewKind("workspace", ({ workspace = "" }) => workspace, WorkspaceSheet)],
+  ["sandbox", viewKind("box", ({ sandbox = "" }) => sandbox, SandboxSheet)],
+  ["ports", viewKind("plug", ({ host }) => `Ports of ${host}`, HostPorts)],
+  ["members", viewKind("members", () => "Members", Members)],
+  ["tokens", viewKind("key", () => "Tokens", Tokens)],
+  ["secrets", viewKind("lock", () => "Secrets", Secrets)],
+]);
 
 const UNKNOWN: ViewKind = {
   icon: "alert",
@@ -37,4 +73,7 @@ export function kindOf(view: View): ViewKind {
 export const CREATORS: {
   operation: "workspaces.create" | "sandboxes.create";
   Dialog(props: { onClose(): void }): ReactNode;
-}[] = [];
+}[] = [
+  { operation: "workspaces.create", Dialog: NewWorkspace },
+  { operation: "sandboxes.create", Dialog: NewSandbox },
+];
