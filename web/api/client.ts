@@ -2,6 +2,7 @@
 import { HoldfastError } from "../../src/api/errors.ts";
 import { type Given, OPERATIONS, type OperationName, type Output } from "../../src/api/operations/all.ts";
 import { API_PREFIX } from "../../src/api/operations/operation.ts";
+import { PROOF_HEADER } from "../../src/api/workbench.ts";
 import { randomId } from "../support/text.ts";
 import { currentOrg, isRefused, proof } from "./credentials.ts";
 
@@ -14,6 +15,8 @@ export interface CallOptions {
 
 export function asFailure(error: unknown): HoldfastError {
   if (error instanceof HoldfastError) return error;
+  if (error instanceof DOMException && error.name === "TimeoutError")
+    return new HoldfastError("unavailable", "The gateway has not answered in time. Try again.");
   return new HoldfastError("internal", error instanceof Error ? error.message : String(error));
 }
 
@@ -53,7 +56,7 @@ export async function request(
   init: RequestInit & { headers?: Record<string, string> },
 ): Promise<Response> {
   const headers = {
-    ...(proof() && { "x-holdfast-proof": proof() }),
+    ...(proof() && { [PROOF_HEADER]: proof() }),
     ...(init.body && { "content-type": "application/json" }),
     ...init.headers,
   };
@@ -139,7 +142,7 @@ export function upload<Name extends OperationName>(
     const sending = new XMLHttpRequest();
     const abort = () => sending.abort();
     sending.open(OPERATIONS[name].method, addressOf(name, input).url);
-    sending.setRequestHeader("x-holdfast-proof", proof());
+    sending.setRequestHeader(PROOF_HEADER, proof());
     sending.setRequestHeader("content-type", "application/octet-stream");
     sending.upload.onprogress = ({ loaded }) => onProgress?.(loaded);
     sending.onload = () => (sending.status < 300 ? resolve() : reject(failureIn(sending.status, sending.responseText)));

@@ -112,22 +112,25 @@ function questionFor(key: string): Question {
 
 const UNASKED = new Store<Answer<unknown>>({});
 
-/** Asks nothing while `input` is null. It polls only while it is mounted and the page can be seen. */
+/**
+ * Asks nothing while `input` is null, nor while it is paused, when it gives the last answer. It polls only while it is
+ * mounted and the page can be seen.
+ */
 export function useQuery<Name extends OperationName>(
   name: Name,
   input: Given<Name> | null,
-  { pollMs = Infinity } = {},
+  { pollMs = Infinity, isPaused = false } = {},
 ): Query<Output<Name>> {
   const key = input && JSON.stringify([name, input]);
   const source = useMemo(() => {
     if (!key) return { subscribe: UNASKED.subscribe, get: UNASKED.get, refetch: async () => {} };
     // It is looked up each time: one that is not followed, as in a hidden tab, may be dropped.
     return {
-      subscribe: (listener: () => void) => questionFor(key).follow(listener, pollMs),
+      subscribe: isPaused ? UNASKED.subscribe : (listener: () => void) => questionFor(key).follow(listener, pollMs),
       get: () => questionFor(key).answer.get(),
       refetch: () => questionFor(key).ask(),
     };
-  }, [key, pollMs]);
+  }, [key, pollMs, isPaused]);
   const answer = useSyncExternalStore(source.subscribe, source.get) as Answer<Output<Name>>;
   return useMemo(() => ({ ...answer, refetch: source.refetch }), [answer, source]);
 }

@@ -14,8 +14,14 @@ interface DialogProps {
   wide?: boolean;
 }
 
+interface ModalProps extends Omit<DialogProps, "wide"> {
+  className: string;
+  /** A click outside closes it. */
+  isLight?: boolean;
+}
+
 /** A modal <dialog> with nothing in it, which is open for as long as it is mounted. */
-export function Modal({ title, onClose, className, children }: Omit<DialogProps, "wide"> & { className: string }) {
+export function Modal({ title, onClose, className, isLight, children }: ModalProps) {
   const ref = useRef<HTMLDialogElement>(null);
   useLayoutEffect(() => {
     const dialog = ref.current;
@@ -31,6 +37,7 @@ export function Modal({ title, onClose, className, children }: Omit<DialogProps,
       ref={ref}
       className={className}
       aria-label={title}
+ onPointerDown={({ target, currentTarget }) => isLight && target === currentTarget && onClose()}
       onClose={({ currentTarget }) => currentTarget.open || onClose()}
     >
       {children}
