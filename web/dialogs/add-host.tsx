@@ -14,7 +14,9 @@ function nameFor(destination: string): string {
 export function AddHostDialog({ onClose }: { onClose(): void }) {
   const { me } = useWorkbench();
   const [destination, setDestination] = useState("");
-  const [identity, setIdentity] = useState<"org" | "gateway">(me.platform_admin && session.get()?.ownOrg === me.org ? "gateway" : "org");
+  const [identity, setIdentity] = useState<"org" | "gateway">(
+    me.platform_admin && session.get()?.ownOrg === me.org ? "gateway" : "org",
+  );
 
   async function add(form: FormData) {
     const host = await mutate("hosts.create", {
@@ -31,7 +33,12 @@ export function AddHostDialog({ onClose }: { onClose(): void }) {
   return (
     <FormDialog title="Add an SSH host" action="Add host" onSubmit={add} onClose={onClose}>
       <Field label="Destination" hint="Any Linux machine, x86-64 or arm64. Nothing has to be installed on it.">
-        <Input required placeholder="user@host:22, or a name from the SSH config" value={destination} onChange={({ target }) => setDestination(target.value)} />
+        <Input
+          required
+          placeholder="user@host:22, or a name from the SSH config"
+          value={destination}
+          onChange={({ target }) => setDestination(target.value)}
+        />
       </Field>
       <Field label="Name">
         <Input name="name" placeholder={nameFor(destination) || "gpu-1"} />

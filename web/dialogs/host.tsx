@@ -6,7 +6,22 @@ import { mutate, useQuery } from "../api/query.ts";
 import { terminals } from "../live/terminals.ts";
 import { useWorkbench } from "../shell/context.ts";
 import { counted, roughDuration } from "../support/text.ts";
-import { Badge, Button, Copyable, confirm, Dialog, ErrorNote, Field, Input, Loaded, Message, Note, textIn, toast, toneOf } from "../ui/kit.ts";
+import {
+  Badge,
+  Button,
+  Copyable,
+  confirm,
+  Dialog,
+  ErrorNote,
+  Field,
+  Input,
+  Loaded,
+  Message,
+  Note,
+  textIn,
+  toast,
+  toneOf,
+} from "../ui/kit.ts";
 import { removeWithCare } from "./removal.tsx";
 
 export function PublicKey() {
@@ -44,7 +59,8 @@ function Remedy({ host: { name: host, status, problem, offered_key, identity } }
   );
   async function forgetKey() {
     const body = "Do this only if you know why it has changed, as after a reinstall. You will be shown the new one.";
-    if (await confirm({ title: `Forget the key of ${host}?`, body, action: "Forget it", danger: true })) await mutate("hosts.forgetKey", { host });
+    if (await confirm({ title: `Forget the key of ${host}?`, body, action: "Forget it", danger: true }))
+      await mutate("hosts.forgetKey", { host });
   }
 
   if (status === "connected") return null;
@@ -53,7 +69,9 @@ function Remedy({ host: { name: host, status, problem, offered_key, identity } }
     <>
       {offer ? (
         <>
-          <Note tone="warn">This host is new here. Trust it only if this is the fingerprint of its {offer.type} key.</Note>
+          <Note tone="warn">
+            This host is new here. Trust it only if this is the fingerprint of its {offer.type} key.
+          </Note>
           <Copyable text={offer.fingerprint} label="the fingerprint" />
           <p className="hint">
             On the host, <code>ssh-keygen -lf {keyFileOf(offer.type)}</code> prints it.
@@ -69,7 +87,9 @@ function Remedy({ host: { name: host, status, problem, offered_key, identity } }
       {status === "refused" && (
         <p className="muted">
           Someone may be intercepting the connection, so none is made. If the key was changed on purpose,{" "}
-          {identity === "org" ? "an admin can forget the old one." : "take the old one out of the gateway user's known_hosts, and retry."}
+          {identity === "org"
+            ? "an admin can forget the old one."
+            : "take the old one out of the gateway user's known_hosts, and retry."}
         </p>
       )}
       {status === "disconnected" && identity === "org" && can("hosts.publicKey") && <PublicKey />}
@@ -77,9 +97,14 @@ function Remedy({ host: { name: host, status, problem, offered_key, identity } }
       {can("hosts.connect") && (
         <div className="row">
           {offer
-            ? button("Trust and connect", "primary", () => mutate("hosts.trust", { host, fingerprint: offer.fingerprint }))
+            ? button("Trust and connect", "primary", () =>
+                mutate("hosts.trust", { host, fingerprint: offer.fingerprint }),
+              )
             : button("Retry now", "plain", () => mutate("hosts.connect", { host }))}
-          {status === "refused" && identity === "org" && can("hosts.forgetKey") && button("Forget the old key…", "danger", forgetKey)}
+          {status === "refused" &&
+            identity === "org" &&
+            can("hosts.forgetKey") &&
+            button("Forget the old key…", "danger", forgetKey)}
         </div>
       )}
     </>
@@ -113,7 +138,15 @@ function Grace({ host }: { host: HostView }) {
 export function HostDialog({ name, onClose }: { name: string; onClose(): void }) {
   const { can } = useWorkbench();
   return (
-    <Dialog title={name} onClose={onClose} footer={<Button data-autofocus onClick={onClose}>Done</Button>}>
+    <Dialog
+      title={name}
+      onClose={onClose}
+      footer={
+        <Button data-autofocus onClick={onClose}>
+          Done
+        </Button>
+      }
+    >
       <div className="stack">
         <Loaded query={useQuery("hosts.get", { host: name })}>
           {(host) => (
@@ -121,7 +154,8 @@ export function HostDialog({ name, onClose }: { name: string; onClose(): void })
               <dl className="host-facts">
                 <dt>Status</dt>
                 <dd>
-                  <Badge tone={toneOf(host.status)}>{host.status}</Badge> for {roughDuration(Date.now() - Date.parse(host.since))}
+                  <Badge tone={toneOf(host.status)}>{host.status}</Badge> for{" "}
+                  {roughDuration(Date.now() - Date.parse(host.since))}
                 </dd>
                 <dt>Destination</dt>
                 <dd>{host.destination ?? "The gateway's own machine"}</dd>
@@ -139,7 +173,9 @@ export function HostDialog({ name, onClose }: { name: string; onClose(): void })
 }
 
 export function removeHost(host: string): void {
-  const running = [...terminals.get().values()].filter(({ place, status }) => place.kind === "host" && place.name === host && status !== "exited");
+  const running = [...terminals.get().values()].filter(
+    ({ place, status }) => place.kind === "host" && place.name === host && status !== "exited",
+  );
   removeWithCare({
     title: `Remove ${host}?`,
     body: `Its files and worktrees stay on it.${running.length > 0 ? ` It has ${counted(running.length, "terminal")}.` : ""}`,

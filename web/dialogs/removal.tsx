@@ -22,7 +22,13 @@ function RemovalDialog({ title, body, consent, remove, onClose }: Removal & { on
       throw error;
     });
   return (
-    <FormDialog title={title} action={isRefused ? "Remove anyway" : "Remove"} danger onSubmit={submit} onClose={onClose}>
+    <FormDialog
+      title={title}
+      action={isRefused ? "Remove anyway" : "Remove"}
+      danger
+      onSubmit={submit}
+      onClose={onClose}
+    >
       <p className="prose">{body}</p>
       {isRefused && (
         <div className="consent">

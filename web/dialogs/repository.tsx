@@ -12,12 +12,21 @@ export function AddRepositoryDialog({ site, onClose }: { site: Site; onClose(): 
   const add = (form: FormData) =>
     mutate("repositories.create", { ...placeOf(site), path: textIn(form, "path") ?? usualFolder, clone }, "worktrees");
   return (
-    <FormDialog title={`Add a repository on ${site.name}`} action={clone ? "Clone" : "Add"} onSubmit={add} onClose={onClose}>
+    <FormDialog
+      title={`Add a repository on ${site.name}`}
+      action={clone ? "Clone" : "Add"}
+      onSubmit={add}
+      onClose={onClose}
+    >
       <Field label="Folder" hint={`A relative one starts at the ${site.kind === "host" ? "home" : "working"} folder.`}>
         <Input name="path" required={!usualFolder} placeholder={usualFolder || "code/my-project"} />
       </Field>
       <Field label="Clone from" hint="Leave it empty if the repository is in that folder already.">
-        <Input placeholder="git@example.com:team/my-project.git" value={url} onChange={({ target }) => setUrl(target.value)} />
+        <Input
+          placeholder="git@example.com:team/my-project.git"
+          value={url}
+          onChange={({ target }) => setUrl(target.value)}
+        />
       </Field>
     </FormDialog>
   );

@@ -31,7 +31,13 @@ function NewWorktreeDialog({ repository, onClose }: { repository: RepositoryView
       </Field>
       <Checkbox name="terminal" defaultChecked label="Open a terminal in it" />
       <Field label="And run" hint="It is entered at the shell's prompt.">
-        <Input name="command" className="mono" list="agents" defaultValue={lastProgram.get()} placeholder={'claude "Fix the login form"'} />
+        <Input
+          name="command"
+          className="mono"
+          list="agents"
+          defaultValue={lastProgram.get()}
+          placeholder={'claude "Fix the login form"'}
+        />
       </Field>
       <datalist id="agents">
         {AGENTS.map((agent) => (

@@ -84,7 +84,9 @@ export function closeTab(tab: Tab): Promise<void> {
 /** With its panes, if it has any. */
 export async function endTerminal(terminal: TerminalView): Promise<void> {
   const body = <Listed terminals={[terminal]}>Its programs are hung up on, and its output is forgotten.</Listed>;
-  const isWanted = (await hasNothingToLose(terminal)) || (await confirm({ title: "End this terminal?", body, action: "End", danger: true }));
+  const isWanted =
+    (await hasNothingToLose(terminal)) ||
+    (await confirm({ title: "End this terminal?", body, action: "End", danger: true }));
   if (!isWanted) return;
   const ids = Object.keys(layout.get().bindings).filter((pane) => boundTo(layout.get(), pane) === terminal.id);
   if ((await hangUp(terminal)) && ids.length > 0) await editLayout((tabs) => removePanes(tabs, ids));

@@ -42,7 +42,9 @@ export function paneElement(id: string | undefined): HTMLElement | null {
 
 export function takeKeyboard(): void {
   const element = paneElement(focused().pane?.pane);
-  (element?.querySelector<HTMLElement>(".xterm-helper-textarea, [data-autofocus]") ?? element)?.focus({ preventScroll: true });
+  (element?.querySelector<HTMLElement>(".xterm-helper-textarea, [data-autofocus]") ?? element)?.focus({
+    preventScroll: true,
+  });
 }
 
 /** Shows a pane, and has the very next key go to it. */
@@ -64,7 +66,7 @@ export function paneOfTab(tab: Tab | undefined): string | undefined {
 /** The one that many after the active one, going round. */
 export function tabAfter(steps: number): Tab | undefined {
   const { tabs } = layout.get();
-  return tabs.at((tabs.findIndex((tab) => tab === focused().tab) + steps) % tabs.length);
+  return tabs.at((tabs.findIndex(({ id }) => id === focused().tab?.id) + steps) % tabs.length);
 }
 
 export function focusNeighbour(side: Side): void {

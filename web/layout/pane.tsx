@@ -2,6 +2,7 @@
 import { useMemo } from "react";
 import type { Pane as StoredPane } from "../../src/api/operations/terminals.ts";
 import { link } from "../live/link.ts";
+import { placeOf } from "../live/sites.ts";
 import { useTerminal } from "../live/terminals.ts";
 import { Boundary } from "../shell/boundary.tsx";
 import { commandItem } from "../shell/commands.tsx";
@@ -9,7 +10,6 @@ import { useWorkbench, type View } from "../shell/context.ts";
 import { useOpenings, useRunning } from "../shell/openings.ts";
 import { Picker } from "../shell/picker.tsx";
 import { worktreeViews } from "../sidebar/menus.tsx";
-import { placeOf } from "../live/sites.ts";
 import { useStore } from "../support/store.ts";
 import { ActivityMark } from "../terminal/activity.tsx";
 import { screenIn } from "../terminal/screens.ts";
@@ -46,7 +46,13 @@ function Header({ pane, isAlone }: Pick<PaneProps, "pane" | "isAlone">) {
     ...(terminal?.worktree ? worktreeViews(placeOf(terminal.place), terminal.worktree, "row") : []),
     "-",
     commandItem("closePane"),
-    terminal && can("terminals.close") && { label: "End terminal", icon: "trash", danger: true, run: () => endTerminal(terminal) },
+    terminal &&
+      can("terminals.close") && {
+        label: "End terminal",
+        icon: "trash",
+        danger: true,
+        run: () => endTerminal(terminal),
+      },
   ];
   return (
     <header className="pane-header">
@@ -60,7 +66,13 @@ function Header({ pane, isAlone }: Pick<PaneProps, "pane" | "isAlone">) {
         <IconButton className="roomy" icon="split-right" label="Split right" onClick={() => openSibling("row")} />
         <IconButton className="roomy" icon="split-down" label="Split down" onClick={() => openSibling("column")} />
         {!isAlone && (
-          <IconButton className="roomy" icon={isZoomed ? "unzoom" : "zoom"} label="Zoom" aria-pressed={isZoomed} onClick={() => toggleZoom(id)} />
+          <IconButton
+            className="roomy"
+            icon={isZoomed ? "unzoom" : "zoom"}
+            label="Zoom"
+            aria-pressed={isZoomed}
+            onClick={() => toggleZoom(id)}
+          />
         )}
         <Menu label="Pane actions" items={items} />
         <IconButton icon="close" label="Close pane" onClick={() => closePanes([id])} />
@@ -96,13 +108,21 @@ export function Pane({ pane, area, isFocused, isAlone }: PaneProps) {
   // Each answer of the gateway has new objects, and a view is drawn again only if it has really changed.
   const viewText = JSON.stringify(pane.view);
   const viewBody = useMemo(() => viewText && <ViewBody pane={id} view={JSON.parse(viewText)} />, [id, viewText]);
-  const status = bound ? (linkStatus === "open" && terminal?.status) || "unknown" : start && (start.error ? "failed" : "starting");
+  const status = bound
+    ? (linkStatus === "open" && terminal?.status) || "unknown"
+    : start && (start.error ? "failed" : "starting");
 
   function body() {
     if (viewBody) return viewBody;
     if (!status) return <Choice />;
     if (start && status === "failed")
-      return <ErrorState title="The terminal could not be started" error={start.error} retry={() => startIn(id, start.launch)} />;
+      return (
+        <ErrorState
+          title="The terminal could not be started"
+          error={start.error}
+          retry={() => startIn(id, start.launch)}
+        />
+      );
     return <TerminalBody pane={id} id={bound} isFocused={isFocused} isStarting={!!start} />;
   }
 
@@ -120,9 +140,9 @@ export function Pane({ pane, area, isFocused, isAlone }: PaneProps) {
       data-activity={terminal?.activity}
       onPointerDownCapture={() => showPane(id)}
       onFocus={({ target, currentTarget }) => {
- showPane(id);
- if (target === currentTarget) screenIn(id)?.emulator.focus();
-}}
+        showPane(id);
+        if (target === currentTarget) screenIn(id)?.emulator.focus();
+      }}
     >
       <Header pane={pane} isAlone={isAlone} />
       <Boundary key={pane.view?.kind}>{body()}</Boundary>

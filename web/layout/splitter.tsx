@@ -18,7 +18,18 @@ interface SplitterProps {
   onReset(): void;
 }
 
-export function Splitter({ label, direction, style, value, range, step, valueAt, onMove, onRest, onReset }: SplitterProps) {
+export function Splitter({
+  label,
+  direction,
+  style,
+  value,
+  range,
+  step,
+  valueAt,
+  onMove,
+  onRest,
+  onReset,
+}: SplitterProps) {
   function onKeyDown(event: KeyboardEvent) {
     const [less, more] = direction === "row" ? ["ArrowLeft", "ArrowRight"] : ["ArrowUp", "ArrowDown"];
     const moved = { [less]: value - step, [more]: value + step, Home: range.least, End: range.most }[event.key];

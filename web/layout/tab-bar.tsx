@@ -51,7 +51,11 @@ function TabButton({ tab, index, isActive }: { tab: Tab; index: number; isActive
   const items: MenuItems = [
     { label: "Rename", icon: "edit", run: () => renamingTab.set(tab.id) },
     index > 0 && { label: "Move left", icon: "arrow-left", run: () => moveHere(tab.id, index - 1) },
-    tab !== layout.get().tabs.at(-1) && { label: "Move right", icon: "arrow-right", run: () => moveHere(tab.id, index + 1) },
+    tab !== layout.get().tabs.at(-1) && {
+      label: "Move right",
+      icon: "arrow-right",
+      run: () => moveHere(tab.id, index + 1),
+    },
     "-",
     { label: "Close tab", icon: "close", run: () => closeTab(tab) },
   ];

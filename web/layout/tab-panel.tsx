@@ -59,7 +59,12 @@ export function TabPanel({ tab, focusedPane }: { tab: Tab; focusedPane: string |
         const isFocused = pane.pane === focusedPane;
         return (
           <Activity key={pane.pane} mode={focusedPane && (isFocused || !isSingle) ? "visible" : "hidden"}>
-            <Pane pane={pane} area={isSingle && isFocused ? WHOLE : area} isFocused={isFocused} isAlone={panes.length === 1} />
+            <Pane
+              pane={pane}
+              area={isSingle && isFocused ? WHOLE : area}
+              isFocused={isFocused}
+              isAlone={panes.length === 1}
+            />
           </Activity>
         );
       })}

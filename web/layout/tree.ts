@@ -65,7 +65,9 @@ function putBeside(tabs: Tab[], added: Pane, anchor: string, side: Side): Tab[] 
   });
   if (tabWith(joined, added.pane)) return joined;
   return changeNodes(tabs, (node) =>
-    isPane(node, anchor) ? { split, parts: [{ share: 1, node }].toSpliced(offset, 0, { share: 1, node: added }) } : node,
+    isPane(node, anchor)
+      ? { split, parts: [{ share: 1, node }].toSpliced(offset, 0, { share: 1, node: added }) }
+      : node,
   );
 }
 

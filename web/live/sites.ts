@@ -38,7 +38,10 @@ export function iconOf({ kind, name }: Named): IconName {
 }
 
 function sitesIn(kind: Site["kind"], query: Query<{ items: Omit<Site, "kind">[] }>): Query<Site[]> {
-  return { ...query, data: query.data?.items.map(({ id, name, status, problem }) => ({ kind, id, name, status, problem })) };
+  return {
+    ...query,
+    data: query.data?.items.map(({ id, name, status, problem }) => ({ kind, id, name, status, problem })),
+  };
 }
 
 export function useSites(): Record<Site["kind"], Query<Site[]>> {

@@ -30,7 +30,8 @@ async function arrive(code: string): Promise<Arrival> {
   try {
     const linkRefusal = code.startsWith("hfs_") ? await refusalOf(signIn({ code })) : undefined;
     const isOver = !session.get() && proof() && (await refusalOf(loadSession()));
-    if (linkRefusal && session.get()) toast("That link no longer works, but you were signed in already.", { tone: "warn" });
+    if (linkRefusal && session.get())
+      toast("That link no longer works, but you were signed in already.", { tone: "warn" });
     return { reason: linkRefusal ?? (isOver ? SESSION_OVER : undefined) };
   } catch (error) {
     return { outage: asFailure(error) };

@@ -22,14 +22,17 @@ for (const event of ["focus", "blur", "visibilitychange"]) {
 export async function askToNotify(): Promise<void> {
   if ("Notification" in window) mayNotify.set(await Notification.requestPermission());
   if (mayNotify.get() === "granted") toast("You will be notified when a terminal needs you.");
-  else toast("The browser does not allow notifications from this site. Its settings can change that.", { tone: "warn" });
+  else
+    toast("The browser does not allow notifications from this site. Its settings can change that.", { tone: "warn" });
 }
 
 /** Those that the caller has started or has in a pane, the longest waiting first. */
 export function callingTerminals(): TerminalView[] {
   const bound = Object.values(layout.get().bindings);
   return [...terminals.get().values()]
-    .filter(({ id, attention, created_by }) => attention && (created_by === session.get()?.me.name || bound.includes(id)))
+    .filter(
+      ({ id, attention, created_by }) => attention && (created_by === session.get()?.me.name || bound.includes(id)),
+    )
     .sort((a, b) => Date.parse(a.attention?.time ?? "") - Date.parse(b.attention?.time ?? ""));
 }
 

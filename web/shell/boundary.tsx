@@ -13,6 +13,8 @@ export class Boundary extends Component<{ children: ReactNode }, { error?: Error
   override render(): ReactNode {
     const { error } = this.state;
     if (!error) return this.props.children;
-    return <ErrorState title="This could not be shown" error={error} retry={() => this.setState({ error: undefined })} />;
+    return (
+      <ErrorState title="This could not be shown" error={error} retry={() => this.setState({ error: undefined })} />
+    );
   }
 }

@@ -3,7 +3,7 @@
 import { flushSync } from "react-dom";
 import { signOut } from "../api/session.ts";
 import { closePanes, closeTab } from "../layout/closing.tsx";
-import { focused, focusNeighbour, focusPane, paneOfTab, tabAfter, takeKeyboard, toggleZoom } from "../layout/focus.ts";
+import { focused, focusNeighbour, focusPane, paneOfTab, tabAfter, toggleZoom } from "../layout/focus.ts";
 import { openEmpty, openSibling, showTerminal } from "../layout/opening.ts";
 import { editLayout, layout } from "../layout/stored.ts";
 import { renamingTab } from "../layout/tab-bar.tsx";
@@ -13,7 +13,17 @@ import { screenIn } from "../terminal/screens.ts";
 import { copyText, type MenuItem, showDialog, toast, toastError } from "../ui/kit.ts";
 import { askToNotify, callingTerminals } from "./attention.ts";
 import { Palette } from "./palette.tsx";
-import { clamp, FONT_PX, fontPx, forScreenReader, hasSidebar, isDrawerOpen, isNarrow, THEMES, theme } from "./preferences.ts";
+import {
+  clamp,
+  FONT_PX,
+  fontPx,
+  forScreenReader,
+  hasSidebar,
+  isDrawerOpen,
+  isNarrow,
+  THEMES,
+  theme,
+} from "./preferences.ts";
 import { ShortcutsSheet } from "./shortcuts-sheet.tsx";
 
 const IS_MAC = /Mac|iPhone|iPad/.test(navigator.userAgent);
@@ -62,9 +72,11 @@ function sidebarSwitch() {
 }
 
 function goToSidebar(): void {
-  if (document.activeElement?.closest(".sidebar")) return takeKeyboard();
-  flushSync(() => sidebarSwitch().set(true));
-  document.querySelector<HTMLElement>("[role=tree]")?.focus();
+  if (document.activeElement?.closest(".sidebar")) focusPane(focused().pane?.pane);
+  else {
+    flushSync(() => sidebarSwitch().set(true));
+    document.querySelector<HTMLElement>("[role=tree]")?.focus();
+  }
 }
 
 function goToCalling(): void {
@@ -84,7 +96,12 @@ function toggleScreenReader(): void {
 }
 
 const COMMANDS = {
-  palette: { label: "Go to or run…", icon: "search", key: "K", run: () => showDialog((close) => <Palette onClose={close} />) },
+  palette: {
+    label: "Go to or run…",
+    icon: "search",
+    key: "K",
+    run: () => showDialog((close) => <Palette onClose={close} />),
+  },
   newTerminal: { label: "New terminal here, in a tab", icon: "terminal", key: "Enter", run: () => openSibling("tab") },
   newTab: { label: "New tab", icon: "plus", run: () => openEmpty("tab") },
   splitRight: { label: "Split right", icon: "split-right", key: "D", run: () => openSibling("row") },
@@ -105,12 +122,26 @@ const COMMANDS = {
   tabRight: { label: "Move the tab right", icon: "arrow-right", key: ".", run: shiftTab(1) },
   renameTab: { label: "Rename the tab", icon: "edit", run: withTab(({ id }) => renamingTab.set(id)) },
   closeTab: { label: "Close tab", icon: "close", run: withTab(closeTab) },
-  sidebar: { label: "Show or hide the sidebar", icon: "sidebar", key: "B", run: () => sidebarSwitch().update((isOn) => !isOn) },
+  sidebar: {
+    label: "Show or hide the sidebar",
+    icon: "sidebar",
+    key: "B",
+    run: () => sidebarSwitch().update((isOn) => !isOn),
+  },
   larger: { label: "Larger text in terminals", icon: "zoom", run: () => fontPx.update((px) => clamp(px + 1, FONT_PX)) },
-  smaller: { label: "Smaller text in terminals", icon: "unzoom", run: () => fontPx.update((px) => clamp(px - 1, FONT_PX)) },
+  smaller: {
+    label: "Smaller text in terminals",
+    icon: "unzoom",
+    run: () => fontPx.update((px) => clamp(px - 1, FONT_PX)),
+  },
   screenReader: { label: "Screen reader mode, on or off", icon: "eye", run: toggleScreenReader },
   notify: { label: "Turn on notifications", icon: "bell", run: askToNotify },
-  shortcuts: { label: "Keyboard shortcuts", icon: "keyboard", key: "/", run: () => showDialog((close) => <ShortcutsSheet onClose={close} />) },
+  shortcuts: {
+    label: "Keyboard shortcuts",
+    icon: "keyboard",
+    key: "/",
+    run: () => showDialog((close) => <ShortcutsSheet onClose={close} />),
+  },
   signOut: { label: "Sign out", icon: "sign-out", run: () => signOut().catch(toastError) },
 } satisfies Record<string, Command>;
 
@@ -145,7 +176,8 @@ function commandFor({ key, code, ctrlKey, shiftKey, altKey, metaKey, target }: K
   const isMacHabit = IS_MAC && metaKey && !shiftKey && name === "K";
   if (!isMacHabit && (!ctrlKey || !shiftKey || altKey || metaKey)) return undefined;
   // In a field of text these select words, and redo.
-  const isEditing = target instanceof HTMLElement && target.matches("input, textarea") && !target.closest(".xterm, .picker");
+  const isEditing =
+    target instanceof HTMLElement && target.matches("input, textarea") && !target.closest(".xterm, .picker");
   if (isEditing && /^[←→Z]$/.test(name)) return undefined;
   return Object.values<Command>(COMMANDS).find((command) => command.key === name);
 }

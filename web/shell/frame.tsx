@@ -29,13 +29,25 @@ function Alerts() {
   return (
     <div className="alerts" role="status">
       {first && (
-        <button type="button" className="alert" data-tone="warn" aria-label={`${counted(calling.length, "terminal")} to attend to`} onClick={() => showTerminal(first)}>
+        <button
+          type="button"
+          className="alert"
+          data-tone="warn"
+          aria-label={`${counted(calling.length, "terminal")} to attend to`}
+          onClick={() => showTerminal(first)}
+        >
           <Icon name="bell" />
           {calling.length}
         </button>
       )}
       {useStore(link.status) === "lost" && (
-        <button type="button" className="alert" data-tone="bad" title="The gateway cannot be reached. Try now" onClick={link.retry}>
+        <button
+          type="button"
+          className="alert"
+          data-tone="bad"
+          title="The gateway cannot be reached. Try now"
+          onClick={link.retry}
+        >
           <span className="spinner" />
           Reconnecting
         </button>
@@ -50,9 +62,16 @@ function Stage() {
   useEffect(() => {
     if (isReady && !isNarrow.get() && document.activeElement === document.body) takeKeyboard();
   }, [isReady]);
-  if (!isReady) return error ? <ErrorState title="Your tabs could not be loaded" error={error} retry={refreshLayout} /> : <Loading />;
+  if (!isReady)
+    return error ? (
+      <ErrorState title="Your tabs could not be loaded" error={error} retry={refreshLayout} />
+    ) : (
+      <Loading />
+    );
   if (now.tabs.length === 0) return <Welcome />;
-  return now.tabs.map((tab) => <TabPanel key={tab.id} tab={tab} focusedPane={tab === active ? pane?.pane : undefined} />);
+  return now.tabs.map((tab) => (
+    <TabPanel key={tab.id} tab={tab} focusedPane={tab === active ? pane?.pane : undefined} />
+  ));
 }
 
 /** It stays mounted while it is hidden, since the palette offers the worktrees that it lists. */
@@ -76,13 +95,23 @@ function Side({ isOpen, narrow }: { isOpen: boolean; narrow: boolean }) {
           />
         )}
       </div>
-      {narrow && isOpen && <button type="button" className="scrim" aria-label="Close the sidebar" onClick={() => isDrawerOpen.set(false)} />}
+      {narrow && isOpen && (
+        <button
+          type="button"
+          className="scrim"
+          aria-label="Close the sidebar"
+          onClick={() => isDrawerOpen.set(false)}
+        />
+      )}
     </>
   );
 }
 
 export function Frame({ me }: { me: Me }) {
-  const workbench = useMemo<Workbench>(() => ({ me, can: (operation) => mayCall(me, operation), openView, openTerminal }), [me]);
+  const workbench = useMemo<Workbench>(
+    () => ({ me, can: (operation) => mayCall(me, operation), openView, openTerminal }),
+    [me],
+  );
   const narrow = useStore(isNarrow);
   const isSideOpen = useStore(narrow ? isDrawerOpen : hasSidebar);
   useEffect(announceAttention, []);
@@ -94,7 +123,9 @@ export function Frame({ me }: { me: Me }) {
         <Side isOpen={isSideOpen} narrow={narrow} />
         <main inert={narrow && isSideOpen}>
           <div className="top-bar">
-            {(narrow || !isSideOpen) && <IconButton icon="sidebar" label="Show the sidebar" onClick={commandItem("sidebar").run} />}
+            {(narrow || !isSideOpen) && (
+              <IconButton icon="sidebar" label="Show the sidebar" onClick={commandItem("sidebar").run} />
+            )}
             <TabBar />
             <Alerts />
           </div>

@@ -20,7 +20,10 @@ function useEverywhere(): { sites: Site[]; repositories: RepositoryView[] } {
   const { can } = useWorkbench();
   const sites = Object.values(useSites()).flatMap(({ data }) => data ?? []);
   const all = useQuery("repositories.list", can("repositories.list") ? {} : null).data?.items ?? [];
-  return { sites, repositories: all.filter((repository) => sites.some((site) => isUp(site) && isAt(site, repository))) };
+  return {
+    sites,
+    repositories: all.filter((repository) => sites.some((site) => isUp(site) && isAt(site, repository))),
+  };
 }
 
 export function useRunning(): Entry[] {
@@ -40,11 +43,18 @@ export function useOpenings(): Entry[] {
   const ofWorktrees = repositories.flatMap(({ id, name, place }) =>
     (known.get(id) ?? []).flatMap((worktree) => {
       const run = () => openTerminal({ ...placeOf(place), worktree: worktree.path });
-      const items: MenuItems = [{ label: "New terminal", icon: "terminal", run }, ...worktreeViews(placeOf(place), worktree.path)];
+      const items: MenuItems = [
+        { label: "New terminal", icon: "terminal", run },
+        ...worktreeViews(placeOf(place), worktree.path),
+      ];
       return entriesAt(`${place.name} · ${name} · ${branchOf(worktree)}`, worktree.is_missing ? [] : items);
     }),
   );
-  const all = [...sites.flatMap((site) => entriesAt(site.name, siteOpenings(site))), ...ofWorktrees, ...entriesAt("", orgOpenings())];
+  const all = [
+    ...sites.flatMap((site) => entriesAt(site.name, siteOpenings(site))),
+    ...ofWorktrees,
+    ...entriesAt("", orgOpenings()),
+  ];
   return all.sort((a, b) => Number(b.icon === "terminal") - Number(a.icon === "terminal"));
 }
 

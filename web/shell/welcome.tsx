@@ -9,7 +9,9 @@ const MAX_SITES = 3;
 export function Welcome() {
   const sites = Object.values(useSites()).flatMap(({ data }) => data ?? []);
   const terminals = sites.flatMap((site) => {
-    const item = siteOpenings(site).filter(isItem).find(({ icon }) => icon === "terminal");
+    const item = siteOpenings(site)
+      .filter(isItem)
+      .find(({ icon }) => icon === "terminal");
     return item ? [{ ...item, label: `New terminal on ${site.name}`, icon: iconOf(site), site }] : [];
   });
   const site = terminals[0]?.site;
@@ -29,18 +31,22 @@ export function Welcome() {
       <div>
         <Icon name="anchor" className="logo" />
         <h1>Nothing is open</h1>
-        <p className="muted">Terminals here keep running when you close the page, lose the link or restart the gateway.</p>
-        {groups.map((items) => items.filter(isItem)).map((items) => (
-          <div key={items[0]?.label ?? ""} className="welcome-group">
-            {items.map(({ label, icon = "plus", detail, run }) => (
-              <button key={label} type="button" onClick={() => run()}>
-                <Icon name={icon} />
-                <span className="grow truncate">{label}</span>
-                {detail && <kbd>{detail}</kbd>}
-              </button>
-            ))}
-          </div>
-        ))}
+        <p className="muted">
+          Terminals here keep running when you close the page, lose the link or restart the gateway.
+        </p>
+        {groups
+          .map((items) => items.filter(isItem))
+          .map((items) => (
+            <div key={items[0]?.label ?? ""} className="welcome-group">
+              {items.map(({ label, icon = "plus", detail, run }) => (
+                <button key={label} type="button" onClick={() => run()}>
+                  <Icon name={icon} />
+                  <span className="grow truncate">{label}</span>
+                  {detail && <kbd>{detail}</kbd>}
+                </button>
+              ))}
+            </div>
+          ))}
       </div>
     </div>
   );

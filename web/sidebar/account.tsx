@@ -13,12 +13,23 @@ export function OrgSwitcher() {
   const orgs = useQuery("orgs.list", me.platform_admin ? {} : null);
   function open(button: Element) {
     if (orgs.error) toastError(orgs.error);
-    const others = orgs.data?.items.map(({ name }) => ({ label: name, checked: name === me.org, run: () => switchOrg(name) }));
+    const others = orgs.data?.items.map(({ name }) => ({
+      label: name,
+      checked: name === me.org,
+      run: () => switchOrg(name),
+    }));
     openMenu(button, [...orgOpenings(), "-", ...(others ?? [])]);
   }
   return (
     <header className="sidebar-head">
-      <button type="button" className="sidebar-button" aria-haspopup="menu" aria-label={`Org ${me.org}`} onPointerEnter={orgs.refetch} onClick={({ currentTarget }) => open(currentTarget)}>
+      <button
+        type="button"
+        className="sidebar-button"
+        aria-haspopup="menu"
+        aria-label={`Org ${me.org}`}
+        onPointerEnter={orgs.refetch}
+        onClick={({ currentTarget }) => open(currentTarget)}
+      >
         <Icon name="anchor" className="logo" />
         <strong>Holdfast</strong>
         <span className="truncate muted">{me.org}</span>
@@ -32,10 +43,24 @@ export function OrgSwitcher() {
 export function Account() {
   const { me } = useWorkbench();
   const notify = useStore(mayNotify) === "default" && commandItem("notify");
-  const items = (): MenuItems => [...themeItems(), "-", notify, commandItem("screenReader"), commandItem("shortcuts"), "-", commandItem("signOut")];
+  const items = (): MenuItems => [
+    ...themeItems(),
+    "-",
+    notify,
+    commandItem("screenReader"),
+    commandItem("shortcuts"),
+    "-",
+    commandItem("signOut"),
+  ];
   return (
     <footer className="sidebar-foot">
-      <button type="button" className="sidebar-button" aria-haspopup="menu" aria-label={`Signed in as ${me.name}`} onClick={({ currentTarget }) => openMenu(currentTarget, items())}>
+      <button
+        type="button"
+        className="sidebar-button"
+        aria-haspopup="menu"
+        aria-label={`Signed in as ${me.name}`}
+        onClick={({ currentTarget }) => openMenu(currentTarget, items())}
+      >
         <span className="avatar">{me.name[0]}</span>
         <span className="truncate">{me.name}</span>
         <span className="detail">{me.role}</span>

@@ -20,7 +20,8 @@ export function siteOpenings(site: Site): MenuItems {
   const [{ kind, name }, place] = [site, placeOf(site)];
   const isHost = kind === "host";
   return [
-    isUp(site) && can("terminals.create") && { label: "New terminal", icon: "terminal", run: () => openTerminal(place) },
+    isUp(site) &&
+      can("terminals.create") && { label: "New terminal", icon: "terminal", run: () => openTerminal(place) },
     !isHost && viewItem("Overview", "info", { kind, [kind]: name }),
     can("files.list") && viewItem("Files", "folder", { kind: "files", ...place }),
     !isHost && viewItem("Network", "globe", { kind: "network", sandbox: name }),
@@ -41,9 +42,11 @@ export function addRepositoryItem(site: Site): MenuItem | false {
 export function reviveItem({ kind, name, status }: Site): MenuItem | false {
   const item = (label: string, icon: IconName, work: () => Promise<unknown>) =>
     can("sandboxes.start") && { label, icon, run: () => work().catch(toastError) };
-  if (status === "untrusted" || status === "refused") return { label: "Check its key…", icon: "key", run: () => showHost(name) };
+  if (status === "untrusted" || status === "refused")
+    return { label: "Check its key…", icon: "key", run: () => showHost(name) };
   if (status === "disconnected") return item("Retry now", "refresh", () => mutate("hosts.connect", { host: name }));
-  if (status === "paused") return item("Resume", "play", () => mutate("sandboxes.pause", { sandbox: name, paused: false }, "workspaces"));
+  if (status === "paused")
+    return item("Resume", "play", () => mutate("sandboxes.pause", { sandbox: name, paused: false }, "workspaces"));
   if (status !== "stopped" && status !== "created") return false;
   if (kind === "workspace") return item("Start", "play", () => mutate("workspaces.start", { workspace: name }));
   return item("Start", "play", () => mutate("sandboxes.start", { sandbox: name, detach: true }));
@@ -56,7 +59,8 @@ export function siteChanges(site: Site): MenuItems {
     reviveItem(site),
     site.kind === "host" && { label: "Connection…", icon: "settings", run: () => showHost(site.name) },
     "-",
-    isRemote && can("hosts.remove") && { label: "Remove host…", icon: "trash", danger: true, run: () => removeHost(site.name) },
+    isRemote &&
+      can("hosts.remove") && { label: "Remove host…", icon: "trash", danger: true, run: () => removeHost(site.name) },
   ];
 }
 

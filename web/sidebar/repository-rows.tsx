@@ -48,7 +48,13 @@ function WorktreeRows({ site, worktree, terminals }: Props & { worktree: Worktre
           ...views,
           { label: "Copy its path", icon: "copy", run: () => copyText(path) },
           "-",
-          !is_main && isUp(site) && { label: "Remove worktree…", icon: "trash", danger: true, run: () => removeWorktree(place, worktree, own) },
+          !is_main &&
+            isUp(site) && {
+              label: "Remove worktree…",
+              icon: "trash",
+              danger: true,
+              run: () => removeWorktree(place, worktree, own),
+            },
         ]}
       >
         {is_missing && <Badge tone="bad">missing</Badge>}
@@ -61,7 +67,12 @@ function WorktreeRows({ site, worktree, terminals }: Props & { worktree: Worktre
   );
 }
 
-export function RepositoryRows({ site, repository, terminals, isShown }: Props & { repository: RepositoryView; isShown: boolean }) {
+export function RepositoryRows({
+  site,
+  repository,
+  terminals,
+  isShown,
+}: Props & { repository: RepositoryView; isShown: boolean }) {
   const [{ id, name, path }, place, isPaused] = [repository, placeOf(site), !isUp(site)];
   const fold = useFold(id);
   const pollMs = site.kind === "host" && isShown && fold.isOpen ? HOST_POLL_MS : Infinity;
@@ -101,7 +112,10 @@ export function RepositoryRows({ site, repository, terminals, isShown }: Props &
         {!fold.isOpen && <ActivityMark of={inside} />}
       </Row>
       {fold.isOpen && !isPaused && <ErrorRow level={4} {...query} />}
-      {fold.isOpen && worktrees?.map((worktree) => <WorktreeRows key={worktree.path} site={site} worktree={worktree} terminals={terminals} />)}
+      {fold.isOpen &&
+        worktrees?.map((worktree) => (
+          <WorktreeRows key={worktree.path} site={site} worktree={worktree} terminals={terminals} />
+        ))}
     </>
   );
 }

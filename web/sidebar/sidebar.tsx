@@ -25,14 +25,26 @@ function Failure(props: Parameters<typeof ErrorRow>[0]) {
   return useStore(link.status) !== "lost" && <ErrorRow {...props} />;
 }
 
-function Section({ title, query, add, children }: { title: string; query: Query<unknown>; add?: MenuItem | false; children?: ReactNode[] }) {
+function Section({
+  title,
+  query,
+  add,
+  children,
+}: {
+  title: string;
+  query: Query<unknown>;
+  add?: MenuItem | false;
+  children?: ReactNode[];
+}) {
   const fold = useFold(title);
   return (
     <>
       <Row level={1} label={title} fold={fold} quick={[add && { ...add, icon: "plus" }]} />
       <Failure level={2} {...query} />
       {fold.isOpen && children}
-      {fold.isOpen && children?.length === 0 && !query.error && <NoteRow level={2} text={add ? null : "None"} action={add} />}
+      {fold.isOpen && children?.length === 0 && !query.error && (
+        <NoteRow level={2} text={add ? null : "None"} action={add} />
+      )}
     </>
   );
 }
@@ -43,7 +55,14 @@ function Reviews() {
   return (
     <Section title="For review" query={reviews}>
       {reviews.data?.items.map(({ id, name, status, folders }) => (
-        <Row key={id} level={2} icon="diff" label={name} hint={folders.join("\n")} open={(target) => openView({ kind: "review", box: name }, target)}>
+        <Row
+          key={id}
+          level={2}
+          icon="diff"
+          label={name}
+          hint={folders.join("\n")}
+          open={(target) => openView({ kind: "review", box: name }, target)}
+        >
           <StatusDot status={status} />
         </Row>
       ))}

@@ -39,11 +39,21 @@ export function SiteRows({ site, repositories, terminals }: Props) {
         {!isUp(site) && <span aria-hidden="true">{site.status}</span>}
         <StatusDot status={site.status} />
       </Row>
-      {fold.isOpen && !isUp(site) && <NoteRow level={3} tone={toneOf(site.status)} text={site.problem} action={reviveItem(site)} />}
+      {fold.isOpen && !isUp(site) && (
+        <NoteRow level={3} tone={toneOf(site.status)} text={site.problem} action={reviveItem(site)} />
+      )}
       {repositories.map((repository) => (
-        <RepositoryRows key={repository.id} site={site} repository={repository} terminals={terminals} isShown={fold.isOpen} />
+        <RepositoryRows
+          key={repository.id}
+          site={site}
+          repository={repository}
+          terminals={terminals}
+          isShown={fold.isOpen}
+        />
       ))}
-      {fold.isOpen && <TerminalRows level={3} terminals={terminals.filter(({ worktree }) => !listed.has(worktree ?? ""))} />}
+      {fold.isOpen && (
+        <TerminalRows level={3} terminals={terminals.filter(({ worktree }) => !listed.has(worktree ?? ""))} />
+      )}
       {fold.isOpen && isBare && mayStart && <NoteRow level={3} action={openings[0]} />}
       {fold.isOpen && isBare && <NoteRow level={3} action={addRepositoryItem(site)} />}
     </>

@@ -27,7 +27,12 @@ export function TerminalRows({ level, terminals }: { level: number; terminals: T
         { label: "Open below", icon: "split-down", run: () => showTerminal(terminal, "column") },
         { label: "Copy its id", icon: "copy", run: () => copyText(terminal.id) },
         "-",
-        can("terminals.close") && { label: "End terminal", icon: "trash", danger: true, run: () => endTerminal(terminal) },
+        can("terminals.close") && {
+          label: "End terminal",
+          icon: "trash",
+          danger: true,
+          run: () => endTerminal(terminal),
+        },
       ]}
     >
       {terminal.created_by !== me.name && <span className="truncate">{terminal.created_by}</span>}

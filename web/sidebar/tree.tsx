@@ -3,7 +3,17 @@ import { type FocusEvent, type KeyboardEvent, type ReactNode, useRef, useState }
 import { draggable } from "../layout/dragging.tsx";
 import type { Target } from "../layout/opening.ts";
 import { keptStore, useStore } from "../support/store.ts";
-import { Icon, IconButton, type IconName, Menu, type MenuItem, type MenuItems, Message, openMenu, type Tone } from "../ui/kit.ts";
+import {
+  Icon,
+  IconButton,
+  type IconName,
+  Menu,
+  type MenuItem,
+  type MenuItems,
+  Message,
+  openMenu,
+  type Tone,
+} from "../ui/kit.ts";
 
 const MAX_REMEMBERED_FOLDS = 500;
 
@@ -48,10 +58,21 @@ export function Tree({ label, children }: { label: string; children: ReactNode }
   function onFocus({ target, currentTarget }: FocusEvent<HTMLElement>) {
     setHasFocus(true);
     if (target !== currentTarget) last.current = target.closest("[role=treeitem]");
-    else (last.current?.isConnected ? last.current : rowsOf(currentTarget)[0])?.focus({ preventScroll: !target.matches(":focus-visible") });
+    else
+      (last.current?.isConnected ? last.current : rowsOf(currentTarget)[0])?.focus({
+        preventScroll: !target.matches(":focus-visible"),
+      });
   }
   return (
-    <div className="tree" role="tree" aria-label={label} tabIndex={hasFocus ? -1 : 0} onFocus={onFocus} onBlur={() => setHasFocus(false)} onKeyDown={onTreeKeyDown}>
+    <div
+      className="tree"
+      role="tree"
+      aria-label={label}
+      tabIndex={hasFocus ? -1 : 0}
+      onFocus={onFocus}
+      onBlur={() => setHasFocus(false)}
+      onKeyDown={onTreeKeyDown}
+    >
       {children}
     </div>
   );
@@ -78,7 +99,21 @@ interface RowProps {
   children?: ReactNode;
 }
 
-export function Row({ level, label, icon, mark, hint, fold, isCurrent, isFaint, open, drop = open, quick = [], menu = [], children }: RowProps) {
+export function Row({
+  level,
+  label,
+  icon,
+  mark,
+  hint,
+  fold,
+  isCurrent,
+  isFaint,
+  open,
+  drop = open,
+  quick = [],
+  menu = [],
+  children,
+}: RowProps) {
   const activate = ({ altKey }: { altKey: boolean }) => (open ? open(altKey ? "row" : "tab") : fold?.toggle());
   const offered = quick.filter((item) => !!item);
 
@@ -111,7 +146,13 @@ export function Row({ level, label, icon, mark, hint, fold, isCurrent, isFaint, 
       {...draggable(drop)}
     >
       {fold ? (
-        <IconButton className="twisty" tabIndex={-1} icon={fold.isOpen ? "chevron-down" : "chevron-right"} label={fold.isOpen ? "Collapse" : "Expand"} onClick={fold.toggle} />
+        <IconButton
+          className="twisty"
+          tabIndex={-1}
+          icon={fold.isOpen ? "chevron-down" : "chevron-right"}
+          label={fold.isOpen ? "Collapse" : "Expand"}
+          onClick={fold.toggle}
+        />
       ) : (
         <span className="twisty" />
       )}
@@ -143,7 +184,7 @@ interface NoteRowProps {
 /** Says why there is nothing under a row, or what is wrong there, and offers the way on. */
 export function NoteRow({ level, text, tone = "neutral", action }: NoteRowProps) {
   if (!text && !action) return null;
-  const run = () => action && action.run();
+  const run = () => (action ? action.run() : undefined);
   return (
     <div
       className="tree-row tree-note"
@@ -170,5 +211,7 @@ export function NoteRow({ level, text, tone = "neutral", action }: NoteRowProps)
 }
 
 export function ErrorRow({ level, error, refetch }: { level: number; error?: Error | undefined; refetch(): unknown }) {
-  return error && <NoteRow level={level} tone="bad" text={error.message} action={{ label: "Try again", run: refetch }} />;
+  return (
+    error && <NoteRow level={level} tone="bad" text={error.message} action={{ label: "Try again", run: refetch }} />
+  );
 }

@@ -33,7 +33,14 @@ export function ActivityMark({ of, worded }: { of: TerminalView[]; worded?: bool
   if (state === "idle") return null;
   const { label, tone, icon } = LOOKS[state];
   return (
-    <span className="mark" data-state={state} data-tone={tone} role="img" aria-label={label} title={terminal?.attention?.message || label}>
+    <span
+      className="mark"
+      data-state={state}
+      data-tone={tone}
+      role="img"
+      aria-label={label}
+      title={terminal?.attention?.message || label}
+    >
       {icon ? <Icon name={icon} /> : <span className="spinner" />}
       {worded && <span className="mark-word">{label}</span>}
     </span>

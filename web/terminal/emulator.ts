@@ -40,7 +40,8 @@ function paste(terminal: Terminal, event: ClipboardEvent): void {
   event.preventDefault();
   event.stopPropagation();
   const text = event.clipboardData?.getData("text/plain").replace(/[^\P{Cc}\t\r\n]/gu, "") ?? "";
-  if (encoder.encode(text).length > MAX_PASTE_BYTES) toast("A paste is at most 1 MiB. Upload it as a file.", { tone: "bad" });
+  if (encoder.encode(text).length > MAX_PASTE_BYTES)
+    toast("A paste is at most 1 MiB. Upload it as a file.", { tone: "bad" });
   else if (text) terminal.paste(text);
 }
 

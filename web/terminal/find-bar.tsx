@@ -54,7 +54,14 @@ export function FindBar({ screen: { search, emulator } }: { screen: Screen }) {
   }
 
   const toggle = (option: "caseSensitive" | "regex", label: string, sign: string) => (
-    <Button small tone="quiet" aria-label={label} title={label} aria-pressed={query[option]} onClick={() => change({ [option]: !query[option] })}>
+    <Button
+      small
+      tone="quiet"
+      aria-label={label}
+      title={label}
+      aria-pressed={query[option]}
+      onClick={() => change({ [option]: !query[option] })}
+    >
       {sign}
     </Button>
   );

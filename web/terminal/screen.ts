@@ -190,6 +190,7 @@ export class Screen {
     this.#channel = this.#size = undefined;
     this.#early = [];
     this.refusal.set(message);
-    if (code !== "not_found" && code !== "permission_denied") this.#rewatching = setTimeout(() => this.watch(), REWATCH_MS);
+    if (code !== "not_found" && code !== "permission_denied")
+      this.#rewatching = setTimeout(() => this.watch(), REWATCH_MS);
   }
 }

@@ -81,7 +81,8 @@ function Standing({ pane, id, isFocused, isStarting, screen }: Props & { screen:
     if (isLive) screen.settleSize();
   }, [screen, isLive]);
 
-  if (linkStatus === "lost") return <Notice tone="warn" icon="plug" text="Disconnected from the gateway. Reconnecting; typing is not sent." />;
+  if (linkStatus === "lost")
+    return <Notice tone="warn" icon="plug" text="Disconnected from the gateway. Reconnecting; typing is not sent." />;
   if (terminal?.status === "exited") return <Exited pane={pane} terminal={terminal} isStarting={isStarting} />;
   if (terminal?.status === "unknown") return <OutOfReach terminal={terminal} />;
   if (refusal) {

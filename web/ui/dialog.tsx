@@ -37,7 +37,7 @@ export function Modal({ title, onClose, className, isLight, children }: ModalPro
       ref={ref}
       className={className}
       aria-label={title}
- onPointerDown={({ target, currentTarget }) => isLight && target === currentTarget && onClose()}
+      onPointerDown={({ target, currentTarget }) => isLight && target === currentTarget && onClose()}
       onClose={({ currentTarget }) => currentTarget.open || onClose()}
     >
       {children}
