@@ -131,7 +131,7 @@ function Ports({ host }: { host: HostView }) {
 export function HostPorts({ view: { host = "" }, close }: ViewProps) {
   const query = useQuery("hosts.get", { host }, { pollMs: POLL_MS });
   return (
-    <Subject name={`host ${host}`} query={query} close={close}>
+    <Subject name={`host "${host}"`} query={query} close={close}>
       {(found) => <Ports host={found} />}
     </Subject>
   );

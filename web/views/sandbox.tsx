@@ -105,7 +105,7 @@ function Controls({
             about={
               terms.shared
                 ? "Every member can use it, and viewers can watch."
-                : `Only ${terms.creator} and admins can see it.`
+                : "Only its creator and admins can see it."
             }
           >
             <Deed small run={() => mutate("sandboxes.share", { sandbox, shared: !terms.shared })}>
@@ -118,6 +118,7 @@ function Controls({
             <Deed
               small
               icon="trash"
+              className="perilous"
               ask={{
                 title: `Remove ${name}?`,
                 body: "Its processes end, and its files are deleted for good.",
@@ -178,7 +179,7 @@ function Sandbox({ box, close }: { box: BoxView; close(): void }) {
 export function SandboxSheet({ view: { sandbox = "" }, close }: ViewProps) {
   const query = useQuery("sandboxes.get", { sandbox }, { pollMs: POLL_MS });
   return (
-    <Subject name={`sandbox ${sandbox}`} query={query} close={close}>
+    <Subject name={`sandbox "${sandbox}"`} query={query} close={close}>
       {(box) => <Sandbox box={box} close={close} />}
     </Subject>
   );

@@ -10,6 +10,7 @@ export type ChangedFile = DiffView["files"][number];
 
 const STATUS_TONES = { added: "good", modified: "warn", deleted: "bad", renamed: "accent" };
 const MODES: Record<string, string> = {
+  "040000": "a folder",
   100644: "a plain file",
   100755: "executable",
   120000: "a link",
@@ -79,7 +80,8 @@ function whyNoHunks({ lines, hunks }: ChangedFile): string {
 }
 
 function modeChange({ old_mode, new_mode }: ChangedFile): string | undefined {
-  return new_mode && new_mode !== (old_mode ?? "100644") ? `now ${MODES[new_mode] ?? new_mode}` : undefined;
+  if (!new_mode || new_mode === (old_mode ?? "100644")) return undefined;
+  return `${old_mode ? "now " : ""}${MODES[new_mode] ?? `mode ${new_mode.slice(-3)}`}`;
 }
 
 export interface Choice {

@@ -3,7 +3,7 @@ import type { Query } from "../../api/query.ts";
 import { Button, Empty, Loaded } from "../../ui/kit.ts";
 
 interface SubjectProps<Data> {
-  /** Such as "sandbox dev". */
+  /** Such as `sandbox "dev"`. */
   name: string;
   query: Query<Data>;
   close(): void;

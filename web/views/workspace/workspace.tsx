@@ -93,6 +93,7 @@ function Controls({ workspace: shown, close }: { workspace: WorkspaceView; close
             <Deed
               small
               icon="trash"
+              className="perilous"
               ask={{
                 title: `Remove ${workspace}?`,
                 body: `Its processes end, and its root is deleted. ${loss}`,
@@ -151,7 +152,7 @@ function Workspace({ workspace, close }: { workspace: WorkspaceView; close(): vo
 export function WorkspaceSheet({ view: { workspace = "" }, close }: ViewProps) {
   const query = useQuery("workspaces.get", { workspace }, { pollMs: POLL_MS });
   return (
-    <Subject name={`workspace ${workspace}`} query={query} close={close}>
+    <Subject name={`workspace "${workspace}"`} query={query} close={close}>
       {(found) => <Workspace workspace={found} close={close} />}
     </Subject>
   );
