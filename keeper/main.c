@@ -13,6 +13,7 @@
 #include "base/kernel.h"
 #include "isolate/outer.h"
 #include "isolate/seccomp.h"
+#include "relay/relay.h"
 #include "serve/serve.h"
 #include "tools/tools.h"
 #include "trees/requests.h"
@@ -49,8 +50,10 @@ int main(int count, char **words) {
   // that file, which is the host's.
   if (seccomp_is_confined()) die("run inside a box");
   reset_signals();
-  umask(022);
   const char *mode = count > 1 ? words[1] : "";
+  // A host's shells keep the umask of their login.
+  if (count == 4 && strcmp(mode, "relay") == 0) return bridge_to_relay(words[2], words[3]);
+  umask(022);
   if (count == 2 && strcmp(mode, "boot") == 0) return boot_box();
   if (count == 3 && strcmp(mode, "serve") == 0) return serve_at(words[2]);
   if (count == 3 && strcmp(mode, "destroy") == 0) return destroy_box(words[2]);
@@ -59,7 +62,7 @@ int main(int count, char **words) {
   if (count == 3 && strcmp(mode, "remove") == 0) return remove_mapped(words[2]);
   if (count == 2 && strcmp(mode, "tree") == 0) serve_tree();
   fputs("usage: holdfast-keeper boot | serve SOCKET | kill FOLDER GENERATION | destroy FOLDER | lock MODE"
-        " | remove PATH | tree\n",
+        " | remove PATH | tree | relay FOLDER NAME\n",
         stderr);
   return 125;
 }

@@ -1,5 +1,6 @@
 #include "util.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -78,24 +79,41 @@ bool write_text(const char *path, const char *text) {
   return fd >= 0 && write_all(fd, text, strlen(text));
 }
 
-void close_from(int first_fd) { MUST(syscall(NR_CLOSE_RANGE, first_fd, ~0U, 0), "close descriptors"); }
+// An SSH host's kernel may be older than close_range, which is from Linux 5.9.
+static void close_between(int first_fd, int last_fd) {
+  if (syscall(NR_CLOSE_RANGE, first_fd, last_fd, 0) == 0) return;
+  DIR *open_ones = opendir("/proc/self/fd");
+  if (!open_ones) die("close descriptors");
+  for (const struct dirent *entry; (entry = readdir(open_ones));) {
+    int fd = atoi(entry->d_name);  // 0 for "." and ".."
+    if (fd >= first_fd && fd <= last_fd && fd != dirfd(open_ones)) close(fd);
+  }
+  closedir(open_ones);
+}
+
+void close_from(int first_fd) { close_between(first_fd, INT_MAX); }
 
 void close_from_but(int first_fd, const int *kept, size_t count) {
   for (;;) {
     int next = INT_MAX;
     for (size_t i = 0; i < count; i++)
       if (kept[i] >= first_fd) next = MIN(next, kept[i]);
-    if (next > first_fd) MUST(syscall(NR_CLOSE_RANGE, first_fd, next - 1, 0), "close descriptors");
+    if (next > first_fd) close_between(first_fd, next - 1);
     if (next == INT_MAX) return;
     first_fd = next + 1;
   }
 }
+
+static bool may_open_plainly;
+
+void allow_plain_opens(void) { may_open_plainly = true; }
 
 int open_resolving(int dir, const char *path, int flags, unsigned mode, unsigned resolve) {
   struct open_request how = {.flags = (unsigned)(flags | O_CLOEXEC), .mode = mode, .resolve = resolve};
   // A rename anywhere on the machine makes a confined lookup of ".." ask for a retry.
   for (int tries = 0;; tries++) {
     int fd = (int)syscall(NR_OPENAT2, dir, path, &how, sizeof how);
+    if (fd < 0 && errno == ENOSYS && may_open_plainly) return openat(dir, path, flags | O_CLOEXEC, mode);
     if (fd >= 0 || errno != EAGAIN || tries == 32) return fd;
   }
 }

@@ -52,6 +52,8 @@ void close_from_but(int first_fd, const int *kept, size_t count);
 
 // openat2, always close-on-exec. `resolve` takes the RESOLVE_* flags.
 int open_resolving(int dir, const char *path, int flags, unsigned mode, unsigned resolve);
+// Lets that ignore `resolve` on a kernel from before Linux 5.6. Only for a keeper that confines nothing.
+void allow_plain_opens(void);
 
 // Where an open file is, as the kernel has it. False for a descriptor of -1.
 bool path_of(int fd, char path[static PATH_MAX]);

@@ -8,6 +8,10 @@
 
 // The credit of each stream: bytes sent and not yet acknowledged. A client must be able to hold this much.
 #define OUTPUT_WINDOW_BYTES RING_BYTES
+// A viewer shares its link with others' keystrokes, so little of its output is ever on the way. Once it cannot keep up
+// it is given only the newest, so that it shows the end of a flood as soon as there is one.
+#define VIEWING_WINDOW_BYTES (64 * KIB)
+#define VIEWING_LAG_BYTES (256 * KIB)
 #define INPUT_WINDOW_BYTES (256 * KIB)
 #define MAX_HOLD_MS 60000U
 #define MAX_CHUNK_BYTES (256 * KIB)
@@ -34,7 +38,8 @@ struct attachment {
   bool mid_line;  // the last byte that the process was given did not end a line
   struct {
     uint64_t input_taken;
-    bool input_closed, exit, end;
+    bool input_closed, output, exit, end;
+    bool flooded;  // it has fallen a whole ring behind, and not caught up since
   } told;  // what the present connection has been told
 };
 
@@ -48,7 +53,7 @@ struct attach_request attach_request_take(struct frame *frame) {
   request.hold_ms = take_u32(frame);
   for (int i = 0; i < STREAM_COUNT; i++) request.output_offsets[i] = take_u64(frame);
   request.input_offset = take_u64(frame);
-  if (request.pacing > SNAPSHOT || request.hold_ms > MAX_HOLD_MS || request.input_offset > INT64_MAX ||
+  if (request.pacing > VIEWING || request.hold_ms > MAX_HOLD_MS || request.input_offset > INT64_MAX ||
       !*request.process_id || strlen(request.process_id) > MAX_ID_BYTES)
     frame->bad = true;
   return request;
@@ -110,6 +115,7 @@ void attachment_open(struct connection *connection, uint32_t channel, struct pro
   size_t mark = reply_begin(connection, channel, ATTACHED);
   put_u32(&connection->out, (uint32_t)process->pid);
   put_u8(&connection->out, process->terminal);
+  put_u64(&connection->out, process->output[STDOUT].ring->end);
   frame_end(&connection->out, mark, 0);
 }
 
@@ -260,26 +266,38 @@ static size_t begin_stream_frame(struct attachment *attachment, enum reply type,
   return mark;
 }
 
+static void send_gap(struct attachment *attachment, int index, uint64_t until) {
+  struct cursor *cursor = &attachment->cursors[index];
+  struct buffer *out = &attachment->connection->out;
+  uint64_t missed = until - cursor->sent;
+  struct modes modes = stream_modes_at(&attachment->process->output[index], until);
+  size_t mark = begin_stream_frame(attachment, GAP, index);
+  put_u64(out, missed);
+  modes_put(&modes, out);
+  frame_end(out, mark, 0);
+  cursor->sent += missed;
+  cursor->acknowledged += missed;  // missed bytes use no credit
+}
+
 // Returns whether the client now has all that there is.
 static bool send_output(struct attachment *attachment, int index) {
   struct connection *connection = attachment->connection;
   struct stream *stream = &attachment->process->output[index];
   struct cursor *cursor = &attachment->cursors[index];
   uint64_t last = MIN(stream->ring->end, cursor->last);
+  bool viewing = attachment->pacing == VIEWING;
+  if (cursor->sent >= last) return true;
 
   for (bool first = true; cursor->sent < last; first = false) {
-    uint64_t credit = OUTPUT_WINDOW_BYTES - (cursor->sent - cursor->acknowledged);
+    uint64_t credit = (viewing ? VIEWING_WINDOW_BYTES : OUTPUT_WINDOW_BYTES) - (cursor->sent - cursor->acknowledged);
     bool crowded = buffer_length(&connection->out) >= SMALL_CHUNK_BACKLOG_BYTES;
     if (credit == 0 || (connection->blocked && (!first || crowded))) return false;
 
-    if (cursor->sent < stream->ring->start) {
-      uint64_t missed = MIN(stream->ring->start, last) - cursor->sent;
-      size_t mark = begin_stream_frame(attachment, GAP, index);
-      put_u64(&connection->out, missed);
-      modes_put(&stream->modes, &connection->out);
-      frame_end(&connection->out, mark, 0);
-      cursor->sent += missed;
-      cursor->acknowledged += missed;  // missed bytes use no credit
+    uint64_t oldest = stream->ring->start;
+    attachment->told.flooded |= viewing && attachment->told.output && cursor->sent < oldest;
+    if (attachment->told.flooded && last > VIEWING_LAG_BYTES) oldest = MAX(oldest, last - VIEWING_LAG_BYTES);
+    if (cursor->sent < oldest) {
+      send_gap(attachment, index, MIN(oldest, last));
       continue;
     }
     size_t count = MIN(MIN(last - cursor->sent, credit), connection->blocked ? SMALL_CHUNK_BYTES : MAX_CHUNK_BYTES);
@@ -288,7 +306,9 @@ static bool send_output(struct attachment *attachment, int index) {
     frame_end(&connection->out, begin_stream_frame(attachment, OUTPUT, index), count);
     connection_send(connection, spans);
     cursor->sent += count;
+    attachment->told.output = true;
   }
+  attachment->told.flooded = false;
   return true;
 }
 

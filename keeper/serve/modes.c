@@ -1,6 +1,7 @@
 #include "modes.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #define ESCAPE 0x1b
 
@@ -30,6 +31,11 @@ static void feed_private_mode(struct modes *modes, uint8_t byte) {
 
 void modes_feed(struct modes *modes, const uint8_t *bytes, size_t count) {
   for (size_t i = 0; i < count; i++) {
+    if (modes->parser == IN_TEXT) {
+      const uint8_t *next = memchr(bytes + i, ESCAPE, count - i);
+      if (!next) return;
+      i = (size_t)(next - bytes);
+    }
     uint8_t byte = bytes[i];
     if (byte == ESCAPE) {
       modes->parser = AFTER_ESCAPE;

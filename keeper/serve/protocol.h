@@ -32,6 +32,7 @@ enum request {
   THAW = 24,
   MEASURE = 25,
   FENCE = 26,
+  LINGER = 27,
 };
 
 enum reply {
@@ -76,7 +77,7 @@ enum phase { PHASE_PREPARED = 0, PHASE_RUNNING = 1, PHASE_STOPPING = 2, PHASE_EN
 enum reason { REASON_NONE = 0, REASON_EXITED = 1, REASON_STOPPED = 2, REASON_KILLED = 3, REASON_OOM = 4 };
 enum program { PROGRAM_COMMAND = 0, PROGRAM_FILES = 1, PROGRAM_DIAL = 2, PROGRAM_TRUST = 3, PROGRAM_SOCKET = 4 };
 enum input_mode { STDIN_CLOSED = 0, STDIN_OPEN = 1, STDIN_IF_ATTACHED = 2 };
-enum pacing { FOLLOWING = 0, PACED = 1, PACED_IF_UNSTARTED = 2, SNAPSHOT = 3 };
+enum pacing { FOLLOWING = 0, PACED = 1, PACED_IF_UNSTARTED = 2, SNAPSHOT = 3, VIEWING = 4 };
 enum destination { TO_NAME = 0, TO_ADDRESS = 1, TO_HOST_PORT = 2 };
 enum { STDOUT = 0, STDERR = 1, STREAM_COUNT = 2 };
 

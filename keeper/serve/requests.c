@@ -8,6 +8,7 @@
 #include "../network/supervision.h"
 #include "attachment.h"
 #include "box.h"
+#include "linger.h"
 #include "stillness.h"
 
 // A handler returns 0 when it has dealt with the frame, or the refusal to answer with.
@@ -171,6 +172,7 @@ static const struct {
     [THAW] = {on_thaw, 0},
     [MEASURE] = {on_measure, RIGHT_OBSERVE},
     [FENCE] = {on_fence, RIGHT_SUPERVISE},
+    [LINGER] = {on_linger, RIGHT_MANAGE},
 };
 
 static enum refusal dispatch(struct connection *connection, struct frame *frame) {

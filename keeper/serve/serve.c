@@ -13,6 +13,7 @@
 
 #include "../network/supervision.h"
 #include "box.h"
+#include "linger.h"
 #include "oom.h"
 #include "process.h"
 #include "stillness.h"
@@ -103,7 +104,7 @@ void serve(const struct service *service) {
   supervision_open(service->notices, service->lifeline);
   if (service->client >= 0) connection_adopt(service->client);
 
-  while (!box_done()) {
+  while (!box_done() && !linger_over()) {
     if (deadline_passed(accept_again_at_ms)) accept_again_at_ms = 0;
     watch_for(&listener, accept_again_at_ms ? 0 : EPOLLIN);
     save_if_lingering();

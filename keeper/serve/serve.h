@@ -27,5 +27,5 @@ struct ledger *ledger_create(void);
 // Binds a socket that only its owner can reach, in place of any old one.
 void listen_at(int socket, const char *path);
 
-// Returns when the box has ended and its readers are served.
+// Returns when the box has ended and its readers are served, or when a relay is no longer wanted.
 void serve(const struct service *service);

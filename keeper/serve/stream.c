@@ -16,15 +16,22 @@
 
 static size_t sink_count;
 
+struct modes stream_modes_at(const struct stream *stream, uint64_t offset) {
+  struct modes modes = stream->modes;
+  struct ring *ring = stream->ring;
+  if (!stream->terminal || offset <= ring->start) return modes;
+  struct iovec spans[2];
+  ring_spans(ring, ring->start, offset - ring->start, spans);
+  for (size_t i = 0; i < COUNT(spans); i++) modes_feed(&modes, spans[i].iov_base, spans[i].iov_len);
+  return modes;
+}
+
 static ssize_t read_terminal(struct stream *stream, size_t room) {
   uint8_t bytes[8 * KIB];
   ssize_t count = read(stream->watch.fd, bytes, MIN(room, sizeof bytes));
   if (count <= 0) return count;
-  struct ring *ring = stream->ring;
-  struct iovec leaving[2];
-  ring_spans(ring, ring->start, ring_start_after(ring, (size_t)count) - ring->start, leaving);
-  for (size_t i = 0; i < COUNT(leaving); i++) modes_feed(&stream->modes, leaving[i].iov_base, leaving[i].iov_len);
-  ring_append(ring, bytes, (size_t)count);
+  stream->modes = stream_modes_at(stream, ring_start_after(stream->ring, (size_t)count));
+  ring_append(stream->ring, bytes, (size_t)count);
   return count;
 }
 

@@ -24,3 +24,6 @@ void stream_mark_exit(struct stream *stream);
 // After the exit: reads what is owed, at most `room` bytes, and closes the stream when nothing is.
 // Returns how many came.
 size_t stream_drain(struct stream *stream, size_t room);
+
+// A terminal's modes at an offset that is in its ring, or before that those at the ring's start.
+struct modes stream_modes_at(const struct stream *stream, uint64_t offset);

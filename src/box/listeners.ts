@@ -23,9 +23,9 @@ async function headOf(session: FileSession, path: string): Promise<string> {
   return text;
 }
 
-/** Those that a program asked for by number, in order. */
-export async function listeningPorts(openSession: () => FileSession): Promise<number[]> {
+/** In order. By default, only those that a program asked for by number. */
+export async function listeningPorts(openSession: () => FileSession, below = FIRST_EPHEMERAL_PORT): Promise<number[]> {
   const tables = await Promise.all(["tcp", "tcp6"].map((name) => headOf(openSession(), `/proc/net/${name}`)));
   const ports = [...tables.join("\n").matchAll(LISTENER)].map(([, hex = ""]) => Number.parseInt(hex, 16));
-  return [...new Set(ports)].filter((port) => port < FIRST_EPHEMERAL_PORT).sort((a, b) => a - b);
+  return [...new Set(ports)].filter((port) => port < below).sort((a, b) => a - b);
 }

@@ -223,6 +223,11 @@ export class KeeperConnection {
     await this.request(Request.fence, new Writer().u64(term).u64(generation));
   }
 
+  /** For a relay: how long it outlives its last client. 0 is for ever. */
+  async linger(graceMs: number): Promise<void> {
+    await this.request(Request.linger, new Writer().u64(graceMs));
+  }
+
   close(reason?: Error): void {
     if (this.#failure) return;
     const failure = reason ?? new LinkLost();

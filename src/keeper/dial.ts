@@ -5,7 +5,7 @@ import { abortable } from "../support/async.ts";
 import { describeErrno } from "../support/failures.ts";
 
 /** Turns a dial worker into a connection. Its first byte is 0, or the errno of the failed connect. */
-export async function connectThrough(worker: Process, port: number, signal?: AbortSignal): Promise<Duplex> {
+export async function connectThrough(worker: Process, port: number, signal?: AbortSignal, where = "in the box"): Promise<Duplex> {
   const chunks = worker.stdout[Symbol.asyncIterator]() as AsyncIterator<Buffer, undefined>;
   try {
     const { value: first } = await abortable(chunks.next(), signal);
@@ -13,7 +13,7 @@ export async function connectThrough(worker: Process, port: number, signal?: Abo
       const cause = first ? describeErrno(first[0] ?? 0).text : "the box ended the attempt";
       throw new HoldfastError(
         "unavailable",
-        `Cannot connect to port ${port} in the box: ${cause}. Check that a server is listening on its localhost.`,
+        `Cannot connect to port ${port} ${where}: ${cause}. Check that a server is listening on its localhost.`,
       );
     }
     const connection = new Duplex({

@@ -30,6 +30,7 @@ export const Request = {
   thaw: 24,
   measure: 25,
   fence: 26,
+  linger: 27,
 } as const;
 
 export const Reply = {
@@ -74,7 +75,7 @@ export const Phase = { prepared: 0, running: 1, stopping: 2, ended: 3 } as const
 export const Reason = { none: 0, exited: 1, stopped: 2, killed: 3, oom: 4 } as const;
 export const Program = { command: 0, files: 1, dial: 2, trust: 3, socket: 4 } as const;
 export const Stdin = { closed: 0, open: 1, ifAttached: 2 } as const;
-export const Pacing = { following: 0, paced: 1, pacedIfUnstarted: 2, snapshot: 3 } as const;
+export const Pacing = { following: 0, paced: 1, pacedIfUnstarted: 2, snapshot: 3, viewing: 4 } as const;
 export const Destination = { name: 0, address: 1, hostPort: 2 } as const;
 
 export const FileFrame = {
@@ -120,6 +121,8 @@ export const FILE_DEFAULT_MODE = 0xffffffff;
 
 /** What the keeper holds of each stream, and so the most that it sends ahead of an acknowledgement. */
 export const RING_BYTES = 1024 * 1024;
+/** The same for an attachment that is `viewing`. */
+export const VIEWING_WINDOW_BYTES = 64 * 1024;
 export const INPUT_WINDOW_BYTES = 256 * 1024;
 
 export type ValueOf<T> = T[keyof T];

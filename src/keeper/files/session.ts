@@ -59,17 +59,19 @@ function readEntry(parts: Buffer[]): Entry {
   return { name, type: typeOfMode(mode), mode: mode & 0o7777, uid, gid, size, mtimeMs, target, changedMs };
 }
 
-/** `command` is the file worker's. */
-export function openFiles(route: Route, command: Command): FileSession {
-  return new FileSession(new KeeperProcess(route, { id: randomId(), pacing: Pacing.paced, command }));
+/** `command` is the file worker's. `where` is for errors, such as "in the box". */
+export function openFiles(route: Route, command: Command, where?: string): FileSession {
+  return new FileSession(new KeeperProcess(route, { id: randomId(), pacing: Pacing.paced, command }), where);
 }
 
 /** A conversation with one file worker in a box, one request at a time. */
 export class FileSession {
   readonly #worker: Process;
+  readonly #where: string;
   readonly #frames: AsyncIterator<Frame, undefined>;
 
-  constructor(worker: Process) {
+  constructor(worker: Process, where = "in the box") {
+    this.#where = where;
     this.#worker = worker;
     this.#frames = (async function* () {
       const decoder = new FrameDecoder();
@@ -165,7 +167,7 @@ export class FileSession {
       .u64(request.maxBytes ?? Number.MAX_SAFE_INTEGER);
     void this.#send(FileFrame[operation], payload);
 
-    const action = () => `${VERBS[operation]} ${quoted(request.path.toString())} in the box`;
+    const action = () => `${VERBS[operation]} ${quoted(request.path.toString())} ${this.#where}`;
     for (;;) {
       const { value: frame } = await this.#frames.next();
       if (!frame) {

@@ -21,15 +21,15 @@ import { printable, quoted, randomId } from "../../../support/text.ts";
 
 // A box can run this file, as /proc/self/exe. Being unreadable is what keeps it from getting a handle on it.
 const EXECUTE_ONLY = 0o100;
-const PREBUILT_FOLDER = `${PACKAGE_ROOT}/dist/keeper`;
+export const PREBUILT_FOLDER = `${PACKAGE_ROOT}/dist/keeper`;
 
-let knownName: string | undefined;
+let revision: string | undefined;
 const installing = new SharedCalls<void>();
 
 /** It holds a hash of the sources, so a running keeper's file is never replaced by another release's. */
-function keeperName(): string {
-  knownName ??= `keeper-${process.arch}-${readFileSync(`${PREBUILT_FOLDER}/revision`, "utf8").trim()}`;
-  return knownName;
+export function keeperName(arch: string = process.arch): string {
+  revision ??= readFileSync(`${PREBUILT_FOLDER}/revision`, "utf8").trim();
+  return `keeper-${arch}-${revision}`;
 }
 
 function compile(output: string): Promise<void> {

@@ -1,0 +1,2 @@
+// The thread in which a gateway emulates terminals.
+require("./load.cjs")("screens").serveScreens();

@@ -1,0 +1,34 @@
+#include "linger.h"
+
+#include "process.h"
+
+static bool is_relay;
+static uint64_t grace_ms;  // 0 for ever
+static uint64_t leave_at_ms;
+
+void linger_open(void) { is_relay = true; }
+
+enum refusal on_linger(struct connection *connection, struct frame *frame) {
+  uint64_t wanted = take_u64(frame);
+  if (frame->bad || wanted > INT64_MAX) return REFUSE_MALFORMED;
+  if (!is_relay) return REFUSE_UNSUPPORTED;
+  grace_ms = wanted;
+  reply_empty(connection, frame->channel, DONE);
+  return 0;
+}
+
+static bool holds_anything(void) {
+  FOR_EACH(process, &processes, struct process, in_all) {
+    if (process != main_process) return true;
+  }
+  return false;
+}
+
+bool linger_over(void) {
+  if (!is_relay || !list_empty(&connections)) {
+    leave_at_ms = 0;
+    return false;
+  }
+  if (!leave_at_ms && grace_ms) leave_at_ms = monotonic_ms() + grace_ms;
+  return !holds_anything() || deadline_passed(leave_at_ms);
+}
