@@ -10,6 +10,7 @@ const LATE_SOURCES = {
   "src/box/bundles": ["preparing", "supervising", "policy-tools", "imaging", "reviewing", "storing"],
   "src/agent/bundles": ["agent", "openai", "anthropic", "inline-reasoning", "mcp"],
   "src/cli/bundles": ["formats", "headless", "ssh", "gateway", "member", "tools"],
+  "src/hosts/bundles": ["screens"],
   "src/remote/bundles": ["client"],
 };
 // These find a binary of their own when they load, or would if it were installed.

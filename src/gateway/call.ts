@@ -1,6 +1,8 @@
 // One call of an operation by a known caller, as its handler sees it.
 import { createHmac } from "node:crypto";
+import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
+import type { WebSocket } from "ws";
 import { HoldfastError } from "../api/errors.ts";
 import type { Input, OperationName, Output } from "../api/operations/all.ts";
 import { transact } from "../store/database.ts";
@@ -12,13 +14,23 @@ import type { Gateway } from "./gateway.ts";
 import type { Org } from "./orgs/org.ts";
 import type { Tenant } from "./orgs/tenants.ts";
 import { REQUEST_TURN } from "./peers/turns.ts";
-import type { KeeperGrant } from "./sandboxes/relay.ts";
+
+/** The answer of an operation that is a WebSocket. */
+export interface SocketGrant {
+  /** Resolves when either end has gone. */
+  serve(webSocket: WebSocket, socket: Socket): Promise<void>;
+  /** The client left before the handshake was over. */
+  abandon?(): void;
+}
 
 interface Streams {
   "sandboxes.events": Readable;
   "files.download": Readable;
   "volumes.export": Readable;
-  "keeper.connect": KeeperGrant;
+  "hosts.download": Readable;
+  "keeper.connect": SocketGrant;
+  "hosts.dial": SocketGrant;
+  "workbench.connect": SocketGrant;
 }
 
 export type Answer<Name extends OperationName> = Name extends keyof Streams ? Streams[Name] : Output<Name>;

@@ -52,8 +52,8 @@ export class RateLimited extends HoldfastError {
 }
 
 /** For the audit log, until the handler knows better. What is no plain name may be a secret in the wrong place. */
-function targetOf({ named: { sandbox, workspace, member, volume } = {} }: Request): string | null {
-  const name = textOf(sandbox ?? workspace ?? member ?? volume);
+function targetOf({ named: { sandbox, workspace, member, volume, host } = {} }: Request): string | null {
+  const name = textOf(sandbox ?? workspace ?? member ?? volume ?? host);
   return /^(?!hf[a-z]?_)[\w.@+-]{1,160}$/.test(name) ? name : null;
 }
 

@@ -13,6 +13,7 @@ import type { Pool } from "./pool/pool.ts";
 import type { Traffic } from "./sandboxes/activity.ts";
 import type { SecretDriver } from "./secrets/drivers.ts";
 import type { Vault } from "./vault.ts";
+import type { Workbench } from "./workbench/workbench.ts";
 import type { SetupRunner } from "./workspaces/setup-runner.ts";
 
 export interface Gateway {
@@ -37,6 +38,7 @@ export interface Gateway {
   readonly turns: Pick<Turns, "take">;
   readonly setups: SetupRunner;
   readonly ingress: Ingress;
+  readonly workbench: Workbench;
   readonly secretDriver: SecretDriver | null;
   /** Null if it supervises its boxes itself. */
   readonly pool: Pool | null;

@@ -31,6 +31,7 @@ import { discardUnfinished, dissolvePool, recoverBoxes, reportStrays } from "./s
 import { commandDriver, opDriver } from "./secrets/drivers.ts";
 import { beginUpkeep } from "./upkeep.ts";
 import { Vault } from "./vault.ts";
+import { Workbench } from "./workbench/workbench.ts";
 import { directoryOf } from "./workspaces/ports.ts";
 import { recoverWorkspaces } from "./workspaces/recovery.ts";
 import { SetupRunner } from "./workspaces/setup-runner.ts";
@@ -105,6 +106,7 @@ function assemble(given: Pick<Gateway, "config" | "name" | "closing" | "vault">,
     turns: peers?.turns ?? new Turns(),
     watches: new Watches((org) => peers?.tell({ about: "access", org })),
     tenants: new Tenants(gateway),
+    workbench: new Workbench(gateway),
     setups: new SetupRunner(gateway),
     ingress: new Ingress({
       directory: directoryOf(gateway),
@@ -138,6 +140,7 @@ async function run(config: GatewayConfig, storage: Storage, { onReady, signal }:
   pool?.start();
   if (config.databaseUrl) await peers?.start(config.databaseUrl);
   await recover(gateway);
+  await gateway.workbench.start();
   const stopUpkeep = await beginUpkeep(gateway);
   const link = await adminLink(gateway).catch(logged("link_failed"));
   ready.resolve();
@@ -154,6 +157,7 @@ async function run(config: GatewayConfig, storage: Storage, { onReady, signal }:
   pool?.close();
   gateway.ingress.close();
   front.cutAll();
+  gateway.workbench.close();
   const ending = Promise.all([stopUpkeep(), gateway.tenants.close(), gateway.traffic.save(database)]);
   await within(LEAVING_PATIENCE_MS, ending.catch(ignore));
   if (peers) await within(LEAVING_PATIENCE_MS, peers.close().catch(ignore));

@@ -61,7 +61,10 @@ export class HostMachine implements Machine {
   }
 
   async listeningPorts(): Promise<number[]> {
-    const ports = await within(LISTING_PATIENCE_MS, listeningPorts(() => this.#openFiles(), PAST_LAST_PORT));
+    const ports = await within(
+      LISTING_PATIENCE_MS,
+      listeningPorts(() => this.#openFiles(), PAST_LAST_PORT),
+    );
     if (ports) return ports;
     throw new HoldfastError("unavailable", `The ports ${this.#where} were not listed within 10 s. Try again.`);
   }
@@ -96,8 +99,10 @@ export class BulkLink {
   }
 
   async #open(): Promise<Link> {
+    const { state } = this.#host;
     const link = await this.#host.openBulkLink();
     const { connection } = link;
+    if (state !== this.#host.state) connection.close();
     const timer = setInterval(() => {
       if (connection.isIdle && !this.#isWanted) connection.close();
       this.#isWanted = !connection.isIdle;

@@ -108,8 +108,10 @@ export class Host extends EventEmitter {
 
   /** Drops the link, so that whether it is allowed is decided afresh. */
   relink(): void {
-    this.#link?.connection.close();
-    this.#hurry.abort();
+    void this.settled().then(() => {
+      this.#link?.connection.close();
+      this.#hurry.abort();
+    });
   }
 
   /** Has the relay hang up on all of its terminals as soon as it has no client, if it can be reached. */

@@ -5,7 +5,12 @@ import { abortable } from "../support/async.ts";
 import { describeErrno } from "../support/failures.ts";
 
 /** Turns a dial worker into a connection. Its first byte is 0, or the errno of the failed connect. */
-export async function connectThrough(worker: Process, port: number, signal?: AbortSignal, where = "in the box"): Promise<Duplex> {
+export async function connectThrough(
+  worker: Process,
+  port: number,
+  signal?: AbortSignal,
+  where = "in the box",
+): Promise<Duplex> {
   const chunks = worker.stdout[Symbol.asyncIterator]() as AsyncIterator<Buffer, undefined>;
   try {
     const { value: first } = await abortable(chunks.next(), signal);

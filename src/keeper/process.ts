@@ -300,7 +300,7 @@ export function ranOutOfMemory(process: Process): boolean {
   return process instanceof KeeperProcess && process.oom;
 }
 
-function readModes(reader: Reader): string {
+export function readModes(reader: Reader): string {
   const modes = reader.blob();
   if (modes.length > 256) throw protocolError("too many terminal modes");
   return modes.toString("latin1");

@@ -109,6 +109,10 @@ export class Reader {
     return this.#bytes.subarray(start, this.#position);
   }
 
+  rest(): Buffer {
+    return this.raw(this.#bytes.length - this.#position);
+  }
+
   blob(): Buffer {
     return this.raw(this.u32());
   }

@@ -33,9 +33,44 @@ function decoded(content: string, encoding: "utf8" | "base64"): Buffer {
   return Buffer.from(content, encoding);
 }
 
+/** These two serve for a host too. */
+export const WORK_ON_FILES: {
+  [Name in "files.read" | "files.list"]: (
+    machine: Pick<Box, "files">,
+    input: Omit<Input<Name>, "sandbox">,
+    signal?: AbortSignal,
+  ) => Promise<Output<Name>>;
+} = {
+  async "files.read"({ files }, { path, encoding, offset, max_bytes }, signal) {
+    const chunks: Buffer[] = [];
+    let position = 0;
+    for await (const chunk of files.createReadStream(path, { signal }) as AsyncIterable<Buffer>) {
+      if (position + chunk.length > offset) chunks.push(chunk.subarray(Math.max(0, offset - position)));
+      position += chunk.length;
+      if (position > offset + max_bytes) break;
+    }
+    const hasMore = position > offset + max_bytes;
+    const wanted = Buffer.concat(chunks).subarray(0, max_bytes);
+    const bytes = hasMore && encoding === "utf8" ? wholeCharacters(wanted) : wanted;
+    const content = bytes.toString(encoding);
+    if (encoding === "utf8" && !Buffer.from(content).equals(bytes)) {
+      throw invalid(`That part of ${quoted(path)} is not UTF-8. Read it with the encoding "base64".`);
+    }
+    return { content, next_offset: hasMore ? offset + bytes.length : null };
+  },
+  async "files.list"({ files }, { path, offset, limit }, signal) {
+    const all = await files.list(path, { signal });
+    return {
+      items: all.slice(offset, offset + limit).map(snakeKeys),
+      next_offset: all.length > offset + limit ? offset + limit : null,
+    };
+  },
+};
+
 export const WORK_ON_BOX: {
   [Name in WorkName]: (box: Box, input: Input<Name>, signal?: AbortSignal) => Promise<Output<Name>>;
 } = {
+  ...WORK_ON_FILES,
   async "commands.run"(box, { command, cwd, env, user, input, timeout_ms, max_output_bytes }, signal) {
     const options = { cwd, env, user, input, signal, timeoutMs: timeout_ms, maxOutputBytes: max_output_bytes };
     return snakeKeys(await box.run(command, options));
@@ -65,33 +100,9 @@ export const WORK_ON_BOX: {
     await process.kill(name).finally(() => process.detach());
     return {};
   },
-  async "files.read"(box, { path, encoding, offset, max_bytes }, signal) {
-    const chunks: Buffer[] = [];
-    let position = 0;
-    for await (const chunk of box.files.createReadStream(path, { signal }) as AsyncIterable<Buffer>) {
-      if (position + chunk.length > offset) chunks.push(chunk.subarray(Math.max(0, offset - position)));
-      position += chunk.length;
-      if (position > offset + max_bytes) break;
-    }
-    const hasMore = position > offset + max_bytes;
-    const wanted = Buffer.concat(chunks).subarray(0, max_bytes);
-    const bytes = hasMore && encoding === "utf8" ? wholeCharacters(wanted) : wanted;
-    const content = bytes.toString(encoding);
-    if (encoding === "utf8" && !Buffer.from(content).equals(bytes)) {
-      throw invalid(`That part of ${quoted(path)} is not UTF-8. Read it with the encoding "base64".`);
-    }
-    return { content, next_offset: hasMore ? offset + bytes.length : null };
-  },
   async "files.write"(box, { path, content, encoding, mode, append }, signal) {
     await box.files.write(path, decoded(content, encoding), { mode, append, signal });
     return {};
-  },
-  async "files.list"(box, { path, offset, limit }, signal) {
-    const all = await box.files.list(path, { signal });
-    return {
-      items: all.slice(offset, offset + limit).map(snakeKeys),
-      next_offset: all.length > offset + limit ? offset + limit : null,
-    };
   },
   async "files.move"(box, { path, to }, signal) {
     await box.files.rename(path, to, { signal });

@@ -23,7 +23,7 @@ const terminal = z.object({
   id: z.string().describe("ssh:HOST@@ID or box:BOX@@ID, where HOST and BOX are ids"),
   place,
   name: z.string().nullable(),
-  command: words.describe("Empty for the login shell"),
+  command: words.describe("Its program alone, as arguments may hold secrets. Empty for the login shell"),
   worktree: z.string().nullable(),
   tab: z.string().describe("The one that it was made for, as its environment has it"),
   pane: z.string().describe("Likewise"),

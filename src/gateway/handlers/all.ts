@@ -1,5 +1,7 @@
 import type { OperationName } from "../../api/operations/all.ts";
 import type { Handlers } from "../call.ts";
+import { HOST_WORK } from "./host-work.ts";
+import { HOSTS } from "./hosts.ts";
 import { IMAGES } from "./images.ts";
 import { INVITES } from "./invites.ts";
 import { LAYOUT } from "./layout.ts";
@@ -12,6 +14,7 @@ import { REVIEWS } from "./reviews.ts";
 import { SANDBOXES } from "./sandboxes.ts";
 import { SECRETS } from "./secrets.ts";
 import { SESSIONS } from "./sessions.ts";
+import { TERMINALS } from "./terminals.ts";
 import { TOKENS } from "./tokens.ts";
 import { VOLUMES } from "./volumes.ts";
 import { WORK } from "./work.ts";
@@ -35,4 +38,7 @@ export const HANDLERS: Handlers<Exclude<OperationName, "invites.accept">> = {
   ...PORTS,
   ...POOL,
   ...REVIEWS,
+  ...HOSTS,
+  ...HOST_WORK,
+  ...TERMINALS,
 };

@@ -69,6 +69,7 @@ export const ORGS: Handlers<Under<"orgs" | "audit">> = {
     });
     if ("hostnames" in change) await call.gateway.watches.recheck(id);
     if (isAmendment) await enforceAmendment(call.gateway, id);
+    if ("open_ranges" in change) await call.gateway.workbench.of(id).refresh();
     return orgView(org);
   },
 
@@ -81,7 +82,7 @@ export const ORGS: Handlers<Under<"orgs" | "audit">> = {
     if ((await tenant.strays()).length > 0) throw inUse("it has boxes with no record. See `holdfast org strays`");
     await call.change(async (queries) => {
       await lockOrg(queries, org.id);
-      for (const table of ["workspaces", "boxes"] as const) {
+      for (const table of ["workspaces", "boxes", "terminals"] as const) {
         const one = await queries
           .selectFrom(table)
           .select("id")
@@ -95,6 +96,7 @@ export const ORGS: Handlers<Under<"orgs" | "audit">> = {
       await call.audit(queries, { orgId: caller.org.id });
     });
     await gateway.watches.recheck(org.id);
+    await gateway.workbench.of(org.id).refresh();
     await gateway.tenants.erase(org.id);
     return {};
   },

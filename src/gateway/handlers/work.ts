@@ -4,6 +4,7 @@ import { HoldfastError } from "../../api/errors.ts";
 import type { Input } from "../../api/operations/all.ts";
 import type { Box } from "../../box/box.ts";
 import type { Tail } from "../../keeper/process.ts";
+import { Tunnel } from "../../remote/tunnel.ts";
 import { WORK_ON_BOX, type WorkName } from "../../remote/work.ts";
 import { begun } from "../../support/async.ts";
 import { snakeKeys } from "../../support/casing.ts";
@@ -12,6 +13,7 @@ import { isAtLeast, requireRole } from "../access/roles.ts";
 import type { Call, Handlers, Under } from "../call.ts";
 import { touch } from "../sandboxes/activity.ts";
 import { findBox } from "../sandboxes/find.ts";
+import { relayKeeper } from "../sandboxes/relay.ts";
 import { startWorkspace } from "../workspaces/life.ts";
 import { loadWorkspace, refuseMainProcess, rootOf } from "../workspaces/record.ts";
 
@@ -103,6 +105,7 @@ export const WORK: Handlers<Under<"commands" | "files" | "keeper">> = {
     call.stillMay = (caller) => stillMay(caller).then(() => mayUse && requireRole(caller, "member", "Using a box"));
     const keeper = await (generation === undefined ? lifecycle.dialFiles(record) : lifecycle.dial(record, generation));
     if (!keeper) throw new HoldfastError("not_running", `Generation ${generation} of the box has ended.`);
-    return { call, record, keeper, mayUse, isWorkspace: !!workspace };
+    const grant = { call, record, keeper, mayUse, isWorkspace: !!workspace };
+    return { serve: (...ends) => relayKeeper(grant, new Tunnel(...ends)), abandon: () => keeper.destroy() };
   },
 };

@@ -21,12 +21,17 @@ import { REQUEST_TURN, SharedTurns } from "./turns.ts";
 const MEMBER_LEASES = 3;
 
 /** With no org, "access" is about every one. */
-export type Notice = { about: "pool" } | { about: "access"; org?: string };
+export type Notice =
+  | { about: "pool" }
+  | { about: "access"; org?: string }
+  | { about: "workbench"; org: string; subject?: string; member?: string | undefined };
 
 export class Peers {
   readonly presence: Presence;
   readonly turns: SharedTurns;
   readonly stalls = new Stalls();
+  /** Whether it is the one of them that does what only one may. Just as that changes, two may think so, or none. */
+  isFirst = false;
   readonly #gateway: Gateway;
   readonly #lane: Queries;
   readonly #run: string;
@@ -49,7 +54,10 @@ export class Peers {
   async start(databaseUrl: string): Promise<void> {
     this.#stopReading = await readBulletin(databaseUrl, {
       onNotice: (text) => this.#hear(text),
-      onGap: () => void this.#gateway.watches.hear(),
+      onGap: () => {
+        void this.#gateway.watches.hear();
+        this.#gateway.workbench.findAll().catch(logged("workbench_failed"));
+      },
     });
     const round = async () => {
       await this.#look().catch(() => this.#witness.fail());
@@ -73,10 +81,11 @@ export class Peers {
   }
 
   #hear(text: string): void {
-    const { from, about, org } = fieldsOf(parseJson(text));
+    const { from, about, org, subject, member } = fieldsOf(parseJson(text));
     if (from === this.#run) return;
     if (about === "pool") this.#gateway.pool?.refresh();
     if (about === "access") void this.#gateway.watches.hear(textOf(org) || undefined);
+    if (about === "workbench") this.#gateway.workbench.hear(textOf(org), textOf(subject), textOf(member));
   }
 
   async #look(): Promise<void> {
@@ -85,6 +94,9 @@ export class Peers {
     if (this.presence.comings > this.#comings) await recoverWorkspaces(this.#gateway);
     this.#comings = this.presence.comings;
     const rows = await this.#lane.selectFrom("gateways").selectAll().select(clock(this.#lane).as("now")).execute();
+    const living = rows.filter(({ is_revoked, lease_expires_at, now }) => !is_revoked && lease_expires_at > now);
+    const [eldest] = living.sort((a, b) => a.created_at - b.created_at || (a.id < b.id ? -1 : 1));
+    this.isFirst = !!eldest && this.presence.isStill(eldest.id);
     for (const { now, ...row } of rows) {
       this.#witness.look(now);
       const isOver = row.is_revoked ? row.lease_expires_at <= now : this.#witness.hasExpired(row, now);

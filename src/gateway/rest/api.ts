@@ -5,14 +5,14 @@ import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { WebSocketServer } from "ws";
 import { OPERATIONS } from "../../api/operations/all.ts";
-import { SOCKET_OPTIONS, Tunnel } from "../../remote/tunnel.ts";
+import { SOCKET_OPTIONS } from "../../remote/tunnel.ts";
 import { deferred, ignore } from "../../support/async.ts";
 import { invalid } from "../../support/failures.ts";
 import { isFields } from "../../support/json.ts";
 import { tokenOf } from "../browser/credentials.ts";
+import type { SocketGrant } from "../call.ts";
 import type { Dispatcher } from "../dispatch.ts";
 import type { Gateway } from "../gateway.ts";
-import { type KeeperGrant, relayKeeper } from "../sandboxes/relay.ts";
 import { HttpError, INERT_HEADERS, sendJson } from "./answers.ts";
 import { addressOf, bodyOf, chooseProtocol, idempotencyKeyOf, readJson } from "./requests.ts";
 import { type Routed, route } from "./routes.ts";
@@ -87,14 +87,14 @@ export class RestApi {
     const over = deferred<void>();
     if (socket.destroyed) return;
     socket.once("close", over.resolve);
-    const grant = (await this.#call(request, routed, over.promise)) as KeeperGrant;
+    const grant = (await this.#call(request, routed, over.promise)) as SocketGrant;
     let isRelayed = false;
-    void over.promise.then(() => isRelayed || grant.keeper.destroy());
+    void over.promise.then(() => isRelayed || grant.abandon?.());
     this.#webSockets.handleUpgrade(request, socket, head, (webSocket) => {
       const { streams } = this.#gateway.metrics;
       isRelayed = true;
       streams.inc();
-      void relayKeeper(grant, new Tunnel(webSocket, socket)).then(() => streams.dec());
+      void grant.serve(webSocket, socket).then(() => streams.dec());
     });
   }
 }

@@ -60,7 +60,7 @@ async function locate(call: Call, key: string, orEnded: boolean): Promise<BoxRow
   return undefined;
 }
 
-async function authorize(call: Call, caller: Caller, row: BoxRow, need: Need): Promise<Workspace | null> {
+export async function authorize(call: Call, caller: Caller, row: BoxRow, need: Need): Promise<Workspace | null> {
   if (row.workspace_id !== null) {
     const workspace = await loadWorkspace(call.database, row.workspace_id);
     if (need !== "see") requireUse(caller, workspace);

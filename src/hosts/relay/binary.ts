@@ -57,7 +57,10 @@ export async function relayBinary(platform: string): Promise<Buffer> {
 
   const compiler = [...compilers, ...(isOwn ? ["cc"] : [])].find((name) => findProgram(name, []));
   const wayOut = `On the gateway's machine, install ${debian}, or a tarball of Holdfast that has one.`;
-  const lacking = new Rebuff("disconnected", `This Holdfast has no relay for ${arch}, and cannot compile one. ${wayOut}`);
+  const lacking = new Rebuff(
+    "disconnected",
+    `This Holdfast has no relay for ${arch}, and cannot compile one. ${wayOut}`,
+  );
   if (!compiler) throw lacking;
   const building = compiled.get(arch) ?? compile(compiler);
   compiled.set(arch, building);

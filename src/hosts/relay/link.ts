@@ -107,14 +107,20 @@ async function handshake(
     throw failureOfScript(what, where);
   }
   const greeting = new Reader([await preamble.take((await preamble.take(HEADER_BYTES)).readUInt32LE())]);
-  const env = Object.fromEntries(greeting.list(() => greeting.text().split(/=(.*)/s, 2)).filter((pair) => pair.length > 1));
+  const env = Object.fromEntries(
+    greeting.list(() => greeting.text().split(/=(.*)/s, 2)).filter((pair) => pair.length > 1),
+  );
   await preamble.release();
   return { env, platform, folder };
 }
 
 /** The last line on stderr: ssh's own, or the bridge's. */
 function lastWords(said: string): string {
-  const line = said.trim().split(/[\r\n]+/).at(-1) ?? "";
+  const line =
+    said
+      .trim()
+      .split(/[\r\n]+/)
+      .at(-1) ?? "";
   if (!/^failed \d+ /.test(line)) return printable(line.slice(0, MAX_QUOTED_CHARACTERS)).replace(/\.$/, "");
   const { step, errno } = failureIn(line);
   return `Its bridge could not ${printable(step.slice(0, MAX_QUOTED_CHARACTERS))}: ${describeErrno(errno).text}`;

@@ -15,7 +15,9 @@ export interface RelayAddress {
  * It is one command, so that sh has read all of it before any of the upload is sent.
  */
 export function bootstrapScript(marker: string, { name, folder }: RelayAddress, release: string): string {
-  const candidates = folder ? shellWord(folder) : '"$HOME/.holdfast" "/var/tmp/holdfast-$(id -u)" "/tmp/holdfast-$(id -u)"';
+  const candidates = folder
+    ? shellWord(folder)
+    : '"$HOME/.holdfast" "/var/tmp/holdfast-$(id -u)" "/tmp/holdfast-$(id -u)"';
   return `{
 say() { printf '\\n%s %s\\n' ${marker} "$*"; }
 hf_platform=$(uname -sm)

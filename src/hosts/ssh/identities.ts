@@ -34,7 +34,8 @@ export function gatewayIdentity(config: string | null): Identity {
   return {
     ssh: async () => ({ program: "ssh", args: config ? ["-F", config] : [], cwd, env }),
     advice: {
-      denied: "No password can be asked for: load a key into the agent of the gateway's user, or name one in the config",
+      denied:
+        "No password can be asked for: load a key into the agent of the gateway's user, or name one in the config",
       changedKey: "If you know why, take the old one out of known_hosts with `ssh-keygen -R`",
     },
   };
@@ -105,7 +106,9 @@ export class OrgIdentity implements Identity {
     const draft = `${this.#folder}/${name}`;
     await fs.mkdir(draft, { recursive: true, mode: 0o700 });
     try {
-      await outputOf(this.#launch("ssh-keygen", ["-t", "ed25519", "-N", "", "-C", "holdfast", "-f", `${name}/id_ed25519`]));
+      await outputOf(
+        this.#launch("ssh-keygen", ["-t", "ed25519", "-N", "", "-C", "holdfast", "-f", `${name}/id_ed25519`]),
+      );
       for (const file of ["id_ed25519", "id_ed25519.pub"]) await syncPath(`${draft}/${file}`);
       await fs.rename(draft, `${this.#folder}/key`);
     } catch (error) {

@@ -78,7 +78,8 @@ export class Activity {
       this.#said = null;
       if (!isOld) this.#work(this.#stir());
     } else if (sign.kind === "finished") {
-      if (wasWorking || this.state === "waiting") this.#finish(sign.status ? `Failed with ${sign.status}` : "Done", isOld);
+      if (wasWorking || this.state === "waiting")
+        this.#finish(sign.status ? `Failed with ${sign.status}` : "Done", isOld);
     } else if (sign.kind === "progress") {
       if (sign.isBusy) this.#sayWorking();
       else if (wasWorking) this.#finish("Done", isOld);

@@ -2,7 +2,7 @@
 import serialize from "@xterm/addon-serialize";
 import unicode from "@xterm/addon-unicode11";
 import xterm from "@xterm/headless";
-import { MAX_COLS, SCROLLBACK_LINES } from "../../api/workbench.ts";
+import { MAX_COLS, SCROLLBACK_LINES } from "../../api/operations/terminals.ts";
 import type { TerminalSize } from "../../api/types.ts";
 import type { Sign } from "./activity.ts";
 
@@ -150,7 +150,8 @@ export class Emulator {
 
   #note(sign: Sign | undefined): void {
     const { signs } = this.#reaction;
-    if (sign) signs.push("text" in sign ? { ...sign, text: sign.text.slice(0, MAX_TEXT_CHARACTERS).toWellFormed() } : sign);
+    if (sign)
+      signs.push("text" in sign ? { ...sign, text: sign.text.slice(0, MAX_TEXT_CHARACTERS).toWellFormed() } : sign);
     if (signs.length > MAX_SIGNS) signs.shift();
   }
 

@@ -34,6 +34,8 @@ export interface StreamOwner {
   onDetached(fault: Error | null): void;
   /** Resolves once the output has been dealt with. */
   onOutput(bytes: Buffer, age: Age): Promise<unknown>;
+  /** All that had been printed before this attachment has been dealt with. */
+  onCaughtUp(): void;
   onGap(missed: number, modes: string): void;
   /** It comes after the last output, and again at each attachment. */
   onExit(exit: ExitStatus): void;
@@ -45,6 +47,7 @@ interface Channel {
   connection: KeeperConnection;
   number: number;
   isAttached: boolean;
+  isCaughtUp?: boolean;
   exit?: ExitStatus;
   /** Since the last acknowledgement. */
   bytes: number;
@@ -211,6 +214,7 @@ export class TerminalStream {
     channel.isAttached = true;
     this.#input.resend();
     this.#owner.onAttached(pid);
+    this.#tellIfCaughtUp(channel);
   }
 
   #onGap(channel: Channel, missed: number, modes: string): void {
@@ -222,7 +226,8 @@ export class TerminalStream {
 
   #onOutput(channel: Channel, bytes: Buffer): void {
     channel.bytes += bytes.length;
-    if (bytes.length === 0 || channel.bytes > VIEWING_WINDOW_BYTES) throw protocolError("output that it had no credit for");
+    if (bytes.length === 0 || channel.bytes > VIEWING_WINDOW_BYTES)
+      throw protocolError("output that it had no credit for");
     const ends = { old: this.#oldUntil ?? 0, late: this.#lateUntil, fresh: Number.POSITIVE_INFINITY };
     let rest = bytes;
     for (const age of ["old", "late", "fresh"] as const) {
@@ -231,7 +236,14 @@ export class TerminalStream {
       this.#received += piece.length;
       if (piece.length > 0) this.#consumed = this.#owner.onOutput(piece, age).catch(ignore);
     }
+    this.#tellIfCaughtUp(channel);
     if (channel.bytes >= VIEWING_WINDOW_BYTES / 2) void this.#acknowledge(channel);
+  }
+
+  #tellIfCaughtUp(channel: Channel): void {
+    if (channel.isCaughtUp || this.#received < this.#lateUntil) return;
+    channel.isCaughtUp = true;
+    void this.#consumed.then(() => this.#owner.onCaughtUp());
   }
 
   /** Only the latest of these does anything. The keeper stops at its window, so one of them always is the latest. */

@@ -5,7 +5,7 @@ import { HoldfastError } from "../../api/errors.ts";
 import type { TerminalSize } from "../../api/types.ts";
 import type { Command } from "../../keeper/messages.ts";
 import { SIGKILL, signalNumber } from "../../keeper/signals.ts";
-import { deferred } from "../../support/async.ts";
+import { deferred, ignore, within } from "../../support/async.ts";
 import { Activity } from "./activity.ts";
 import type { Colors, Picture } from "./emulator.ts";
 import type { Screen, Screens } from "./screens.ts";
@@ -17,6 +17,8 @@ const REPAINT_DELAY_MS = 300;
 // Long enough for a program to read the size that it has in between.
 const REPAINT_HOLD_MS = 150;
 const HANG_UP_GRACE_MS = 2000;
+// After the gateway's start, a call waits this long for a terminal to be found again.
+const FINDING_PATIENCE_MS = 5000;
 const REOPEN_DELAY_MS = 1000;
 
 export interface TerminalSettings {
@@ -55,6 +57,8 @@ export class Terminal extends EventEmitter<Events> {
   readonly #settings: TerminalSettings;
   readonly #sequencer = new Sequencer();
   readonly #started = deferred<void>();
+  readonly #caughtUp = deferred<void>();
+  readonly #found = within(FINDING_PATIENCE_MS, this.#caughtUp.promise);
   readonly #closed = deferred<void>();
   #screen: Screen;
   #stream: TerminalStream;
@@ -79,6 +83,11 @@ export class Terminal extends EventEmitter<Events> {
   /** Resolves once its keeper is known to have it. Rejects if that would not start it. */
   get started(): Promise<void> {
     return this.#started.promise;
+  }
+
+  /** Resolves once it has first been caught up with, or has had its time for that. */
+  found(): Promise<void> {
+    return this.#found;
   }
 
   picture(): Promise<Picture> {
@@ -155,10 +164,12 @@ export class Terminal extends EventEmitter<Events> {
         this.emit("change");
       },
       onOutput: (bytes, age) => this.#show(this.#sequencer.take(bytes), age),
+      onCaughtUp: this.#caughtUp.resolve,
       onGap: (missed, modes) => this.#onGap(missed, modes),
       onExit: ({ exitCode }) => this.#onExit(exitCode),
       onMissing: (refusal) => {
         if (refusal) this.#started.reject(refusal);
+        this.#caughtUp.resolve();
         this.#onExit(null);
       },
     });
@@ -202,7 +213,7 @@ export class Terminal extends EventEmitter<Events> {
   #onGap(missed: number, modes: string): void {
     this.missedBytes += missed;
     this.#sequencer.reset();
-    this.#show(afterGap(modes), "old").catch(() => {});
+    this.#show(afterGap(modes), "old").catch(ignore);
     this.#askForRepaint();
   }
 
