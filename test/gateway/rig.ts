@@ -1,12 +1,12 @@
 // A real gateway in a process of its own, and the ways of speaking to it.
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import * as fs from "node:fs";
 import { basename, join } from "node:path";
 import Sqlite from "libsql";
 import { afterAll, expect, onTestFinished } from "vitest";
 import { connect } from "../../src/index.ts";
 import { openClient } from "../../src/remote/credentials.ts";
-import { KEEPER, tempFolder, tempHome } from "../support/machine.ts";
+import { KEEPER, processesWith, tempFolder, tempHome } from "../support/machine.ts";
 import { CLI, openCli, start } from "../support/programs.ts";
 import { failureOf } from "../support/streams.ts";
 
@@ -19,6 +19,14 @@ export function killBoxes(home, orgIds = namesIn(join(home, "orgs"))) {
   for (const org of orgIds) {
     const boxes = join(home, "orgs", org, "boxes");
     for (const id of namesIn(boxes)) execFileSync(KEEPER, ["kill", join(boxes, id), "-1"]);
+  }
+}
+
+/** Ends the relays of the host "local", which would otherwise keep its shells for ever. */
+export function killRelays(home) {
+  for (const name of namesIn(join(home, "relays")).filter((name) => name.endsWith(".lock"))) {
+    const pid = Number(fs.readFileSync(join(home, "relays", name), "utf8"));
+    if (processesWith(join(home, "relays")).includes(pid)) spawnSync("kill", ["-KILL", String(pid)]);
   }
 }
 
@@ -54,6 +62,7 @@ export async function callerOf(url, token, org) {
 export async function startGateway({ flags = [], env = {}, atEnd = onTestFinished, ...given } = {}) {
   const home = given.home ?? tempFolder("gateway", atEnd);
   atEnd(() => killBoxes(home));
+  atEnd(() => killRelays(home));
   let orgs = 0;
   const gateway = {
     home,

@@ -69,7 +69,8 @@ export class Pane {
   }
 
   #pass(event: Buffer | TerminalSize): void {
-    if (this.#backlog) return void this.#backlog.push(event);
+    this.#backlog?.push(event);
+    if (this.#backlog) return;
     this.#isBehind ||= this.#undrawn - this.#allowance > MAX_UNDRAWN_BYTES || this.#outlet.isCrowded();
     if (this.#isBehind) return;
     if (!Buffer.isBuffer(event)) this.#outlet.tell("size", event);

@@ -111,7 +111,8 @@ class WorkbenchSocket {
   }
 
   #beat(): void {
-    if (!this.#waiting && ++this.#silentBeats > MAX_SILENT_BEATS) return this.#webSocket.terminate();
+    if (!this.#waiting && ++this.#silentBeats > MAX_SILENT_BEATS) this.#webSocket.terminate();
+    if (!this.#isOpen) return;
     this.#webSocket.ping();
     this.#tell({ type: "beat" });
     for (const { pane } of this.#watched.values()) pane.catchUp();
@@ -125,8 +126,8 @@ class WorkbenchSocket {
   }
 
   #inTurn(work: () => unknown): void {
-    if (this.#waiting) return void this.#waiting.push(work);
-    const outcome = work();
+    this.#waiting?.push(work);
+    const outcome = this.#waiting ? undefined : work();
     if (!(outcome instanceof Promise)) return;
     const waiting: (() => unknown)[] = [];
     this.#waiting = waiting;

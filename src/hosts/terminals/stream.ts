@@ -135,7 +135,10 @@ export class TerminalStream {
         pauseMs = FIRST_PAUSE_MS;
       } catch (error) {
         if (signal.aborted) return;
-        if (error instanceof Missing) return this.#owner.onMissing((error.cause as Error | undefined) ?? null);
+        if (error instanceof Missing) {
+          this.#owner.onMissing((error.cause as Error | undefined) ?? null);
+          return;
+        }
         if (Date.now() - began > LONGEST_PAUSE_MS) pauseMs = FIRST_PAUSE_MS;
         this.#owner.onDetached(error as Error);
       }
