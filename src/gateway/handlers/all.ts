@@ -10,6 +10,7 @@ import { MEMBERS } from "./members.ts";
 import { ORGS } from "./orgs.ts";
 import { POOL } from "./pool.ts";
 import { PORTS } from "./ports.ts";
+import { REPOSITORIES } from "./repositories.ts";
 import { REVIEWS } from "./reviews.ts";
 import { SANDBOXES } from "./sandboxes.ts";
 import { SECRETS } from "./secrets.ts";
@@ -19,6 +20,7 @@ import { TOKENS } from "./tokens.ts";
 import { VOLUMES } from "./volumes.ts";
 import { WORK } from "./work.ts";
 import { WORKSPACES } from "./workspaces.ts";
+import { WORKTREES } from "./worktrees.ts";
 
 /** The compiler holds that every operation has one. Accepting an invite has no caller yet, and is apart. */
 export const HANDLERS: Handlers<Exclude<OperationName, "invites.accept">> = {
@@ -41,4 +43,6 @@ export const HANDLERS: Handlers<Exclude<OperationName, "invites.accept">> = {
   ...HOSTS,
   ...HOST_WORK,
   ...TERMINALS,
+  ...REPOSITORIES,
+  ...WORKTREES,
 };

@@ -1,9 +1,8 @@
 // Finds the repository that a folder belongs to, and clones one.
 import { posix } from "node:path";
 import { HoldfastError } from "../../api/errors.ts";
-import { ignore } from "../../support/async.ts";
 import { MINUTE_MS } from "../../support/durations.ts";
-import { errorCode, invalid } from "../../support/failures.ts";
+import { invalid } from "../../support/failures.ts";
 import { quoted } from "../../support/text.ts";
 import { failure, type Git, lastWords, nonsense, oneLine } from "./git.ts";
 import { recordedWorktrees } from "./listing.ts";
@@ -55,24 +54,20 @@ export async function cloneRepository(git: Git, given: string, folder: string): 
   checkCloneUrl(given);
   const url = given.startsWith("~/") ? await git.absolute(given) : given;
   const action = `clone into ${quoted(folder)}`;
-  const [start, wasThere, origin] = await Promise.all([
+  const [start, isCheckedOut, origin] = await Promise.all([
     git.absolute("."),
-    git.exists(folder),
+    // A clone that was killed has its origin, but never came to this.
+    git.exists(`${folder}/.git/index`).catch(() => false),
     git.attempt({ action, folder }, ["config", "--local", "--get", "remote.origin.url"]),
   ]);
-  if (oneLine(origin.stdout) === url) return;
+  if (isCheckedOut && oneLine(origin.stdout) === url) return;
   const job = {
     action,
     folder: start,
     timeoutMs: CLONE_TIMEOUT_MS,
-    wayOut: "Clone it in a terminal, and add it then.",
+    wayOut: "Remove what is there, and clone it in a terminal.",
   };
-  const result = await git.attempt(job, ["clone", "--quiet", "--", url, folder]).catch((error) => {
-    // Git tidies up after any failure but being killed, and half a clone would pass for a whole one.
-    if (!wasThere && errorCode(error) === "unavailable")
-      git.machine.files.remove(folder, { recursive: true }).catch(ignore);
-    throw error;
-  });
+  const result = await git.attempt(job, ["clone", "--quiet", "--", url, folder]);
   if (result.exitCode === 0) return;
   if (/already exists and is not an empty/.test(result.stderr)) {
     throw new HoldfastError("already_exists", `Cannot ${action}: something else is there. Choose another folder.`);

@@ -27,10 +27,14 @@ export class Link {
   /** It resolves when the link is lost, and rejects if there is no use in making another. */
   readonly ended = this.#ended.promise;
   readonly #webSocket: WebSocket;
+  readonly #terminal: string;
+  readonly #probes = new Map<number, () => void>();
+  #lastChannel = CHANNEL;
   #outputs = 0;
 
   constructor(webSocket: WebSocket, terminal: string, watcher: Watcher) {
     this.#webSocket = webSocket;
+    this.#terminal = terminal;
     const silence = setTimeout(() => this.close(), MAX_SILENT_BEATS * BEAT_MS);
     webSocket.on("error", ignore).on("close", () => {
       clearTimeout(silence);
@@ -38,7 +42,8 @@ export class Link {
     });
     webSocket.on("message", (data: Buffer, isBinary) => {
       silence.refresh();
-      if (!isBinary) return this.#hear(fieldsOf(parseJson(data)) as GatewayMessage, terminal, watcher);
+      if (!isBinary) return this.#hear(fieldsOf(parseJson(data)) as GatewayMessage, watcher);
+      if (data.length < CHANNEL_BYTES || data.readUInt32LE() !== CHANNEL) return;
       const bytes = data.subarray(CHANNEL_BYTES);
       this.#outputs++;
       watcher.draw(bytes, () => this.send({ type: "drawn", channel: CHANNEL, bytes: bytes.length }));
@@ -58,11 +63,17 @@ export class Link {
     }
   }
 
-  /** Whether a round trip to the gateway passes with no output. */
+  /**
+   * Whether no more output is on its way. Screens are painted in the order that they were asked for, so one for a
+   * channel of no other use comes after any that this one is owed.
+   */
   async isQuiet(): Promise<boolean> {
-    const before = this.#outputs;
-    const pong = new Promise((resolve) => this.#webSocket.once("pong", resolve).ping(undefined, undefined, ignore));
-    await Promise.race([pong, this.ended]);
+    const [before, channel] = [this.#outputs, ++this.#lastChannel];
+    const painted = deferred<void>();
+    this.#probes.set(channel, painted.resolve);
+    this.send({ type: "watch", channel, terminal: this.#terminal });
+    await Promise.race([painted.promise, this.ended]);
+    this.send({ type: "unwatch", channel });
     return before === this.#outputs;
   }
 
@@ -70,13 +81,16 @@ export class Link {
     this.#webSocket.terminate();
   }
 
-  #hear(message: GatewayMessage, terminal: string, watcher: Watcher): void {
+  #hear(message: GatewayMessage, watcher: Watcher): void {
     if (message.type === "hello" && message.version !== WORKBENCH_VERSION) {
       this.#ended.reject(new HoldfastError("unsupported", "The gateway is of another release. Use the same one here."));
     } else if (message.type === "refused" && message.ended) {
       this.#ended.reject(new HoldfastError(message.error.code, message.error.message));
+    } else if (message.type === "hello") {
+      this.send({ type: "watch", channel: CHANNEL, terminal: this.#terminal });
+    } else if ("channel" in message && this.#probes.has(message.channel)) {
+      this.#probes.get(message.channel)?.();
     } else {
-      if (message.type === "hello") this.send({ type: "watch", channel: CHANNEL, terminal });
       watcher.hear(message, this);
     }
   }
