@@ -48,7 +48,7 @@ function hears(stream, text) {
 
 /**
  * Its one user is "dev", with `home` as the files of their home folder. With `subnet`, a number, it has a network
- * namespace too, joined to this one, which must not be the machine's. Otherwise it is on a port of the loopback.
+ * namespace too, joined to this one, which must not be the machine's; that needs root. Otherwise it is on a port of the loopback.
  */
 export async function startSshd(folder, { shell = "/bin/bash", home = {}, settings = [], subnet } = {}) {
   const at = (name) => join(folder, name);
@@ -81,8 +81,7 @@ export async function startSshd(folder, { shell = "/bin/bash", home = {}, settin
   }
 
   const spaces = ["--mount", "--pid", "--mount-proc", "--kill-child", ...(subnet ? ["--net"] : [])];
-  // In a network of the tests' own, an ordinary user has the capabilities already.
-  const asUser = isRoot || subnet ? [] : ["--map-current-user", "--keep-caps"];
+  const asUser = isRoot ? [] : ["--map-current-user", "--keep-caps"];
   const child = spawn("unshare", [...asUser, ...spaces, "sh", join(import.meta.dirname, "sshd.sh"), folder]);
   const [listening, ended] = [hears(child.stderr, "Server listening"), once(child, "exit")];
   await Promise.race([hears(child.stdout, "made"), listening]);
