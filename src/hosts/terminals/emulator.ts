@@ -106,18 +106,16 @@ export class Emulator {
   }
 
   picture(): Picture {
-    const { cols, rows, modes, buffer } = this.#terminal;
+    const { cols, rows, modes } = this.#terminal;
     const core = (this.#terminal as unknown as { _core: Internals })._core;
     const { scrollTop, scrollBottom } = core.buffer;
     const { cursorStyle = "", cursorBlink } = core.coreService.decPrivateModes;
-    const { cursorX, cursorY } = buffer.active;
     const cursor = BLINKING_CURSORS[cursorStyle];
     const paint = [
       // The alternate screen would be filled with whatever colour is in force.
       this.#serializer.serialize().replace("\x1b[?1049h", "\x1b[0m$&"),
       (scrollTop > 0 || scrollBottom < rows - 1) && `\x1b[${scrollTop + 1};${scrollBottom + 1}r`,
-      // Past the last column, where the next character wraps, only printing can put it.
-      cursorX < cols && `\x1b[${cursorY + 1 - (modes.originMode ? scrollTop : 0)};${cursorX + 1}H`,
+      this.#placeCursor(modes.originMode ? scrollTop : 0),
       core.coreService.isCursorHidden && "\x1b[?25l",
       cursor && `\x1b[${cursor + (cursorBlink ? 0 : 1)} q`,
       MOUSE_ENCODINGS[core.coreMouseService.activeEncoding],
@@ -139,6 +137,17 @@ export class Emulator {
 
   dispose(): void {
     this.#terminal.dispose();
+  }
+
+  #placeCursor(topRow: number): string {
+    const { cols, buffer } = this.#terminal;
+    const { cursorX, cursorY, baseY } = buffer.active;
+    const moveTo = (col: number) => `\x1b[${cursorY + 1 - topRow};${col + 1}H`;
+    if (cursorX < cols) return moveTo(cursorX);
+    // Past the last column, where the next character wraps, only printing can put it.
+    const line = buffer.active.getLine(baseY + cursorY);
+    const last = line?.getCell(cols - 1)?.getWidth() === 0 ? cols - 2 : cols - 1;
+    return moveTo(last) + (line?.getCell(last)?.getChars() || " ");
   }
 
   #onOsc(number: number, hear: (text: string) => void): void {
