@@ -32,6 +32,31 @@ test("each member has their own tabs, and of changes to one revision only one is
   expect(fits(requestBody, { revision: 0, tabs: tabsOf(row(pane("a"), row(pane("alone")))) })).toBe(false);
 });
 
+test("a pane is bound to a terminal that its member may see, until it leaves the tabs or never comes", async () => {
+  const { gateway, join } = await openOrg();
+  const [ada, bob] = [await join("ada"), await join("bob")];
+  await ada.call("sandboxes.create", { name: "box" });
+  const { id: terminal } = await ada.call("terminals.create", { sandbox: "box", pane: "early" });
+  const boundIn = async (changing) => Object.keys((await changing).bindings).sort();
+  await refusal("not_found", bob.call("layout.bind", { pane: "a", terminal }));
+  for (const pane of ["a", "b", "c"]) await ada.call("layout.bind", { pane, terminal });
+  expect(await boundIn(ada.call("layout.bind", { pane: "c", terminal: null }))).toEqual(["a", "b", "early"]);
+
+  const set = (revision, ...roots) => boundIn(ada.call("layout.set", { revision, tabs: tabsOf(...roots) }));
+  expect(await set(0, row(pane("a"), pane("b")))).toEqual(["a", "b", "early"]);
+  expect(await set(1, pane("d"), pane("a"))).toEqual(["a", "early"]);
+  gateway.sql("update bindings set bound_at = bound_at - 6 * 60000");
+  expect(await set(2, pane("a"))).toEqual(["a"]);
+  expect((await ada.call("terminals.get", { terminal })).status).toBe("live");
+
+  await Promise.all(
+    Array.from({ length: MAX_PANES + 5 }, (_, at) => ada.call("layout.bind", { pane: `p${at}`, terminal })),
+  );
+  expect(await boundIn(ada.call("layout.get"))).toHaveLength(MAX_PANES + 1);
+  await ada.call("terminals.close", { terminal });
+  expect(await boundIn(ada.call("layout.get"))).toEqual([]);
+});
+
 test("a layout is refused for repeated ids, and for too much of anything", async () => {
   const { admin, name } = await openOrg();
   const many = (count, view?) => row(...Array.from({ length: count }, (_, index) => ({ pane: `p${index}`, view })));

@@ -42,11 +42,15 @@ function viewKind(icon: IconName, title: ViewKind["title"], Content: ViewKind["B
   return { icon, title, Body };
 }
 
+function filesTitle({ host, sandbox, path }: View): string {
+  return path ? `${baseName(path)} on ${host ?? sandbox}` : `Files of ${host ?? sandbox}`;
+}
+
 const KINDS = new Map<string | undefined, ViewKind>([
   ["diff", viewKind("diff", ({ worktree = "" }) => `Changes in ${baseName(worktree)}`, WorktreeDiff)],
   ["review", viewKind("diff", ({ box }) => `Review of ${box}`, ReviewDiff)],
-  ["files", viewKind("folder", ({ host, sandbox }) => `Files of ${host ?? sandbox}`, Files)],
-  ["network", viewKind("shield", ({ sandbox }) => `Network of ${sandbox}`, Network)],
+  ["files", viewKind("folder", filesTitle, Files)],
+  ["network", viewKind("globe", ({ sandbox }) => `Network of ${sandbox}`, Network)],
   ["workspace", viewKind("workspace", ({ workspace = "" }) => workspace, WorkspaceSheet)],
   ["sandbox", viewKind("box", ({ sandbox = "" }) => sandbox, SandboxSheet)],
   ["ports", viewKind("plug", ({ host }) => `Ports of ${host}`, HostPorts)],

@@ -11,6 +11,7 @@ import { formatSize } from "../../support/sizes.ts";
 import { quoted } from "../../support/text.ts";
 import { requireMember } from "../access/tokens.ts";
 import type { Call, Handlers, Under } from "../call.ts";
+import { findTerminal, missingTerminal } from "../workbench/places.ts";
 
 // Room for every pane to have a view of a long path.
 const MAX_LAYOUT_BYTES = 256 * 1024;
@@ -109,6 +110,7 @@ async function changeLayout(
     await pruneBindings(queries, owner, stored.tabs, await work(queries, owner, stored));
     return loadLayout(queries, owner);
   });
+  call.gateway.workbench.announce(owner.org_id, "layout", owner.member_id);
   return layout;
 }
 
@@ -132,17 +134,19 @@ export const LAYOUT: Handlers<Under<"layout">> = {
       return tabs;
     }),
 
-  "layout.bind": (call, { pane, terminal }) =>
-    changeLayout(call, async (queries, owner, { tabs }) => {
+  async "layout.bind"(call, { pane, terminal }) {
+    if (terminal !== null) await findTerminal(call, terminal);
+    return changeLayout(call, async (queries, owner, { tabs }) => {
       await unbind(queries, owner, [pane]);
       if (terminal === null) return tabs;
-      const query = queries.selectFrom("terminals").select("id").where("org_id", "=", owner.org_id);
-      if (!(await query.where("id", "=", terminal).where("stage", "!=", "closing").executeTakeFirst()))
-        throw new HoldfastError("not_found", "There is no such terminal. `holdfast term ls` lists them.");
+      // It may have been closed since it was found.
+      const query = queries.selectFrom("terminals").select("id").where("id", "=", terminal);
+      if (!(await query.executeTakeFirst())) throw missingTerminal(terminal);
       await queries
         .insertInto("bindings")
         .values({ ...owner, pane, terminal_id: terminal, bound_at: Date.now() })
         .execute();
       return tabs;
-    }),
+    });
+  },
 };

@@ -16,7 +16,7 @@ export function Doors({ sandbox, hasTerminal }: { sandbox: string; hasTerminal: 
           Files
         </Button>
       )}
-      <Button icon="shield" onClick={() => openView({ kind: "network", sandbox })}>
+      <Button icon="globe" onClick={() => openView({ kind: "network", sandbox })}>
         Network
       </Button>
     </>
