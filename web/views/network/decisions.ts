@@ -26,8 +26,8 @@ class Tally {
   readonly #others = new Map<string, Decision>();
 
   add(event: NetworkEvent): void {
-    const { verdict, reason, program, host, port, method, path, time } = event;
-    const key = JSON.stringify([verdict, reason, program, host, port, method, path]);
+    const { verdict, reason, rule, program, host, port, method, path, time } = event;
+    const key = JSON.stringify([verdict, reason, rule, program, host, port, method, path]);
     const kept = verdict === "allow" ? this.#allowed : this.#others;
     const count = (kept.get(key)?.count ?? 0) + 1;
     kept.delete(key);
