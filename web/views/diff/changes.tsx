@@ -133,7 +133,13 @@ export function Changes({ query, heading, empty, conflictAdvice, footer }: Chang
           !diff || files.length === 0 ? (
             empty
           ) : (
-            <div className="diff-body" onPointerDownCapture={hold} onFocusCapture={hold} onWheelCapture={hold}>
+            <div
+              className="diff-body"
+              onPointerDownCapture={hold}
+              onFocusCapture={hold}
+              onInputCapture={hold}
+              onWheelCapture={hold}
+            >
               <nav className="scroller" aria-label="Changed files">
                 {footer && (
                   <Checkbox

@@ -21,7 +21,9 @@ interface CommitProps {
 }
 
 function Commit({ worktree, chosen, message, setMessage }: CommitProps) {
+  const [tried, setTried] = useState<string>();
   const commit = useAction(async () => {
+    setTried(chosen.input.reviewed);
     const made = await mutate("worktrees.commit", { ...worktree, message, ...chosen.input });
     toast(`Committed ${counted(chosen.count, "file")} as ${made.commit.slice(0, 7)}.`);
     setMessage("");
@@ -31,7 +33,7 @@ function Commit({ worktree, chosen, message, setMessage }: CommitProps) {
   const submit = () => isReady && !commit.isPending && commit.run();
   return (
     <>
-      <ErrorNote error={commit.error} />
+      {tried === chosen.input.reviewed && <ErrorNote error={commit.error} />}
       <Textarea
         className="grow"
         aria-label="Commit message"

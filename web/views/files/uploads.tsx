@@ -1,6 +1,6 @@
 // Sends files one at a time, which leaves the browser's other connections for the rest of the page.
 import { useState } from "react";
-import { upload } from "../../api/client.ts";
+import { asFailure, upload } from "../../api/client.ts";
 import { invalidate } from "../../api/query.ts";
 import type { Place } from "../../shell/context.ts";
 import { counted } from "../../support/text.ts";
@@ -41,7 +41,12 @@ export function useUploads(place: Place) {
         setProgress({ name: file.name, sentBytes: doneBytes + bytes, totalBytes, cancel: () => ending.abort() });
       onProgress(0);
       const input = { ...place, path: joinPath(folder, file.name) };
-      await upload(operationsOn(place).upload, input, file, { signal: ending.signal, onProgress });
+      await upload(operationsOn(place).upload, input, file, { signal: ending.signal, onProgress }).catch((error) => {
+        // A file is written in place as it arrives.
+        if (ending.signal.aborted || asFailure(error).code === "unavailable")
+          toast(`${input.path} may be incomplete. Upload it again, or remove it.`, { tone: "bad" });
+        throw error;
+      });
       doneBytes += file.size;
     }
     if (files.length > 0) toast(`Uploaded ${counted(files.length, "file")} to ${folder}.`);
