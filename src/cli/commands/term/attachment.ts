@@ -9,7 +9,7 @@ import { deferred, ignore, sleep } from "../../../support/async.ts";
 import { errorCode } from "../../../support/failures.ts";
 import { ScreenModes } from "../../foreground/screen-modes.ts";
 import { describePlace } from "../../gateway/places.ts";
-import { CHANNEL, Link, type Watcher } from "./link.ts";
+import { Link, type Watcher } from "./link.ts";
 import { exitCodeOf } from "./use.ts";
 
 // A painted screen has all of its scrollback, and every cell may have colours of its own.
@@ -142,6 +142,8 @@ export class Attachment extends EventEmitter implements Process, Watcher {
     else if (terminal.status === before) return;
     else if (terminal.status === "unknown")
       this.remark(`the link to the ${place} is lost; waiting for it to come back`);
+    // The last remark covers a part of what the program has drawn.
+    else if (this.#modes.isTaken) this.#link?.repaint();
     else this.remark(`the ${place} is back`);
   }
 
@@ -160,7 +162,7 @@ export class Attachment extends EventEmitter implements Process, Watcher {
     const [wanted, size] = [this.#wantedSize, this.#size];
     if (!this.#link || !wanted || (wanted.cols === size?.cols && wanted.rows === size.rows)) return;
     this.#size = wanted;
-    if (this.#terminal.status === "live") this.#link.send({ type: "resize", channel: CHANNEL, ...wanted });
+    if (this.#terminal.status === "live") this.#link.resize(wanted);
   }
 
   async #type(keys: Buffer): Promise<void> {

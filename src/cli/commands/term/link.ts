@@ -1,6 +1,7 @@
 // One WebSocket to the workbench, on which one terminal is watched.
 import type { WebSocket } from "ws";
 import { HoldfastError } from "../../../api/errors.ts";
+import type { TerminalSize } from "../../../api/types.ts";
 import {
   BEAT_MS,
   CHANNEL_BYTES,
@@ -11,8 +12,6 @@ import {
 } from "../../../api/workbench.ts";
 import { deferred, ignore } from "../../../support/async.ts";
 import { fieldsOf, parseJson } from "../../../support/json.ts";
-
-export const CHANNEL = 1;
 
 const MAX_SILENT_BEATS = 3;
 
@@ -29,7 +28,8 @@ export class Link {
   readonly #webSocket: WebSocket;
   readonly #terminal: string;
   readonly #probes = new Map<number, () => void>();
-  #lastChannel = CHANNEL;
+  #channel = 1;
+  #lastChannel = 1;
   #outputs = 0;
 
   constructor(webSocket: WebSocket, terminal: string, watcher: Watcher) {
@@ -43,20 +43,27 @@ export class Link {
     webSocket.on("message", (data: Buffer, isBinary) => {
       silence.refresh();
       if (!isBinary) return this.#hear(fieldsOf(parseJson(data)) as GatewayMessage, watcher);
-      if (data.length < CHANNEL_BYTES || data.readUInt32LE() !== CHANNEL) return;
+      const channel = this.#channel;
+      if (data.length < CHANNEL_BYTES || data.readUInt32LE() !== channel) return;
       const bytes = data.subarray(CHANNEL_BYTES);
       this.#outputs++;
-      watcher.draw(bytes, () => this.send({ type: "drawn", channel: CHANNEL, bytes: bytes.length }));
+      watcher.draw(bytes, () => this.#send({ type: "drawn", channel, bytes: bytes.length }));
     });
   }
 
-  send(message: ClientMessage): void {
-    this.#webSocket.send(JSON.stringify(message), ignore);
+  resize(size: TerminalSize): void {
+    this.#send({ type: "resize", channel: this.#channel, ...size });
+  }
+
+  repaint(): void {
+    this.#send({ type: "unwatch", channel: this.#channel });
+    this.#channel = ++this.#lastChannel;
+    this.#watch(this.#channel);
   }
 
   async type(keys: Buffer): Promise<void> {
     const channel = Buffer.alloc(CHANNEL_BYTES);
-    channel.writeUInt32LE(CHANNEL);
+    channel.writeUInt32LE(this.#channel);
     const most = MAX_INPUT_MESSAGE_BYTES - CHANNEL_BYTES;
     for (let at = 0; at < keys.length; at += most) {
       await new Promise((sent) => this.#webSocket.send(Buffer.concat([channel, keys.subarray(at, at + most)]), sent));
@@ -71,14 +78,22 @@ export class Link {
     const [before, channel] = [this.#outputs, ++this.#lastChannel];
     const painted = deferred<void>();
     this.#probes.set(channel, painted.resolve);
-    this.send({ type: "watch", channel, terminal: this.#terminal });
+    this.#watch(channel);
     await Promise.race([painted.promise, this.ended]);
-    this.send({ type: "unwatch", channel });
+    this.#send({ type: "unwatch", channel });
     return before === this.#outputs;
   }
 
   close(): void {
     this.#webSocket.terminate();
+  }
+
+  #send(message: ClientMessage): void {
+    this.#webSocket.send(JSON.stringify(message), ignore);
+  }
+
+  #watch(channel: number): void {
+    this.#send({ type: "watch", channel, terminal: this.#terminal });
   }
 
   #hear(message: GatewayMessage, watcher: Watcher): void {
@@ -87,8 +102,8 @@ export class Link {
     } else if (message.type === "refused" && message.ended) {
       this.#ended.reject(new HoldfastError(message.error.code, message.error.message));
     } else if (message.type === "hello") {
-      this.send({ type: "watch", channel: CHANNEL, terminal: this.#terminal });
-    } else if ("channel" in message && this.#probes.has(message.channel)) {
+      this.#watch(this.#channel);
+    } else if ("channel" in message && message.channel !== this.#channel) {
       this.#probes.get(message.channel)?.();
     } else {
       watcher.hear(message, this);
