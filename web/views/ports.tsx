@@ -22,6 +22,11 @@ import { Subject } from "./parts/subject.tsx";
 import type { ViewProps } from "./registry.tsx";
 
 const POLL_MS = 3000;
+const ABOUT = {
+  local: "The links work in a browser on the gateway's machine.",
+  forwards: "A forward listens on the gateway's machine, and comes back after a lost link.",
+  tunnels: "To reach one, run its command on your own machine.",
+};
 
 function askToForward(host: string): void {
   const forward = (form: FormData) =>
@@ -103,11 +108,7 @@ function Ports({ host }: { host: HostView }) {
     <Sheet
       title={`Ports of ${name}`}
       badge={<Badge tone={toneOf(status)}>{status}</Badge>}
-      about={
-        mayForward
-          ? "A forward listens on the gateway's machine, and comes back after a lost link."
-          : "To reach one, run its command on your own machine."
-      }
+      about={name === LOCAL_HOST ? ABOUT.local : mayForward ? ABOUT.forwards : ABOUT.tunnels}
       actions={
         mayForward &&
         name !== LOCAL_HOST && (

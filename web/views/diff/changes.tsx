@@ -140,6 +140,17 @@ export function Changes({ query, heading, empty, conflictAdvice, footer }: Chang
               onInputCapture={hold}
               onWheelCapture={hold}
             >
+              {/* It is drawn last, and comes first so that Tab reaches it without passing every file. */}
+              {footer && (
+                <footer>
+                  {footer({
+                    files: chosen,
+                    count: chosen.length + (isAll ? diff.omitted_files : 0),
+                    input: { reviewed: diff.id, ...(!isAll && { paths: chosen.map(({ path }) => path) }) },
+                    done: () => showLatest().then(() => setLeftOut(new Set())),
+                  })}
+                </footer>
+              )}
               <nav className="scroller" aria-label="Changed files">
                 {footer && (
                   <Checkbox
@@ -159,16 +170,6 @@ export function Changes({ query, heading, empty, conflictAdvice, footer }: Chang
                   <FileDiff key={file.path} file={file} isSplit={isSplit} {...choiceOf(file)} />
                 ))}
               </div>
-              {footer && (
-                <footer>
-                  {footer({
-                    files: chosen,
-                    count: chosen.length + (isAll ? diff.omitted_files : 0),
-                    input: { reviewed: diff.id, ...(!isAll && { paths: chosen.map(({ path }) => path) }) },
-                    done: () => showLatest().then(() => setLeftOut(new Set())),
-                  })}
-                </footer>
-              )}
             </div>
           )
         }

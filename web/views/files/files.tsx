@@ -16,17 +16,21 @@ function Browser({ place, root, goTo }: { place: Place; root: string; goTo(path:
   const [dropFolder, setDropFolder] = useState<string>();
   const { progress, send } = useUploads(place);
   const [picker, body] = [useRef<HTMLInputElement>(null), useRef<HTMLDivElement>(null)];
+  const find = (selector: string) => body.current?.querySelector<HTMLElement>(selector);
   const isHere = (found: Found | undefined): found is Found => !!found?.path.startsWith(joinPath(root, ""));
   const folder = !isHere(selected) ? root : selected.type === "directory" ? selected.path : parentOf(selected.path);
 
   function select(found: Found) {
     setSelected(found);
-    if (found.type !== "directory") setOpened(found);
+    if (found.type === "directory") return;
+    setOpened(found);
+    // In a narrow pane the file takes the tree's place, and so has to take the focus too.
+    requestAnimationFrame(() => find("[role=tree]")?.checkVisibility() || find(".file-viewer button")?.focus());
   }
 
   function closeViewer() {
     setOpened(undefined);
-    requestAnimationFrame(() => body.current?.querySelector<HTMLElement>("[aria-selected=true]")?.focus());
+    requestAnimationFrame(() => find("[aria-selected=true]")?.focus());
   }
 
   function dragOver(event: DragEvent) {
