@@ -5,6 +5,8 @@ import * as http from "node:http";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { WebSocket } from "ws";
+import { testWith } from "../support/machine.ts";
+import { POSTGRES, startPostgres } from "../support/postgres.ts";
 import { textOf } from "../support/streams.ts";
 import { BEARER, openRig } from "./ingress-rig.ts";
 import { callerOf, output, recordsOf, refusal, sharedGateway, startGateway } from "./rig.ts";
@@ -209,4 +211,18 @@ test("serve prints its admin's link, https gets a host's cookie, and old rows an
   await gateway.restart();
   await gateway.process.stdout.until(/run `holdfast workbench`/);
   await expect.poll(counts).toMatchObject({ a: 0, b: 0 });
+});
+
+testWith(...POSTGRES)("on PostgreSQL too a link is used once, and a session goes with its token", async () => {
+  const gateway = await startGateway({ env: { HOLDFAST_DATABASE: (await startPostgres()).database() } });
+  const { id, token } = await gateway.admin.call("tokens.create");
+  const code = await codeFrom(await callerOf(gateway.url, token));
+  const tries = await Promise.all([1, 2, 3].map(() => trySignIn(gateway, { code })));
+  expect(tries.map(({ status }) => status).sort()).toEqual([200, 401, 401]);
+  const browser = await signIn(gateway, { token });
+  const layout = { revision: 0, tabs: [{ id: "t", root: { pane: "p" } }] };
+  const changes = await Promise.all([1, 2].map(() => browser.call("PUT", "/orgs/default/layout", layout)));
+  expect(changes.map(({ status }) => status).sort()).toEqual([200, 409]);
+  await gateway.admin.call("tokens.revoke", { token: id });
+  expect((await browser.whoami()).status).toBe(401);
 });
