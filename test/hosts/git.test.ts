@@ -264,6 +264,16 @@ test("a commit takes the chosen paths as they were reviewed, and one that fails 
   expect(sh(work.path, "git log -1 --format=%p").split(" ")).toHaveLength(2);
 });
 
+test("a sparse checkout has no deletions, and a folder may take a file's place", async () => {
+  const { git, add } = await openGit({ files: { "in/a": "a\n", "out/b": "b\n", file: "f\n" } });
+  const work = await add("work");
+  sh(work.path, "git sparse-checkout init --cone; git sparse-checkout set in; rm file; mkdir file; echo c >file/c");
+  const { files } = await diffOf(git, work, "commit");
+  expect(files.map(({ path, status }) => `${status} ${path}`)).toEqual(["deleted file", "added file/c"]);
+  await commit(git, work, { message: "Folder", paths: ["file"] });
+  expect(sh(work.path, "git ls-tree -r --name-only HEAD")).toBe("file/c\nin/a\nout/b\n");
+});
+
 test("a machine on which git knows nobody says how to tell it", async () => {
   const { main, git } = await openGit({ env: {}, script: "git config user.useConfigOnly true; touch new" });
   const [worktree] = await worktreesOf(git, main);

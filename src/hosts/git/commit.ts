@@ -70,9 +70,9 @@ export async function commit(
       ...flags,
     ]);
   let result = await (paths ? run("--only", "--pathspec-from-file=-", "--pathspec-file-nul") : run("--all"));
-  // Git takes no list of paths for the commit that ends a merge, even one that names them all.
-  if (result.stderr.includes("cannot do a partial commit") && chosen.length === files.length)
-    result = await run("--all");
+  // Git takes no list of paths, even of them all, to end a merge or to put a folder in a file's place.
+  const needsAll = /cannot do a partial commit|does not have a commit checked out/.test(result.stderr);
+  if (paths && needsAll && chosen.length === files.length) result = await run("--all");
   if (result.exitCode !== 0) {
     if (added) await updateIndex("--force-remove").catch(ignore);
     throw explained(job, result);

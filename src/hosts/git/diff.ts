@@ -19,8 +19,13 @@ const STATUSES: Record<string, ChangedFile["status"]> = { A: "added", D: "delete
 // The id is a hash of HEAD, and of each changed file's name, mode and contents. It is taken before the patch, so that it
 // never stands for something newer than what was shown. Its input is the pathspecs, "$1" the base, and the rest flags.
 const SCRIPT = `
-git() { command git ${SETTINGS.join(" ")} -c core.splitIndex=false -c core.safecrlf=false "$@"; }
-compare() { limit=$1; shift; git -c core.bigFileThreshold=$limit diff-index --no-ext-diff --no-textconv --ignore-submodules=dirty "$@" --; }
+git() {
+  command git ${SETTINGS.join(" ")} -c core.hooksPath=/dev/null -c core.splitIndex=false -c core.safecrlf=false "$@"
+}
+compare() {
+  largest=$1; shift
+  git -c core.bigFileThreshold=$largest diff-index --no-ext-diff --no-textconv --ignore-submodules=dirty "$@" --
+}
 index=$(git rev-parse --git-path index)
 head=$(git rev-parse --quiet --verify HEAD || git hash-object -t tree /dev/null)
 base=\${1:-$head}; shift
@@ -28,8 +33,8 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 [ ! -e "$index" ] || cp -p "$index" "$scratch/index"
 export GIT_INDEX_FILE="$scratch/index"
-git -c core.hooksPath=/dev/null add --intent-to-add --pathspec-from-file=- --pathspec-file-nul
-git -c core.hooksPath=/dev/null update-index -q --unmerged --refresh >/dev/null
+git -c core.sparseCheckout=false add --intent-to-add --pathspec-from-file=- --pathspec-file-nul
+git update-index -q --unmerged --refresh >/dev/null
 { echo "$head"; compare 1 --patch --full-index --no-renames "$head"; } >"$scratch/summary"
 git hash-object --stdin <"$scratch/summary"
 { compare ${LARGEST_TEXT} --find-renames --raw --numstat "$@" "$base" && printf '%s' '${END}'; } | head -c ${MAX_PATCH_BYTES}
