@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { expect } from "vitest";
 import { START_APP } from "../gateway/app.ts";
 import { callerOf, outcomeOf, output, sharedGateway } from "../gateway/rig.ts";
-import { addHost, SSH, startHost } from "../hosts/rig.ts";
+import { SSH, startHost } from "../hosts/rig.ts";
 import { tempFolder, writeFiles } from "../support/machine.ts";
 import { openCli } from "../support/programs.ts";
 import { serve } from "../support/servers.ts";
@@ -344,12 +344,24 @@ browserTest()(
   },
 );
 
-browserTest(...SSH)("a host's ports are found and forwarded, and its files are read", async () => {
-  const { admin } = await openOrg();
+browserTest(...SSH)("a host's files are read, and its ports are forwarded, or for a member tunnelled to", async () => {
+  const server = await startHost({ home: { "notes.txt": "on the host\n" } });
+  const { admin, join } = await openOrg({ open_ranges: [`127.0.0.1:${server.port}`] });
+  const ada = await join("ada");
+  fs.appendFileSync(server.at("authorized_keys"), (await ada.call("hosts.publicKey")).public_key);
+  const { offered_key } = await ada.call("hosts.create", { name: "far", destination: `dev@127.0.0.1:${server.port}` });
+  await ada.call("hosts.trust", { host: "far", fingerprint: offered_key.fingerprint });
   // The host shares this machine's loopback.
   const { port } = await serve(createServer((_, response) => response.end("from the host")));
-  await addHost(admin, "far", await startHost({ home: { "notes.txt": "on the host\n" } }));
-  const { view, entry, choose, press, shows } = await openViews(admin);
+
+  const member = await openViews(ada, [{ kind: "ports", host: "far" }]);
+  await member.shows(`holdfast host tunnel far ${port}`);
+  expect(await member.button("Forward").count()).toBe(0);
+  await member.choose("far", "Files");
+  await member.view.getByRole("treeitem", { name: "notes.txt" }).click();
+  await member.shows("on the host");
+
+  const { entry, choose, press } = await openViews(admin);
   await choose("far", "Ports");
   const row = entry(new RegExp(`^${port}(?!\\d)`));
   await press("Forward", row);
@@ -357,8 +369,4 @@ browserTest(...SSH)("a host's ports are found and forwarded, and its files are r
   expect(await (await fetch(url)).text()).toBe("from the host");
   await press("Stop forwarding", row);
   await expect.poll(async () => (await admin.call("hosts.get", { host: "far" })).forwards).toEqual([]);
-
-  await choose("far", "Files");
-  await view.getByRole("treeitem", { name: "notes.txt" }).click();
-  await shows("on the host");
 });
