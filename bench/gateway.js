@@ -12,8 +12,8 @@ const IDLE_SANDBOXES = 500;
 const WATCH_MS = 30_000;
 const [FEW_RECORDS, MANY_RECORDS] = [100, 10_000];
 
-/** `work` gets a runtime on a new gateway, with that gateway's pid and what GETs from it. */
-async function withGateway(folder, work) {
+/** `work` gets a runtime on a new gateway, with that gateway's pid, URL and token, and what GETs from it. */
+export async function withGateway(folder, work) {
   const home = fs.mkdtempSync(join(folder, "gateway-"));
   const log = fs.openSync(join(home, "log"), "w");
   const env = { ...process.env, HOLDFAST_HOME: home };
@@ -24,7 +24,7 @@ async function withGateway(folder, work) {
     (await fetch(`${url}/api/v1${path}`, { headers: { authorization: `Bearer ${token}` } })).json();
   const runtime = await connect({ url, token });
   try {
-    return await work(runtime, { ask, pid: server.pid });
+    return await work(runtime, { ask, url, token, pid: server.pid });
   } finally {
     await runtime.close();
     server.kill();

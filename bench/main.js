@@ -1,6 +1,8 @@
 // Measures as the user who runs it. Arguments choose cases by key.
 import { gatewayCases, measureIdleGateway } from "./gateway.js";
 import { headlessCases } from "./headless.js";
+import { measureHosts } from "./hosts/links.js";
+import { measurePage } from "./hosts/page.js";
 import { measureIdle } from "./idle.js";
 import { imageCases } from "./images.js";
 import { isChosen, median, milliseconds, percentile, printHeading, printRow, withRuntime } from "./measure.js";
@@ -35,5 +37,7 @@ await withRuntime(async (runtime, folder) => {
   if (isChosen("gateway-idle")) notes.push(await measureIdleGateway(folder));
   if (isChosen("pool")) notes.push(await measureTakeovers(folder));
   if (isChosen("pool-idle")) notes.push(...(await measureIdlePool(folder)));
+  if (isChosen("hosts")) notes.push(...(await measureHosts(folder)));
+  if (isChosen("workbench")) notes.push(...(await measurePage(folder)));
   if (notes.length > 0) console.log(`\n${notes.join("\n")}`);
 });

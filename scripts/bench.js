@@ -20,6 +20,8 @@ const NEEDED = [
   "umoci",
   "mmdebstrap",
   "time",
+  "sshd",
+  "chromium",
   "psql",
   "pg_createcluster",
 ];
