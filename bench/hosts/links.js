@@ -76,7 +76,12 @@ async function measureFirstConnect({ server, call, addHost }) {
 
 async function measureEcho(circumstance, ours, peer) {
   const press = (terminal) => () => terminal.exchange("k", "k");
-  const times = await compare({ rounds: KEYS, ours: press(ours), peer: press(peer), before: () => setTimeout(KEY_PAUSE_MS) });
+  const times = await compare({
+    rounds: KEYS,
+    ours: press(ours),
+    peer: press(peer),
+    before: () => setTimeout(KEY_PAUSE_MS),
+  });
   const at = (rank) => [times.ours, times.peer].map((each) => percentile(each, rank));
   const [[mine, plain], tail] = [at(50), at(90)];
   const added = `${milliseconds(mine - plain)} more (2 ms, ${mine - plain <= 2 ? "met" : "missed"})`;

@@ -65,7 +65,7 @@ export function measurePage(folder) {
       };
       await start("keys", "printf '>'; while read -rsn1 key; do printf '\\r>%s' $key; done");
       await arrange({ pane: "keys" });
-      const { link } = await (await fetch(`${gateway.url}/api/v1/sessions/links`, { method: "POST", headers })).json();
+      const { link } = await (await fetch(`${gateway.url}/api/v1/sign-in-links`, { method: "POST", headers })).json();
       await page.goto(link);
       const alone = await timeKeys(page, await paneAt("keys", ">"));
 
@@ -75,7 +75,11 @@ export function measurePage(folder) {
       await flood.locator(".xterm-helper-textarea").focus();
       await page.keyboard.type("yes\n");
       const isRenderer = (pid) => fs.readFileSync(`/proc/${pid}/cmdline`, "utf8").includes("--type=renderer");
-      const watched = { gateway: [gateway.pid], relay: server.relays(), page: descendantsOf(process.pid).filter(isRenderer) };
+      const watched = {
+        gateway: [gateway.pid],
+        relay: server.relays(),
+        page: descendantsOf(process.pid).filter(isRenderer),
+      };
       const sizes = () => Object.values(watched).map((pids) => pids.reduce((sum, pid) => sum + residentBytes(pid), 0));
       await setTimeout(SETTLE_MS);
       const early = sizes();
@@ -90,12 +94,24 @@ export function measurePage(folder) {
       const panes = ["keys", ...Array.from({ length: COLUMNS * ROWS - 1 }, (_, index) => `busy-${index}`)];
       for (const pane of panes.slice(1)) await start(pane, BUSY);
       const columns = Array.from({ length: COLUMNS }, (_, index) => panes.slice(index * ROWS, (index + 1) * ROWS));
-      await arrange(splitOf("row", columns.map((ids) => splitOf("column", ids.map((pane) => ({ pane }))))));
+      await arrange(
+        splitOf(
+          "row",
+          columns.map((ids) =>
+            splitOf(
+              "column",
+              ids.map((pane) => ({ pane })),
+            ),
+          ),
+        ),
+      );
       await paneAt(panes.at(-1), "line 5");
       const among = await timeKeys(page, await paneAt("keys", ">"));
 
       const told = ({ median, tail }) => `${milliseconds(median)} (${milliseconds(tail)} at the 90th percentile)`;
-      const growth = Object.keys(watched).map((name, index) => `${name} ${mebibytes(early[index])} to ${mebibytes(late[index])}`);
+      const growth = Object.keys(watched).map(
+        (name, index) => `${name} ${mebibytes(early[index])} to ${mebibytes(late[index])}`,
+      );
       return [
         `A key in the page: alone ${told(alone)}; beside \`yes\` ${told(beside)}; among ${panes.length} panes in sight ${told(among)}, ratio ${(among.median / alone.median).toFixed(2)}.`,
         `MiB after 20 and 60 s of \`yes\`: ${growth.join(", ")}. From Ctrl-C to the prompt in the page: ${milliseconds(interruptMs)}.`,

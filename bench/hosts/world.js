@@ -25,7 +25,8 @@ export async function withHost(folder, work) {
       assert(response.ok, answer.error?.message);
       return answer;
     };
-    const addHost = async (name) => assert.equal((await call("POST", "/hosts", { name, ...server.given })).status, "connected");
+    const addHost = async (name) =>
+      assert.equal((await call("POST", "/hosts", { name, ...server.given })).status, "connected");
     return work({ server, gateway, api, headers, call, addHost });
   };
   return withGateway(folder, using).finally(() => server.stop());

@@ -48,6 +48,14 @@ function scrollbackAt(cols: number): number {
   return Math.min(SCROLLBACK_LINES, Math.floor(MAX_SCROLLBACK_CELLS / cols));
 }
 
+/**
+ * The serializer would fill the alternate screen with whatever colour is in force. And where a blank line has wrapped,
+ * it moves by 0 columns, which means 1, and so leaves a dash of its own behind.
+ */
+function mended(serialized: string): string {
+  return serialized.replace("\x1b[?1049h", "\x1b[0m$&").replaceAll("\x1b[A\x1b[0C", "\x1b[A");
+}
+
 function signOfOsc9(text: string): Sign | undefined {
   const [, code, state] = /^(\d+)(?:;(\d*)|$)/.exec(text) ?? [];
   if (code === undefined) return { kind: "notification", text };
@@ -112,8 +120,7 @@ export class Emulator {
     const { cursorStyle = "", cursorBlink } = core.coreService.decPrivateModes;
     const cursor = BLINKING_CURSORS[cursorStyle];
     const paint = [
-      // The alternate screen would be filled with whatever colour is in force.
-      this.#serializer.serialize().replace("\x1b[?1049h", "\x1b[0m$&"),
+      mended(this.#serializer.serialize()),
       (scrollTop > 0 || scrollBottom < rows - 1) && `\x1b[${scrollTop + 1};${scrollBottom + 1}r`,
       this.#placeCursor(modes.originMode ? scrollTop : 0),
       core.coreService.isCursorHidden && "\x1b[?25l",
