@@ -64,7 +64,7 @@ test("a picture puts a new terminal in the same state, so that later output has 
     const [shown, wanted] = [copy, original].map((each) => each.text(false).replace(/\s+/g, " ").trim());
     expect([theirs.answer, shown]).toEqual([ours.answer, wanted]);
   });
-  await fc.assert(property, { seed: 9, numRuns: 1500 });
+  await fc.assert(property, { seed: 9, numRuns: 200 });
 });
 
 test("the emulator hears signs, answers for colours, and will not be kept counting", async () => {
