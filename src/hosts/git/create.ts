@@ -68,7 +68,7 @@ export async function createWorktree(git: Git, repository: string, request: Work
   const onBranch = (worktrees: Worktree[]) => worktrees.find((each) => each.branch === branch);
   const holder = onBranch(before);
   if (holder) {
-    const message = `The branch ${quoted(branch)} is checked out in ${quoted(holder.path)}. Use that, or another branch.`;
+    const message = `The branch ${quoted(branch)} is checked out in ${quoted(holder.path)}. Choose another.`;
     throw new HoldfastError("already_exists", message);
   }
   if (before.length + 1 >= MAX_WORKTREES) {
@@ -81,7 +81,7 @@ export async function createWorktree(git: Git, repository: string, request: Work
   const made = onBranch(await worktreesOf(git, repository));
   if (made && result.exitCode === 0) return made;
   if (made) {
-    const message = `The worktree ${quoted(made.path)} is there, but its post-checkout hook failed: ${lastWords(result)}`;
+    const message = `${quoted(made.path)} is there, but its post-checkout hook failed: ${lastWords(result)}`;
     throw new HoldfastError("conflict", message);
   }
   if (isNew) await git.attempt(job, ["branch", "-D", "--", branch]).catch(ignore);

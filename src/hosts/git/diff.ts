@@ -16,8 +16,8 @@ const END = "\nend of diff\n";
 const STATUSES: Record<string, ChangedFile["status"]> = { A: "added", D: "deleted", R: "renamed" };
 
 // In a copy of the index, untracked files are marked as about to be added, which stores none of their contents.
-// The id is a hash of HEAD, and of each changed file's name, mode and contents. It is taken before the patch, so that it
-// never stands for something newer than what was shown. Its input is the pathspecs, "$1" the base, and the rest flags.
+// The id is a hash of HEAD, and of each changed file's name, mode and contents. It is taken before the patch, so that
+// it never stands for something newer than was shown. Its input is the pathspecs, "$1" the base, and the rest flags.
 const SCRIPT = `
 git() {
   command git ${SETTINGS.join(" ")} -c core.hooksPath=/dev/null -c core.splitIndex=false -c core.safecrlf=false "$@"
@@ -37,7 +37,7 @@ git -c core.sparseCheckout=false add --intent-to-add --pathspec-from-file=- --pa
 git update-index -q --unmerged --refresh >/dev/null
 { echo "$head"; compare 1 --patch --full-index --no-renames "$head"; } >"$scratch/summary"
 git hash-object --stdin <"$scratch/summary"
-{ compare ${LARGEST_TEXT} --find-renames --raw --numstat "$@" "$base" && printf '%s' '${END}'; } | head -c ${MAX_PATCH_BYTES}
+{ compare ${LARGEST_TEXT} -M --raw --numstat "$@" "$base" && printf %s '${END}'; } | head -c ${MAX_PATCH_BYTES}
 `;
 
 export interface Changes {

@@ -138,7 +138,7 @@ export class Git {
       if (result.exitCode !== NOT_INSTALLED || job.runsHooks) return result;
       throw new HoldfastError(
         "unsupported",
-        `Cannot ${job.action}: ${lastWords(result)}\nThe machine needs git 2.25 or later, and a POSIX shell. Install them.`,
+        `Cannot ${job.action}: ${lastWords(result)}\nThe machine needs git 2.25 or later, and sh. Install them.`,
       );
     });
   }
