@@ -20,7 +20,7 @@ async function hasNothingToLose({ id, status, command }: TerminalView): Promise<
   if (status !== "live" || command.length > 0) return false;
   const signal = AbortSignal.timeout(READ_PATIENCE_MS);
   const now = await call("terminals.read", { terminal: id, screen: true }, { signal }).catch(() => undefined);
-  return !!now && /^(idle|done)$/.test(now.activity) && PROMPT.test(now.text.trimEnd().split("\n").at(-1) ?? "");
+  return !!now && now.activity !== "working" && PROMPT.test(now.text.trimEnd().split("\n").at(-1) ?? "");
 }
 
 function hangUp({ id }: TerminalView): Promise<unknown> {

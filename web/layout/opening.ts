@@ -131,11 +131,13 @@ export function openSibling(target: Where): void {
   else openEmpty({ pane: pane.pane, side: target === "row" ? "right" : "down" });
 }
 
-/** Runs an exited terminal's command again in its pane. Its output goes only once the new one has started. */
+/** Starts a shell in an exited terminal's pane. The old output goes only once that has started. */
 export async function restart(pane: string, terminal: TerminalView): Promise<void> {
-  const command = terminal.command.length > 0 ? terminal.command : undefined;
-  if (await startIn(pane, { ...launchLike(terminal), command, name: terminal.name ?? undefined }))
-    return void (await call("terminals.close", { terminal: terminal.id }).catch(toastError));
-  toastError(starts.get().get(pane)?.error);
-  forgetStart(pane);
+  const name = terminal.command.length === 0 ? (terminal.name ?? undefined) : undefined;
+  if (await startIn(pane, { ...launchLike(terminal), name })) {
+    await call("terminals.close", { terminal: terminal.id }).catch(toastError);
+  } else {
+    toastError(starts.get().get(pane)?.error);
+    forgetStart(pane);
+  }
 }

@@ -28,9 +28,7 @@ export function SignIn({ reason }: { reason: string | undefined }) {
           <Message text={reason} />
         </Note>
       )}
-      <p className="muted">
-        This prints a new link that signs you in. Run it where the gateway runs, or wherever you are logged in to it.
-      </p>
+      <p className="muted">On the gateway's machine, this prints a new link:</p>
       <Copyable text="holdfast workbench" label="the command" />
       <p className="or">or</p>
       <form

@@ -24,7 +24,7 @@ export function siteOpenings(site: Site): MenuItems {
       can("terminals.create") && { label: "New terminal", icon: "terminal", run: () => openTerminal(place) },
     !isHost && viewItem("Overview", "info", { kind, [kind]: name }),
     can("files.list") && viewItem("Files", "folder", { kind: "files", ...place }),
-    !isHost && viewItem("Network", "globe", { kind: "network", sandbox: name }),
+    !isHost && viewItem("Network", "shield", { kind: "network", sandbox: name }),
     isHost && can("hosts.ports") && viewItem("Ports", "plug", { kind: "ports", host: name }),
   ];
 }

@@ -2,7 +2,6 @@ import "./sidebar.css";
 import type { ReactNode } from "react";
 import { type Query, useQuery } from "../api/query.ts";
 import { openView } from "../layout/opening.ts";
-import { link } from "../live/link.ts";
 import { BOX_POLL_MS, isAt, type Site, useSites } from "../live/sites.ts";
 import { listTerminals, terminals, terminalsError } from "../live/terminals.ts";
 import { commandItem } from "../shell/commands.tsx";
@@ -20,11 +19,6 @@ const SECTIONS: [Site["kind"], string][] = [
   ["sandbox", "Sandboxes"],
 ];
 
-/** While the link is lost every listing fails, and the page says so once. */
-function Failure(props: Parameters<typeof ErrorRow>[0]) {
-  return useStore(link.status) !== "lost" && <ErrorRow {...props} />;
-}
-
 function Section({
   title,
   query,
@@ -40,7 +34,7 @@ function Section({
   return (
     <>
       <Row level={1} label={title} fold={fold} quick={[add && { ...add, icon: "plus" }]} />
-      <Failure level={2} {...query} />
+      <ErrorRow level={2} {...query} />
       {fold.isOpen && children}
       {fold.isOpen && children?.length === 0 && !query.error && (
         <NoteRow level={2} text={add ? null : "None"} action={add} />
@@ -84,8 +78,8 @@ export function Sidebar() {
         <kbd>{palette.detail}</kbd>
       </button>
       <Tree label="Places">
-        <Failure level={1} error={useStore(terminalsError)} refetch={listTerminals} />
-        <Failure level={1} {...repositories} />
+        <ErrorRow level={1} data={running[0]} error={useStore(terminalsError)} refetch={listTerminals} />
+        <ErrorRow level={1} {...repositories} />
         {SECTIONS.map(([kind, title]) => (
           <Section key={kind} title={title} query={sites[kind]} add={creationItem(kind)}>
             {sites[kind].data?.map((site) => (

@@ -1,7 +1,9 @@
 // A tree as ARIA has it: one stop for Tab, and arrows within. Its rows are siblings, each with its level.
 import { type FocusEvent, type KeyboardEvent, type ReactNode, useRef, useState } from "react";
+import type { Query } from "../api/query.ts";
 import { draggable } from "../layout/dragging.tsx";
 import type { Target } from "../layout/opening.ts";
+import { link } from "../live/link.ts";
 import { keptStore, useStore } from "../support/store.ts";
 import {
   Icon,
@@ -210,8 +212,9 @@ export function NoteRow({ level, text, tone = "neutral", action }: NoteRowProps)
   );
 }
 
-export function ErrorRow({ level, error, refetch }: { level: number; error?: Error | undefined; refetch(): unknown }) {
-  return (
-    error && <NoteRow level={level} tone="bad" text={error.message} action={{ label: "Try again", run: refetch }} />
-  );
+/** While the link is lost every listing fails. The page says that once, and what was listed before stays. */
+export function ErrorRow({ level, data, error, refetch }: Query<unknown> & { level: number }) {
+  const isExplained = useStore(link.status) === "lost" && data !== undefined;
+  if (!error || isExplained) return null;
+  return <NoteRow level={level} tone="bad" text={error.message} action={{ label: "Try again", run: refetch }} />;
 }

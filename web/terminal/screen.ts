@@ -38,6 +38,8 @@ export class Screen {
   /** The gateway's, once it has told it on this channel. */
   #size: Size | undefined;
   #room: Size | undefined;
+  /** It has asked for a size, and not yet heard of one. */
+  #isAsking = false;
   #wantsRoom = false;
   /** What was typed while the terminal was being started. Never what was typed while it was out of reach. */
   #early: number[] = [];
@@ -138,7 +140,8 @@ export class Screen {
     this.isMisfit.set(isMisfit);
     if (!this.#wantsRoom || !this.#isLive) return;
     this.#wantsRoom = false;
-    if (isMisfit) link.send({ type: "resize", channel, ...room });
+    this.#isAsking ||= isMisfit;
+    if (this.#isAsking) link.send({ type: "resize", channel, ...room });
   }
 
   get #isLive(): boolean {
@@ -179,6 +182,7 @@ export class Screen {
     }
     const { cols, rows } = message;
     this.#size = { cols, rows };
+    this.#isAsking = false;
     this.refusal.set(undefined);
     // In its turn, after the output that was for the size before.
     this.emulator.write(message.type === "screen" ? RESET : "", () => this.emulator.resize(cols, rows));

@@ -38,12 +38,14 @@ function Notice({ tone, icon, text, children }: { tone: Tone; icon: IconName; te
 function Exited({ pane, terminal, isStarting }: { pane: string; terminal: TerminalView; isStarting: boolean }) {
   const { can } = useWorkbench();
   const code = terminal.exit_code;
+  // The gateway keeps no command's arguments, so only a shell can be started as it was.
+  const action = terminal.command.length === 0 ? "Restart" : "New shell";
   const text = code === null ? "Ended unseen, as when its machine restarts." : `Exited with code ${code}.`;
   return (
     <Notice tone={code ? "bad" : "neutral"} icon={code ? "alert" : "stop"} text={text}>
       {can("terminals.create") && (
         <Button small icon="refresh" busy={isStarting} onClick={() => restart(pane, terminal)}>
-          Restart
+          {action}
         </Button>
       )}
       <Button small onClick={() => closePanes([pane])}>
