@@ -57,6 +57,8 @@ function paneAt(page, locator) {
     /** As one input, which is far quicker than key by key, and then Enter. */
     async run(command) {
       await pane.focus();
+      // xterm.js ignores such input while it thinks a key is down, as after a shortcut that took the focus from it.
+      await page.keyboard.press("Shift");
       await page.keyboard.insertText(command);
       await page.keyboard.press("Enter");
     },
@@ -117,8 +119,8 @@ export async function newBrowser(chromium, options = {}) {
     split: (direction = "right") => browser.opening(() => browser.shortcut(direction === "right" ? "D" : "S")),
     /** By a one-time link, as that caller of the gateway's rig, in the org that they act in. */
     async signIn(caller) {
-      await context.addInitScript((org) => {
-        if (location.protocol.startsWith("http")) sessionStorage["holdfast.org"] ??= JSON.stringify(org);
+      await page.addInitScript((org) => {
+        if (origin.startsWith("http")) sessionStorage["holdfast.org"] ??= JSON.stringify(org);
       }, caller.org);
       await page.goto((await caller.call("sessions.createLink")).link);
       await page.getByRole("main").locator(".top-bar").waitFor();

@@ -13,6 +13,12 @@ export function can(operation: OperationName): boolean {
   return !!me && mayCall(me, operation);
 }
 
+/** A platform admin's name has their own org before it, in any other. */
+export function isOwn({ created_by }: { created_by: string }): boolean {
+  const { me, ownOrg } = session.get() ?? {};
+  return created_by === (me?.org === ownOrg ? me?.name : `${ownOrg}/${me?.name}`);
+}
+
 /** The code of a sign-in link or an invite. It is taken out of the address bar, and so out of the history. */
 export function takeCode(): string {
   const code = location.hash.slice(1);

@@ -1,7 +1,7 @@
 // Closes panes and terminals, and never ends running work without asking.
 import type { TerminalView } from "../../src/api/operations/all.ts";
 import { call } from "../api/client.ts";
-import { can, session } from "../api/session.ts";
+import { can, isOwn } from "../api/session.ts";
 import { terminalWith, titleOf, whereIs } from "../live/terminals.ts";
 import { counted } from "../support/text.ts";
 import { choose, confirm, toastError } from "../ui/kit.ts";
@@ -51,7 +51,7 @@ function leftUnshown(ids: string[]): TerminalView[] {
   const elsewhere = panesOf(removePanes(now.tabs, ids)).map(({ pane }) => boundTo(now, pane));
   return [...new Set(ids.map((id) => terminalWith(boundTo(now, id))))]
     .filter((terminal) => terminal !== undefined)
-    .filter(({ id, created_by }) => !elsewhere.includes(id) && created_by === session.get()?.me.name);
+    .filter((terminal) => !elsewhere.includes(terminal.id) && isOwn(terminal));
 }
 
 export async function closePanes(ids: string[]): Promise<void> {

@@ -1,7 +1,7 @@
 // The member's layout, which the gateway keeps. An edit shows at once, and is then stored by compare-and-swap.
 import type { HoldfastError } from "../../src/api/errors.ts";
 import type { Layout } from "../../src/api/operations/all.ts";
-import { asFailure, call } from "../api/client.ts";
+import { asFailure, type CallOptions, call } from "../api/client.ts";
 import { Store } from "../support/store.ts";
 import { toastError } from "../ui/kit.ts";
 import type { Tab } from "./tree.ts";
@@ -40,10 +40,16 @@ function show(): void {
 }
 
 /** Bindings have no revision, so only the order of the requests tells which answer is the newest. */
-function inTurn<T>(work: (options: { signal: AbortSignal }) => Promise<T>): Promise<T> {
+function inTurn<T>(work: (options: CallOptions) => Promise<T>): Promise<T> {
   const done = turns.then(() => work({ signal: AbortSignal.timeout(PATIENCE_MS) }).finally(show));
   turns = done.catch(() => {});
   return done;
+}
+
+async function load(options: CallOptions): Promise<void> {
+  const fresh = await call("layout.get", {}, options);
+  if (isLoaded(stored) && fresh.revision !== stored.revision) isInUse.set(false);
+  stored = fresh;
 }
 
 export function refreshLayout(): Promise<void> {
@@ -51,9 +57,7 @@ export function refreshLayout(): Promise<void> {
     waitingRefresh = undefined;
     clearTimeout(retry);
     try {
-      const fresh = await call("layout.get", {}, options);
-      if (isLoaded(stored) && fresh.revision !== stored.revision) isInUse.set(false);
-      stored = fresh;
+      await load(options);
       layoutError.set(undefined);
     } catch (error) {
       layoutError.set(asFailure(error));
@@ -70,14 +74,14 @@ export function editLayout(edit: Edit): Promise<boolean> {
   show();
   return inTurn(async (options) => {
     try {
-      if (!isLoaded(stored)) stored = await call("layout.get", {}, options);
+      if (!isLoaded(stored)) await load(options);
       for (let conflicts = 0; ; conflicts++) {
         try {
           stored = await call("layout.set", { revision: stored.revision, tabs: edit(stored.tabs) }, options);
           return true;
         } catch (error) {
           if (asFailure(error).code !== "conflict" || conflicts === MAX_CONFLICTS) throw error;
-          stored = await call("layout.get", {}, options);
+          await load(options);
         }
       }
     } catch (error) {

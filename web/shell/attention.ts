@@ -1,6 +1,6 @@
 // Tells of the terminals that want someone, while nobody is looking at them.
 import type { TerminalView } from "../../src/api/operations/all.ts";
-import { session } from "../api/session.ts";
+import { isOwn } from "../api/session.ts";
 import { focused } from "../layout/focus.ts";
 import { terminalIn } from "../layout/labels.ts";
 import { showTerminal } from "../layout/opening.ts";
@@ -30,9 +30,7 @@ export async function askToNotify(): Promise<void> {
 export function callingTerminals(): TerminalView[] {
   const bound = Object.values(layout.get().bindings);
   return [...terminals.get().values()]
-    .filter(
-      ({ id, attention, created_by }) => attention && (created_by === session.get()?.me.name || bound.includes(id)),
-    )
+    .filter((terminal) => terminal.attention && (isOwn(terminal) || bound.includes(terminal.id)))
     .sort((a, b) => Date.parse(a.attention?.time ?? "") - Date.parse(b.attention?.time ?? ""));
 }
 

@@ -1,4 +1,5 @@
 import type { TerminalView } from "../../src/api/operations/all.ts";
+import { isOwn } from "../api/session.ts";
 import { endTerminal } from "../layout/closing.tsx";
 import { useFocused } from "../layout/focus.ts";
 import { terminalIn } from "../layout/labels.ts";
@@ -10,7 +11,7 @@ import { copyText } from "../ui/kit.ts";
 import { Row } from "./tree.tsx";
 
 export function TerminalRows({ level, terminals }: { level: number; terminals: TerminalView[] }) {
-  const { me, can } = useWorkbench();
+  const { can } = useWorkbench();
   const { pane } = useFocused();
   return terminals.map((terminal) => (
     <Row
@@ -35,8 +36,8 @@ export function TerminalRows({ level, terminals }: { level: number; terminals: T
         },
       ]}
     >
-      {terminal.created_by !== me.name && <span className="truncate">{terminal.created_by}</span>}
-      <ActivityMark of={[terminal]} worded />
+      {!isOwn(terminal) && <span className="truncate">{terminal.created_by}</span>}
+      <ActivityMark of={[terminal]} />
     </Row>
   ));
 }
