@@ -7,6 +7,7 @@ import { ROOT, testWith } from "../support/machine.ts";
 
 const PLAYWRIGHT = join(ROOT, "test/programs/node_modules/playwright-core");
 const PATIENCE_MS = 60_000;
+const POLLING = { interval: 30 };
 // Chromium logs each refusal and each lost link, which the page deals with.
 const FROM_THE_NETWORK = /^Failed to load resource|^WebSocket (connection to|is already)/;
 
@@ -22,7 +23,10 @@ export function browserTest(...programs) {
 export function launchChromium() {
   return createRequire(import.meta.url)(PLAYWRIGHT).chromium.launch({
     executablePath: "/usr/bin/chromium",
-    args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost, EXCLUDE *.localhost"],
+    args: [
+      "--disable-gpu",
+      "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost, EXCLUDE *.localhost",
+    ],
   });
 }
 
@@ -42,10 +46,10 @@ function paneAt(page, locator) {
           .trimEnd(),
       ),
     /** Waits until they have that text, or match that pattern. */
-    shows: (wanted) => expect.poll(pane.text).toMatch(wanted),
+    shows: (wanted) => expect.poll(pane.text, POLLING).toMatch(wanted),
     /** Waits until it is live, and something is drawn. */
     async ready() {
-      await expect.poll(pane.status).toBe("live");
+      await expect.poll(pane.status, POLLING).toBe("live");
       await pane.shows(/\S/);
       return pane;
     },
@@ -68,7 +72,7 @@ function paneAt(page, locator) {
 
 /** A browser of its own, with no session yet. `options` are those of Playwright's `newContext`. */
 export async function newBrowser(chromium, options = {}) {
-  const context = await chromium.newContext({ viewport: WIDE, ...options });
+  const context = await chromium.newContext({ viewport: WIDE, reducedMotion: "reduce", ...options });
   const faults = [];
   context.setDefaultTimeout(PATIENCE_MS);
   context.on("weberror", (failure) => faults.push(failure.error().stack));
@@ -111,7 +115,7 @@ export async function newBrowser(chromium, options = {}) {
       const before = await ids();
       await act();
       const added = async () => (await ids()).find((id) => !before.includes(id));
-      await expect.poll(added).toBeDefined();
+      await expect.poll(added, POLLING).toBeDefined();
       return paneAt(page, page.locator(`[data-pane="${await added()}"]`)).ready();
     },
     /** In a new tab, by the sidebar's row for a place or a worktree. */

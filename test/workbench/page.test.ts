@@ -7,7 +7,7 @@ import { sharedGateway } from "../gateway/rig.ts";
 import { SSH, startHost } from "../hosts/rig.ts";
 import { makeKey } from "../hosts/sshd.js";
 import { tempFolder, writeFiles } from "../support/machine.ts";
-import { browserTest, NARROW, sharedChromium } from "./browser.ts";
+import { browserTest, NARROW, sharedChromium, WIDE } from "./browser.ts";
 
 const PROFILE = "PS1='$ '; unset PROMPT_COMMAND HISTFILE";
 const openOrg = sharedGateway((atEnd) => ({
@@ -36,7 +36,7 @@ function button(within, name) {
 
 /** Stands between a page and the gateway, from its next load. */
 async function tapSocket(page) {
-  const tap = { typed: "", said: [], links: 0, isMute: false, show: (_text) => {} };
+  const tap = { typed: "", said: [], links: 0, mutedLink: 0, show: (_text) => {} };
   await page.routeWebSocket(/workbench$/, (socket) => {
     const [server, link] = [socket.connectToServer(), ++tap.links];
     socket.onMessage((message) => {
@@ -47,7 +47,7 @@ async function tapSocket(page) {
     server.onMessage((message) => {
       if (typeof message !== "string")
         tap.show = (text) => socket.send(Buffer.concat([message.subarray(0, 4), Buffer.from(text)]));
-      if (tap.isMute !== link) socket.send(message);
+      if (tap.mutedLink !== link) socket.send(message);
     });
   });
   return tap;
@@ -155,7 +155,7 @@ browserTest("vim", "htop")("a reload shows vim and htop as they were, with the m
   const top = await browser.split("down");
   await top.run("htop");
   await top.shows("F10");
-  await shell.run(`vim -u NONE -N -n --cmd "set mouse=a ttymouse=xterm enc=utf-8" ${folder}/notes.txt`);
+  await shell.run(`vim -u NONE -N -n --cmd "set mouse=a ttymouse=sgr enc=utf-8" ${folder}/notes.txt`);
   await shell.shows("three 漢字 🙂 wide");
   const before = await shell.text();
 
@@ -173,7 +173,7 @@ browserTest("vim", "htop")("a reload shows vim and htop as they were, with the m
   await top.shows(/^\$ htop\n\$$/);
 
   // The gateway lets no query through. If one did come, the page would still not answer it.
-  tap.isMute = tap.links;
+  tap.mutedLink = tap.links;
   await page.getByRole("tree").focus();
   await top.focus();
   tap.typed = "";
@@ -181,6 +181,11 @@ browserTest("vim", "htop")("a reload shows vim and htop as they were, with the m
   const asked = page.locator(".xterm-rows").getByText("asked");
   expect(await asked.evaluate((span) => getComputedStyle(span).color)).toMatch(/^rgb\(2\d\d, 1\d\d, 0\)$/);
   expect(tap.typed).toBe("");
+  tap.show("\x1b[?1006l\x1b[?9h, by mouse");
+  await top.shows("by mouse");
+  await page.mouse.click(WIDE.width - 60, quit.y);
+  // biome-ignore lint/suspicious/noControlCharactersInRegex: it is the oldest encoding, whose column is one raw byte
+  await expect.poll(() => tap.typed).toMatch(/^\x1b\[M [\x80-\xff].$/);
 
   // That link has been silent since.
   await context.clock.runFor(15_000);

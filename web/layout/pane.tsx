@@ -14,7 +14,7 @@ import { useStore } from "../support/store.ts";
 import { ActivityMark } from "../terminal/activity.tsx";
 import { screenIn } from "../terminal/screens.ts";
 import { TerminalBody } from "../terminal/terminal-body.tsx";
-import { ErrorState, Icon, IconButton, Menu, type MenuItems } from "../ui/kit.ts";
+import { Badge, ErrorState, Icon, IconButton, Menu, type MenuItems } from "../ui/kit.ts";
 import { kindOf } from "../views/registry.tsx";
 import { closePanes, endTerminal } from "./closing.tsx";
 import { DropZone, draggable } from "./dragging.tsx";
@@ -24,6 +24,8 @@ import { labelOfPane, terminalIn } from "./labels.ts";
 import { movePane, openEmpty, openSibling, startIn, starts } from "./opening.ts";
 import { boundTo, editLayout, layout } from "./stored.ts";
 import { replacePane } from "./tree.ts";
+
+const MISSED = "Some earlier output came too fast, or in too long an outage, to be kept.";
 
 interface PaneProps {
   pane: StoredPane;
@@ -61,6 +63,11 @@ function Header({ pane, isAlone }: Pick<PaneProps, "pane" | "isAlone">) {
         <h2 className="truncate">{title}</h2>
         {detail && <span className="truncate">{detail}</span>}
         <ActivityMark of={terminal ? [terminal] : []} worded />
+        {!!terminal?.missed_bytes && (
+          <span title={MISSED}>
+            <Badge>gap</Badge>
+          </span>
+        )}
       </div>
       <div className="pane-actions">
         <IconButton className="roomy" icon="split-right" label="Split right" onClick={() => openSibling("row")} />
@@ -108,9 +115,11 @@ export function Pane({ pane, area, isFocused, isAlone }: PaneProps) {
   // Each answer of the gateway has new objects, and a view is drawn again only if it has really changed.
   const viewText = JSON.stringify(pane.view);
   const viewBody = useMemo(() => viewText && <ViewBody pane={id} view={JSON.parse(viewText)} />, [id, viewText]);
-  const status = bound
-    ? (linkStatus === "open" && terminal?.status) || "unknown"
-    : start && (start.error ? "failed" : "starting");
+  const isStarting = !!start && !start.error;
+  // A terminal is bound before it has started, and until then it could only be called unknown.
+  const shown = isStarting && terminal?.status !== "exited" ? undefined : bound;
+  const standing = linkStatus === "open" && terminal ? terminal.status : "unknown";
+  const status = shown ? standing : start && (isStarting ? "starting" : "failed");
 
   function body() {
     if (viewBody) return viewBody;
@@ -123,7 +132,7 @@ export function Pane({ pane, area, isFocused, isAlone }: PaneProps) {
           retry={() => startIn(id, start.launch)}
         />
       );
-    return <TerminalBody pane={id} id={bound} isFocused={isFocused} isStarting={!!start} />;
+    return <TerminalBody pane={id} id={shown} isFocused={isFocused} isStarting={isStarting} />;
   }
 
   return (
@@ -134,7 +143,7 @@ export function Pane({ pane, area, isFocused, isAlone }: PaneProps) {
       aria-label={labelOfPane(pane).title}
       aria-current={isFocused}
       data-pane={id}
-      data-terminal={bound}
+      data-terminal={shown}
       data-view={pane.view?.kind}
       data-status={status}
       data-activity={terminal?.activity}

@@ -138,7 +138,12 @@ export function TabBar() {
   useStore(starts);
   return (
     <>
-      <div className="tabs" role="tablist" aria-label="Tabs">
+      <div
+        className="tabs"
+        role="tablist"
+        aria-label="Tabs"
+        onWheel={({ currentTarget, deltaY }) => currentTarget.scrollBy(deltaY, 0)}
+      >
         {tabs.map((tab, index) => (
           <TabButton key={tab.id} tab={tab} index={index} isActive={tab === active} />
         ))}

@@ -1,9 +1,11 @@
 // Turns what the gateway tells into what the page knows.
+import { WORKBENCH_VERSION } from "../../src/api/workbench.ts";
 import { invalidate } from "../api/query.ts";
 import { loadSession } from "../api/session.ts";
 import { refreshLayout } from "../layout/stored.ts";
 import { isDark } from "../shell/preferences.ts";
 import { colorsFor } from "../terminal/colors.ts";
+import { toast } from "../ui/kit.ts";
 import { link, type News } from "./link.ts";
 import { listTerminals, noteTerminal, terminalsError } from "./terminals.ts";
 
@@ -12,15 +14,17 @@ function tellColors(): void {
   link.send({ type: "colors", foreground, background });
 }
 
-function listAll(): void {
-  void Promise.all([refreshLayout(), listTerminals(), invalidate()]);
+function offerReload(): void {
+  const action = { label: "Reload", run: () => location.reload() };
+  toast("The gateway is of another release than this page.", { tone: "warn", action });
 }
 
 function onNews(news: News): void {
   switch (news.type) {
     case "hello":
+      if (news.version !== WORKBENCH_VERSION) offerReload();
       tellColors();
-      listAll();
+      void Promise.all([refreshLayout(), listTerminals(), invalidate()]);
       break;
     case "beat":
       if (terminalsError.get()) void listTerminals();

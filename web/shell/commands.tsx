@@ -111,7 +111,7 @@ const COMMANDS = {
   find: { label: "Find in the terminal", icon: "search", key: "F", run: withPane((pane) => finding.set({ pane })) },
   copy: { label: "Copy the selection", icon: "copy", key: "C", run: withPane(copySelection) },
   calling: { label: "Go to what needs attention", icon: "bell", key: "G", run: goToCalling },
-  leave: { label: "Leave the pane for the sidebar, or return", icon: "sidebar", key: "L", run: goToSidebar },
+  leave: { label: "Go to the sidebar, or back", icon: "sidebar", key: "L", run: goToSidebar },
   left: { label: "Go to the pane on the left", icon: "arrow-left", key: "←", run: () => focusNeighbour("left") },
   right: { label: "Go to the pane on the right", icon: "arrow-right", key: "→", run: () => focusNeighbour("right") },
   up: { label: "Go to the pane above", icon: "arrow-up", key: "↑", run: () => focusNeighbour("up") },

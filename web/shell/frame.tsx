@@ -69,9 +69,10 @@ function Stage() {
       <Loading />
     );
   if (now.tabs.length === 0) return <Welcome />;
-  return now.tabs.map((tab) => (
-    <TabPanel key={tab.id} tab={tab} focusedPane={tab === active ? pane?.pane : undefined} />
-  ));
+  // In an order of their own, so that moving a tab moves no pane in the document.
+  return now.tabs
+    .toSorted((a, b) => a.id.localeCompare(b.id))
+    .map((tab) => <TabPanel key={tab.id} tab={tab} focusedPane={tab === active ? pane?.pane : undefined} />);
 }
 
 /** It stays mounted while it is hidden, since the palette offers the worktrees that it lists. */

@@ -5,8 +5,8 @@ export function ShortcutsSheet({ onClose }: { onClose(): void }) {
   const shortcuts = [
     ...commandItems().filter(({ detail }) => detail),
     { label: "Paste (on a Mac, ⌘V)", detail: shortcutText("V") },
-    { label: "Select where a program has the mouse", detail: "Shift+drag" },
-    { label: "Open a sidebar row beside the pane", detail: "Alt+Enter" },
+    { label: "Select in vim or htop", detail: "Shift+drag" },
+    { label: "Open a row beside the pane", detail: "Alt+Enter" },
     { label: "A sidebar row's menu", detail: "." },
     { label: "Resize, on a divider", detail: "Arrows" },
   ];

@@ -12,8 +12,8 @@ import { worktreeViews } from "./menus.tsx";
 import { TerminalRows } from "./terminal-rows.tsx";
 import { ErrorRow, Row, useFold } from "./tree.tsx";
 
-// Nothing tells of a file's change. A box is not polled, since that would keep it from ever being idle.
-const HOST_POLL_MS = 15_000;
+// Nothing tells of a file's change. A box with no live terminal is not polled, which would keep it from being idle.
+const POLL_MS = 10_000;
 // Work that has just stopped often starts again.
 const SETTLING_MS = 1000;
 
@@ -75,7 +75,8 @@ export function RepositoryRows({
 }: Props & { repository: RepositoryView; isShown: boolean }) {
   const [{ id, name, path }, place, isPaused] = [repository, placeOf(site), !isUp(site)];
   const fold = useFold(id);
-  const pollMs = site.kind === "host" && isShown && fold.isOpen ? HOST_POLL_MS : Infinity;
+  const isAwake = site.kind === "host" || terminals.some(({ status }) => status === "live");
+  const pollMs = isAwake && isShown && fold.isOpen ? POLL_MS : Infinity;
   const query = useQuery("worktrees.list", { ...place, repository: id }, { pollMs, isPaused });
   const [worktrees, refetch] = [query.data?.items, query.refetch];
   const inside = terminals.filter(({ worktree }) => worktrees?.some(({ path }) => path === worktree));

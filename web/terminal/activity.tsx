@@ -9,7 +9,7 @@ type State = (typeof STATES)[number];
 const LOOKS: Record<Exclude<State, "idle">, { label: string; tone: Tone; icon?: IconName }> = {
   attention: { label: "needs attention", tone: "warn", icon: "bell" },
   waiting: { label: "waiting", tone: "warn", icon: "waiting" },
-  unknown: { label: "out of reach", tone: "bad", icon: "plug" },
+  unknown: { label: "disconnected", tone: "bad", icon: "plug" },
   working: { label: "working", tone: "accent" },
   failed: { label: "failed", tone: "bad", icon: "alert" },
   done: { label: "done", tone: "good", icon: "check" },

@@ -8,7 +8,6 @@ const DARK: Colors = {
   cursor: "#4cc9b8",
   cursorAccent: "#14171c",
   selectionBackground: "#2c4f59",
-  selectionInactiveBackground: "#2c333e",
   black: "#242932",
   red: "#f07a78",
   green: "#7fcf8f",
@@ -27,28 +26,28 @@ const DARK: Colors = {
   brightWhite: "#f4f6fa",
 };
 
+// Its green, yellow and cyan are for backgrounds. As text, xterm.js darkens them until they can be read.
 const LIGHT: Colors = {
   background: "#ffffff",
   foreground: "#1f252d",
   cursor: "#0b7a6e",
   cursorAccent: "#ffffff",
   selectionBackground: "#bfe5e0",
-  selectionInactiveBackground: "#e1e4e9",
   black: "#1f252d",
   red: "#c2303a",
-  green: "#1f8a44",
-  yellow: "#946200",
+  green: "#4cbb72",
+  yellow: "#d9a520",
   blue: "#1f62cc",
   magenta: "#8a45c6",
-  cyan: "#12869a",
+  cyan: "#4dbccc",
   white: "#b4bbc6",
   brightBlack: "#666f7d",
   brightRed: "#d9434c",
-  brightGreen: "#23924a",
-  brightYellow: "#a87400",
+  brightGreen: "#62cf87",
+  brightYellow: "#edc04b",
   brightBlue: "#3578e0",
   brightMagenta: "#9d5bd8",
-  brightCyan: "#1590a3",
+  brightCyan: "#6bd0de",
   brightWhite: "#e9ecf0",
 };
 

@@ -12,7 +12,7 @@ import { colorsFor } from "./colors.ts";
 // Room for the brackets around a paste.
 const MAX_PASTE_BYTES = MAX_TYPED_BYTES - 16;
 // Keeps text readable that a program coloured for the other theme.
-const LEAST_CONTRAST = 3;
+const LEAST_CONTRAST = 4.5;
 const FOCUS_REPORTS = { focus: "\x1b[I", blur: "\x1b[O" };
 
 const encoder = new TextEncoder();
@@ -66,6 +66,23 @@ function hearPerson(terminal: Terminal, onInput: (bytes: Uint8Array) => void): v
   terminal.onBinary((text) => onInput(Uint8Array.from(text, (character) => character.charCodeAt(0))));
 }
 
+/** xterm.js 6 takes no notice of a finger. A program that has the whole screen is given turns of the wheel. */
+function scrollByTouch(terminal: Terminal, element: HTMLElement): void {
+  let lastY = 0;
+  element.addEventListener("pointerdown", ({ clientY }) => {
+    lastY = clientY;
+  });
+  element.addEventListener("pointermove", ({ pointerType, clientX, clientY, target }) => {
+    if (pointerType !== "touch") return;
+    const lines = Math.trunc(((lastY - clientY) * terminal.rows) / element.scrollHeight);
+    if (lines === 0) return;
+    lastY = clientY;
+    const turn = { bubbles: true, clientX, clientY, deltaY: lines, deltaMode: WheelEvent.DOM_DELTA_LINE };
+    if (terminal.buffer.active.type === "normal") terminal.scrollLines(lines);
+    else target?.dispatchEvent(new WheelEvent("wheel", turn));
+  });
+}
+
 /** `element` must be in the document, and shown. */
 export function openEmulator(
   element: HTMLElement,
@@ -89,6 +106,8 @@ export function openEmulator(
   terminal.loadAddon(new WebLinksAddon(links.activate, links));
   terminal.open(element);
   hearPerson(terminal, onInput);
+  scrollByTouch(terminal, element);
+  // For the style sheet, which keeps the lines that are in use in sight.
   terminal.onWriteParsed(() => {
     const isFull = String(terminal.buffer.active.cursorY > terminal.rows / 2);
     if (element.dataset.isFull !== isFull) element.dataset.isFull = isFull;

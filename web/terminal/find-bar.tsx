@@ -8,6 +8,9 @@ import type { Screen } from "./screen.ts";
 /** The pane that is being searched. It is a new object each time that is asked for. */
 export const finding = new Store<{ pane: string } | undefined>(undefined);
 
+// Its marks have the colours of the theme that they were made in.
+isDark.subscribe(() => finding.set(undefined));
+
 function isPattern(text: string): boolean {
   try {
     return !!new RegExp(text);
@@ -65,7 +68,7 @@ export function FindBar({ screen: { search, emulator } }: { screen: Screen }) {
       {sign}
     </Button>
   );
-  const place = resultIndex < 0 ? `${resultCount}+` : `${resultIndex + 1} of ${resultCount}`;
+  const place = resultIndex < 0 ? `${resultCount} found` : `${resultIndex + 1} of ${resultCount}`;
   return (
     <search className="find-bar" onKeyDown={({ key }) => key === "Escape" && close()}>
       <Input

@@ -168,7 +168,8 @@ export class Screen {
   #type(bytes: Uint8Array): void {
     const isStarting = !this.#terminal || this.#early.length > 0;
     if (isStarting && this.#early.length + bytes.length <= MAX_EARLY_BYTES) this.#early.push(...bytes);
-    if (isStarting || !this.#isLive) return;
+    // If it has not been listed yet, the gateway is left to judge.
+    if (isStarting || (terminalWith(this.#terminal) && !this.#isLive)) return;
     // A mouse that only passes over is nobody's claim.
     if (bytes[0] !== 0x1b) this.claimSize();
     this.#send(bytes);

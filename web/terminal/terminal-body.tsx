@@ -1,4 +1,4 @@
-// A pane's terminal, and what is said over it. Nothing that is said takes any of its room, which would resize it.
+// A pane's terminal, and what is said over it. Nothing that is said may resize it.
 import "./terminal.css";
 import { type ReactNode, useEffect, useLayoutEffect, useRef, useState } from "react";
 import type { TerminalView } from "../../src/api/operations/all.ts";
@@ -27,7 +27,7 @@ function Notice({ tone, icon, text, children }: { tone: Tone; icon: IconName; te
   return (
     <div className="notice" data-tone={tone} role="status">
       <Icon name={icon} />
-      <span className="grow">
+      <span className="grow" title={text}>
         <Message text={text} />
       </span>
       {children}
@@ -58,7 +58,7 @@ function Exited({ pane, terminal, isStarting }: { pane: string; terminal: Termin
 function OutOfReach({ terminal: { place } }: { terminal: TerminalView }) {
   const { can } = useWorkbench();
   return (
-    <Notice tone="warn" icon="plug" text={`Disconnected from ${place.name}. Reconnecting; typing is not sent.`}>
+    <Notice tone="bad" icon="plug" text={`Disconnected from ${place.name}. Reconnecting; typing is not sent.`}>
       {place.kind === "host" && can("hosts.connect") && (
         <Button small onClick={() => mutate("hosts.connect", { host: place.id }).catch(toastError)}>
           Retry now
@@ -84,7 +84,7 @@ function Standing({ pane, id, isFocused, isStarting, screen }: Props & { screen:
   }, [screen, isLive]);
 
   if (linkStatus === "lost")
-    return <Notice tone="warn" icon="plug" text="Disconnected from the gateway. Reconnecting; typing is not sent." />;
+    return <Notice tone="bad" icon="plug" text="Disconnected from the gateway. Reconnecting; typing is not sent." />;
   if (terminal?.status === "exited") return <Exited pane={pane} terminal={terminal} isStarting={isStarting} />;
   if (terminal?.status === "unknown") return <OutOfReach terminal={terminal} />;
   if (refusal) {
