@@ -1,12 +1,14 @@
 // Every operation, with every role, with no token and from another org. The roles here are the specification.
+import * as fs from "node:fs";
 import { Readable } from "node:stream";
 import { expect, onTestFinished } from "vitest";
 import { z } from "zod";
 import { OPERATION_NAMES, OPERATIONS } from "../../src/api/operations/all.ts";
 import { GatewayClient } from "../../src/remote/client.ts";
+import { SSH, startHost } from "../hosts/rig.ts";
 import { imageWith } from "../images/support.ts";
 import { LONG_LEASE, startMember } from "../pool/rig.ts";
-import { tempFolder, testWith, writeFiles } from "../support/machine.ts";
+import { openRuntime, tempFolder, testWith, writeFiles } from "../support/machine.ts";
 import { POSTGRES, startPostgres } from "../support/postgres.ts";
 import { buildImage, startRegistry } from "../support/registry.ts";
 import { bytesOf, sh } from "../support/streams.ts";
@@ -14,10 +16,10 @@ import { tarOf } from "../support/tar.ts";
 import { outcomeOf, startGateway } from "./rig.ts";
 
 const STANDINGS = ["viewer", "member", "admin", "owner", "platform"];
-const TOOLS = ["docker-registry", "busybox"];
+const TOOLS = ["docker-registry", "busybox", "git", ...SSH];
 
 /** For each operation, the least standing that may use it, and what makes an input with which it succeeds. */
-function casesIn({ gateway, admin: platform }, member, registry) {
+function casesIn({ gateway, admin: platform }, member, registry, server) {
   let made = 0;
   const fresh = (word) => `${word}${++made}`;
   const once = (make) => {
@@ -67,6 +69,38 @@ function casesIn({ gateway, admin: platform }, member, registry) {
   // Another org's admin has no token of their own here, and so revokes a member's.
   const token = async (caller) => ({
     token: (await (caller === platform || !caller ? member : caller).call("tokens.create")).id,
+  });
+
+  const addHost = (name) => member.call("hosts.create", { name, destination: `dev@${server.address}:${server.port}` });
+  const offeredKey = async (host) => ({ host, fingerprint: (await addHost(host)).offered_key.fingerprint });
+  const host = once(async () => {
+    fs.appendFileSync(server.at("authorized_keys"), (await member.call("hosts.publicKey")).public_key);
+    await member.call("hosts.trust", await offeredKey("one"));
+    await server.run("git init -q project; git -C project commit -q --allow-empty -m first");
+    return { host: "one" };
+  });
+  const closedHost = async () => ({ name: fresh("h"), destination: `${server.address}:1` });
+  const newTerminal = async () => ({
+    terminal: (await member.call("terminals.create", { ...(await box()), command: ["cat"] })).id,
+  });
+  const terminal = once(newTerminal);
+  const repository = async () => ({
+    ...(await host()),
+    repository: (await member.call("repositories.create", { ...(await host()), path: "project" })).id,
+  });
+  const worktree = async () => {
+    const { path } = await member.call("worktrees.create", { ...(await repository()), branch: fresh("b") });
+    return { ...(await host()), worktree: path };
+  };
+  const edited = async () => {
+    const { host, worktree } = await oneWorktree();
+    fs.writeFileSync(server.path(`${worktree}/${fresh("f")}`), "");
+    return { host, worktree, message: "Add a file" };
+  };
+  const oneWorktree = once(worktree);
+  const review = once(async () => {
+    const mounts = [{ source: tempFolder(), target: "/work", mode: "review" }];
+    return { box: (await (await openRuntime(gateway.home)).create({ mounts })).name };
   });
 
   return {
@@ -160,6 +194,49 @@ function casesIn({ gateway, admin: platform }, member, registry) {
     "pool.listTokens": ["platform", nothing],
     "pool.revokeToken": ["platform", async () => ({ token: (await platform.call("pool.createToken")).id })],
     "pool.drain": ["platform", supervisor],
+    "hosts.create": ["member", closedHost],
+    "hosts.list": ["viewer", nothing],
+    "hosts.get": ["viewer", host],
+    "hosts.update": ["member", withMore(host, { grace: "1h" })],
+    "hosts.connect": ["member", host],
+    "hosts.trust": [
+      "member",
+      async () => platform.call("hosts.forgetKey", await host()).then(() => offeredKey(fresh("h"))),
+    ],
+    "hosts.forgetKey": ["admin", async () => ({ host: (await member.call("hosts.create", await closedHost())).name })],
+    "hosts.remove": ["member", async () => ({ host: (await member.call("hosts.create", await closedHost())).name })],
+    "hosts.publicKey": ["member", nothing],
+    "hosts.ports": ["member", host],
+    "hosts.forward": ["platform", withMore(host, { port: server.port })],
+    "hosts.unforward": ["platform", withMore(host, { port: server.port })],
+    "hosts.dial": ["member", withMore(host, { port: server.port })],
+    "hosts.listFiles": ["member", withMore(host, { path: "." })],
+    "hosts.readFile": ["member", withMore(host, { path: ".gitconfig" })],
+    "hosts.download": ["member", withMore(host, { path: ".gitconfig" })],
+    "hosts.upload": ["member", withMore(host, { path: "file" })],
+    "terminals.create": ["member", withMore(host, { command: ["true"] })],
+    "terminals.list": ["viewer", nothing],
+    "terminals.get": ["viewer", terminal],
+    "terminals.send": ["member", withMore(terminal, { text: "a" })],
+    "terminals.read": ["viewer", terminal],
+    "terminals.wait": ["viewer", withMore(terminal, { timeout_ms: 0 })],
+    "terminals.resize": ["member", withMore(terminal, { cols: 80, rows: 24 })],
+    "terminals.close": ["member", newTerminal],
+    "layout.get": ["viewer", nothing],
+    "layout.set": ["viewer", async () => ({ revision: 0, tabs: [] })],
+    "layout.bind": ["viewer", withMore(terminal, { pane: "one" })],
+    "workbench.connect": ["viewer", nothing],
+    "repositories.create": ["member", withMore(host, { path: "project" })],
+    "repositories.list": ["member", nothing],
+    "repositories.remove": ["member", repository],
+    "worktrees.create": ["member", async () => ({ ...(await repository()), branch: fresh("b") })],
+    "worktrees.list": ["member", host],
+    "worktrees.remove": ["member", worktree],
+    "worktrees.diff": ["member", oneWorktree],
+    "worktrees.commit": ["member", edited],
+    "reviews.list": ["platform", nothing],
+    "reviews.diff": ["platform", review],
+    "reviews.apply": ["platform", review],
   };
 
   async function supervisor() {
@@ -180,7 +257,10 @@ async function attempt(url, token, home, operation, { org = home, ...input }) {
   const [{ stream, output }, patient] = [OPERATIONS[operation], false];
   const body = stream === "request" ? Readable.from([tarOf([{ path: "file" }])]) : undefined;
   try {
-    if (stream === "socket") return (await client.tunnel(input, new AbortController().signal)).destroy();
+    if (stream === "socket")
+      return await client.socket(operation, input, { patient, signal: new AbortController().signal }, (socket) =>
+        socket.terminate(),
+      );
     if (stream === "response") return await bytesOf(await client.stream(operation, input, { patient }));
     const answer = await client.call(operation, input, { patient, body });
     expect(z.safeParse(output, answer).error, operation).toBeUndefined();
@@ -202,12 +282,15 @@ async function pastRateLimit(work) {
 
 async function tryEverything(env, { eachThatMay }) {
   const gateway = await startGateway({ env, flags: ["--no-supervisor", ...LONG_LEASE] });
-  const registry = await startRegistry();
-  const org = await gateway.addOrg({ max_workspaces: 100, open_ranges: [registry.host] });
+  const [registry, server] = [await startRegistry(), await startHost()];
+  const org = await gateway.addOrg({
+    max_workspaces: 100,
+    open_ranges: [registry.host, `${server.address}:${server.port}`, `${server.address}:1`],
+  });
   const callers = { platform: org.admin };
   for (const role of STANDINGS.slice(0, -1)) callers[role] = await org.join(role, role);
   const stranger = await (await gateway.addOrg()).join("stranger", "owner");
-  const cases = casesIn(org, callers.member, registry);
+  const cases = casesIn(org, callers.member, registry, server);
   expect(Object.keys(cases).sort()).toEqual(OPERATION_NAMES.filter((name) => name !== "invites.accept").sort());
 
   const [found, wanted] = [{}, {}];
