@@ -14,9 +14,9 @@ export function homeOf(login: Variables): string {
   return login.HOME?.startsWith("/") ? login.HOME : "/";
 }
 
-/** A relative path starts at the home folder, as does one that starts with "~/". */
-export function pathOn(login: Variables, path: string): string {
-  return posix.resolve(homeOf(login), path.replace(/^~(\/|$)/, "./"));
+/** A relative path begins at `start`, and "~/" at `home`. */
+export function absolute(path: string, home: string, start = home): string {
+  return /^~(\/|$)/.test(path) ? posix.resolve(home, `.${path.slice(1)}`) : posix.resolve(start, path);
 }
 
 /** A relay runs everything as its own user, whatever the ids say. */
@@ -32,7 +32,7 @@ export function plainCommand(login: Variables, argv: readonly string[], more: Pa
     terminal: null,
     timeoutMs: null,
     ...more,
-    cwd: pathOn(login, more.cwd ?? "."),
+    cwd: absolute(more.cwd ?? ".", homeOf(login)),
     env: { ...Object.fromEntries(lasting), ...more.env },
   };
 }

@@ -25,6 +25,7 @@ const terminal = z.object({
   name: z.string().nullable(),
   command: words.describe("Its program alone, as arguments may hold secrets. Empty for the login shell"),
   worktree: z.string().nullable(),
+  cwd: z.string().nullable().describe("Where it started, if that was chosen"),
   tab: z.string().describe("The one that it was made for, as its environment has it"),
   pane: z.string().describe("Likewise"),
   status: z.enum(["live", "exited", "unknown"]).describe('A lost link only ever means "unknown"'),

@@ -40,7 +40,9 @@ async function changing<T>(call: Call, place: Place, work: () => Promise<T>): Pr
 
 function terminalsStartedIn({ gateway }: Call, place: Place, { path }: Worktree): string[] {
   const terminals = gateway.workbench.terminalsIn(place).filter(({ status }) => status !== "exited");
-  return terminals.filter(({ worktree }) => worktree && isWithin(worktree, path)).map(({ name, id }) => name ?? id);
+  return terminals
+    .filter(({ worktree, cwd }) => [worktree, cwd].some((folder) => folder && isWithin(folder, path)))
+    .map(({ name, id }) => name ?? id);
 }
 
 export const WORKTREES: Handlers<Under<"worktrees">> = {

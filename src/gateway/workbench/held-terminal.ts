@@ -22,6 +22,7 @@ export interface TerminalRecord {
   name: string | null;
   command: string[];
   worktree: string | null;
+  cwd: string | null;
   tab: string;
   pane: string;
 }
@@ -37,7 +38,7 @@ export function terminalRecordIn({ record, host_id, box_id }: TerminalRow): Term
   const read = () =>
     readDocument<TerminalRecord>(record, "It", (it) => isFields(it.place) && Array.isArray(it.command));
   const place = { kind: host_id ? "host" : "sandbox", id, name: id } as const;
-  const blank = { place, generation: null, name: null, command: [], worktree: null, tab: "", pane: "" };
+  const blank = { place, generation: null, name: null, command: [], worktree: null, cwd: null, tab: "", pane: "" };
   return unless(["corrupt", "unsupported"], read) ?? blank;
 }
 

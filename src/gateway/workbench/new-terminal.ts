@@ -1,5 +1,4 @@
 // Starts a terminal. Its row comes first, so that whatever happens next, no shell runs that nobody knows of.
-import { posix } from "node:path";
 import { HoldfastError } from "../../api/errors.ts";
 import type { Input, PlaceView } from "../../api/operations/all.ts";
 import * as check from "../../box/check.ts";
@@ -7,7 +6,7 @@ import { notRunningError } from "../../box/describe.ts";
 import { RUN_COMMAND, RUN_SHELL, surveyLogin } from "../../box/logins.ts";
 import { isJob } from "../../box/spec.ts";
 import { HostMachine } from "../../hosts/bulk.ts";
-import { pathOn, terminalCommand } from "../../hosts/commands.ts";
+import { absolute, homeOf, terminalCommand } from "../../hosts/commands.ts";
 import type { Machine } from "../../hosts/machine.ts";
 import type { Command } from "../../keeper/messages.ts";
 import { lockOrg } from "../../store/database.ts";
@@ -40,8 +39,9 @@ interface Site {
   columns: Pick<TerminalRow, "host_id" | "box_id">;
   generation: number | null;
   machine: Machine;
-  /** Makes a path absolute. */
-  resolve(path: string): string;
+  home: string;
+  /** Where a relative path starts. */
+  start: string;
   command(cwd: string | undefined, env: Record<string, string>): Promise<Command>;
 }
 
@@ -54,7 +54,8 @@ async function siteOnHost(call: Call, { host: key = "", command = [], cols, rows
     columns: { host_id: place.id, box_id: null },
     generation: null,
     machine: new HostMachine(place.name, link),
-    resolve: (path) => pathOn(link.env, path),
+    home: homeOf(link.env),
+    start: homeOf(link.env),
     command: async (cwd, env) =>
       terminalCommand(link.env, command, { cwd, env: { ...env, HOLDFAST_HOST: place.name }, size: { cols, rows } }),
   };
@@ -69,16 +70,17 @@ async function siteInBox(call: Call, { sandbox = "", command = [], cols, rows }:
   const box = call.tenant.handle(record);
   const info = await box.info();
   if (info.status !== "running") throw notRunningError("open a terminal in", info);
+  const login = await within(FOLDER_PATIENCE_MS, surveyLogin(box, undefined));
+  if (!login) throw new HoldfastError("unavailable", "The box did not say in time which shell it has. Try again.");
   return {
     id: terminalId("box", row.id, randomId()),
     place: placeInBox(call, row, workspace).view,
     columns: { host_id: null, box_id: row.id },
     generation: info.generation,
     machine: box,
-    resolve: (path) => posix.resolve(record.spec.cwd, path),
-    async command(cwd, env) {
-      const login = await within(FOLDER_PATIENCE_MS, surveyLogin(box, undefined));
-      if (!login) throw new HoldfastError("unavailable", "The box did not say in time which shell it has. Try again.");
+    home: login.folder,
+    start: record.spec.cwd,
+    command(cwd, env) {
       const script = command.length > 0 ? [RUN_COMMAND, "sh", ...command] : [RUN_SHELL, "sh", login.shell];
       const wish = { cwd: cwd ?? login.folder, env: { SHELL: login.shell, ...env }, tty: { cols, rows } };
       return call.tenant.lifecycle.commandFor(record, [...login.starter, "-c", ...script], wish);
@@ -118,13 +120,22 @@ export async function startTerminal(call: Call, wish: Wish, claim: Claim): Promi
   const [words, env] = [wish.command?.length ? check.command(wish.command) : [], check.pairs(wish.env, "env")];
   const site = await (wish.host === undefined ? siteInBox : siteOnHost)(call, wish);
   const { id, place, generation, columns } = site;
-  const worktree = wish.worktree === undefined ? null : site.resolve(wish.worktree);
-  const cwd = wish.cwd === undefined ? worktree : site.resolve(worktree ? posix.resolve(worktree, wish.cwd) : wish.cwd);
+  const worktree = wish.worktree === undefined ? null : absolute(wish.worktree, site.home, site.start);
+  const cwd = wish.cwd === undefined ? worktree : absolute(wish.cwd, site.home, worktree ?? site.start);
   if (cwd) await requireFolder(site, cwd, call.signal);
   const stamps = { HOLDFAST_TERMINAL: id, HOLDFAST_WORKTREE: worktree ?? "", HOLDFAST_TAB: tab, HOLDFAST_PANE: pane };
   // Its arguments may hold secrets.
   const program = words[0]?.slice(0, MAX_PROGRAM_CHARACTERS);
-  const record: TerminalRecord = { place, generation, name, command: program ? [program] : [], worktree, tab, pane };
+  const record: TerminalRecord = {
+    place,
+    generation,
+    name,
+    command: program ? [program] : [],
+    worktree,
+    cwd,
+    tab,
+    pane,
+  };
   const [desk, binds] = [deskOf(call), wish.pane !== undefined && !call.caller.name.startsWith(WORKSPACE_HOLDER)];
 
   desk.commands.set(id, await site.command(cwd ?? undefined, { ...env, ...stamps }));
