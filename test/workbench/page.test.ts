@@ -177,9 +177,9 @@ browserTest("vim", "htop")("a reload shows vim and htop as they were, with the m
   await page.getByRole("tree").focus();
   await top.focus();
   tap.typed = "";
-  tap.show("\x1b[c\x1b[>c\x1b[6n\x1b]11;?\x07\x1bP$qm\x1b\\\x1b[?2004$p\x1b[?1004h\x1b[38;2;255;128;0masked\x1b[m");
+  tap.show("\x1b[c\x1b[>c\x1b[6n\x1b]11;?\x07\x1bP$qm\x1b\\\x1b[?2004$p\x1b[?1004h\x1b[38;2;0;80;160masked\x1b[m");
   const asked = page.locator(".xterm-rows").getByText("asked");
-  expect(await asked.evaluate((span) => getComputedStyle(span).color)).toMatch(/^rgb\(2\d\d, 1\d\d, 0\)$/);
+  expect(await asked.evaluate((span) => getComputedStyle(span).color)).toBe("rgb(0, 80, 160)");
   expect(tap.typed).toBe("");
   tap.show("\x1b[?1006l\x1b[?9h, by mouse");
   await top.shows("by mouse");
@@ -228,6 +228,15 @@ browserTest()("two browsers share a pane and a layout, and the one in use has it
   await browser.newTerminal("local");
   await expect.poll(() => other.tabs.count()).toBe(2);
   expect(await other.page.getByRole("tab", { selected: true }).textContent()).toContain("ours");
+
+  await browser.row("Shell").first().hover();
+  await page.mouse.down();
+  await page.mouse.move(700, 400);
+  await page.locator(".drop-zone:visible").hover({ position: { x: 20, y: 300 } });
+  await page.mouse.move(300, 380, { steps: 2 });
+  await page.mouse.up();
+  await expect.poll(() => other.panes.count()).toBe(1);
+  expect([await browser.panes.count(), await browser.pane(0).terminal()]).toEqual([2, await shell.terminal()]);
 });
 
 browserTest()("search, links, copy, paste, a flood, and a tab that costs nothing while hidden", async () => {
@@ -329,7 +338,8 @@ browserTest()("a pane that is not looked at calls for attention, and no work end
   await expect.poll(agent.status).toBe("live");
   await agent.type("\n");
   await agent.locator.getByText("Exited with code 3").waitFor();
-  await button(agent.locator, "New shell").click();
+  await page.keyboard.press("Tab");
+  await page.locator("button:focus", { hasText: "New shell" }).press("Enter");
   await browser.pane().shows(/^\$$/);
   await browser.row(hostile).waitFor({ state: "detached" });
   await browser.shortcut("X");

@@ -55,6 +55,8 @@ export class Screen {
     });
     this.emulator.loadAddon(this.#fit);
     this.emulator.loadAddon(this.search);
+    // Where typing goes nowhere, Tab leads on to the buttons that say what to do about it.
+    this.emulator.attachCustomKeyEventHandler(({ key }) => key !== "Tab" || this.#takesTyping);
     this.element.addEventListener("pointerdown", () => this.claimSize());
   }
 
@@ -148,6 +150,11 @@ export class Screen {
     return can("terminals.send") && terminalWith(this.#terminal)?.status === "live";
   }
 
+  /** Of one that has not been listed yet, the gateway is left to judge. */
+  get #takesTyping(): boolean {
+    return this.#isLive || !terminalWith(this.#terminal);
+  }
+
   #onRoomChanged(): void {
     const isFirst = !this.#room;
     clearTimeout(this.#resizing);
@@ -168,8 +175,7 @@ export class Screen {
   #type(bytes: Uint8Array): void {
     const isStarting = !this.#terminal || this.#early.length > 0;
     if (isStarting && this.#early.length + bytes.length <= MAX_EARLY_BYTES) this.#early.push(...bytes);
-    // If it has not been listed yet, the gateway is left to judge.
-    if (isStarting || (terminalWith(this.#terminal) && !this.#isLive)) return;
+    if (isStarting || !this.#takesTyping) return;
     // A mouse that only passes over is nobody's claim.
     if (bytes[0] !== 0x1b) this.claimSize();
     this.#send(bytes);
