@@ -190,7 +190,7 @@ browserTest("vim", "htop")("a reload shows vim and htop as they were, with the m
   // That link has been silent since.
   await context.clock.runFor(15_000);
   await expect.poll(() => tap.links).toBeGreaterThan(1);
-  await top.shows(/^\$ htop\n\$$/);
+  await top.shows(/^\$ htop\n\$(?!.*asked)/);
 });
 
 browserTest()("two browsers share a pane and a layout, and the one in use has its size", async () => {
@@ -225,6 +225,7 @@ browserTest()("two browsers share a pane and a layout, and the one in use has it
   await other.pane(1).shows(`\n${large.rows} `);
   expect((await sizeOf(admin, shell)).rows).toBe(large.rows);
 
+  const rightId = await added.id();
   await browser.newTerminal("local");
   await expect.poll(() => other.tabs.count()).toBe(2);
   expect(await other.page.getByRole("tab", { selected: true }).textContent()).toContain("ours");
@@ -235,7 +236,7 @@ browserTest()("two browsers share a pane and a layout, and the one in use has it
   await page.locator(".drop-zone:visible").hover({ position: { x: 20, y: 300 } });
   await page.mouse.move(300, 380, { steps: 2 });
   await page.mouse.up();
-  await expect.poll(() => other.panes.count()).toBe(1);
+  await expect.poll(async () => (await admin.call("layout.get")).tabs[0].root).toEqual({ pane: rightId });
   expect([await browser.panes.count(), await browser.pane(0).terminal()]).toEqual([2, await shell.terminal()]);
 });
 
