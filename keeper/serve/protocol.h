@@ -33,6 +33,7 @@ enum request {
   MEASURE = 25,
   FENCE = 26,
   LINGER = 27,
+  CENSUS = 28,
 };
 
 enum reply {
@@ -53,6 +54,7 @@ enum reply {
   ASK = 78,
   FROZEN = 79,
   USAGE = 80,
+  SESSION = 81,
 };
 
 enum right { RIGHT_OBSERVE = 1, RIGHT_USE = 2, RIGHT_SUPERVISE = 4, RIGHT_MANAGE = 8 };

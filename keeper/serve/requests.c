@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "../limits/proc.h"
 #include "../limits/usage.h"
 #include "../network/supervision.h"
 #include "attachment.h"
@@ -67,6 +68,21 @@ static enum refusal on_measure(struct connection *connection, struct frame *fram
   put_u64(&connection->out, usage.memory_bytes);
   put_u64(&connection->out, usage.cpu_ms);
   put_u32(&connection->out, usage.threads);
+  frame_end(&connection->out, mark, 0);
+  return 0;
+}
+
+// Each command leads a session, and it is those in it that a hang-up would reach.
+static enum refusal on_census(struct connection *connection, struct frame *frame) {
+  const struct process *process = process_find(take_text(frame));
+  if (frame->bad) return REFUSE_MALFORMED;
+  if (!process || process->pid == 0 || process->exited) return REFUSE_NOT_FOUND;
+  SCOPED_LISTING listing = list_processes();
+  if (!listing) return REFUSE_SYSTEM;
+  uint32_t count = 0;
+  for (pid_t pid; (pid = listing_next(listing));) count += getsid(pid) == process->pid;
+  size_t mark = reply_begin(connection, frame->channel, SESSION);
+  put_u32(&connection->out, count);
   frame_end(&connection->out, mark, 0);
   return 0;
 }
@@ -173,6 +189,7 @@ static const struct {
     [MEASURE] = {on_measure, RIGHT_OBSERVE},
     [FENCE] = {on_fence, RIGHT_SUPERVISE},
     [LINGER] = {on_linger, RIGHT_MANAGE},
+    [CENSUS] = {on_census, RIGHT_OBSERVE},
 };
 
 static enum refusal dispatch(struct connection *connection, struct frame *frame) {

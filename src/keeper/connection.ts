@@ -223,6 +223,11 @@ export class KeeperConnection {
     await this.request(Request.fence, new Writer().u64(term).u64(generation));
   }
 
+  /** How many processes are in that one's session, itself included. */
+  async census(processId: string): Promise<number> {
+    return (await this.request(Request.census, new Writer().blob(processId))).u32();
+  }
+
   /** For a relay: how long it outlives its last client. 0 is for ever. */
   async linger(graceMs: number): Promise<void> {
     await this.request(Request.linger, new Writer().u64(graceMs));

@@ -31,6 +31,7 @@ export const Request = {
   measure: 25,
   fence: 26,
   linger: 27,
+  census: 28,
 } as const;
 
 export const Reply = {
@@ -51,6 +52,7 @@ export const Reply = {
   ask: 78,
   frozen: 79,
   usage: 80,
+  session: 81,
 } as const;
 
 export const Right = { observe: 1, use: 2, supervise: 4, manage: 8 } as const;

@@ -219,6 +219,7 @@ function casesIn({ gateway, admin: platform }, member, registry, server) {
     "terminals.get": ["viewer", terminal],
     "terminals.send": ["member", withMore(terminal, { text: "a" })],
     "terminals.read": ["viewer", terminal],
+    "terminals.census": ["viewer", terminal],
     "terminals.wait": ["viewer", withMore(terminal, { timeout_ms: 0 })],
     "terminals.resize": ["member", withMore(terminal, { cols: 80, rows: 24 })],
     "terminals.close": ["member", newTerminal],

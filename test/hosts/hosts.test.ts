@@ -21,6 +21,10 @@ test("a terminal has the login's environment and its own stamps, and ends when i
   await terminal.enter('echo "[$PWD|$USER|$A|$SSH_CONNECTION]"', "[/home/dev/a b|dev|$b|]");
   const stamps = { HOLDFAST_HOST: "one", HOLDFAST_WORKTREE: "/home/dev/a b", HOLDFAST_TAB: "t1", HOLDFAST_PANE: "p1" };
   expect(server.shells()).toMatchObject([{ pid: terminal.pid, env: { ...stamps, HOLDFAST_TERMINAL: terminal.id } }]);
+  const census = () => expect.poll(async () => (await admin.call("terminals.census", { terminal: terminal.id })).count);
+  await census().toBe(1);
+  await terminal.send("sleep 600 &\r");
+  await census().toBe(2);
   const modeOf = (name) => fs.statSync(server.path(`.holdfast/${name}`)).mode & 0o777;
   expect([modeOf(""), modeOf(`${host.id}.socket`)]).toEqual([0o700, 0o600]);
 

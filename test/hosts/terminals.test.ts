@@ -64,17 +64,18 @@ test("a flood costs a client that does not draw nothing, and its end is shown", 
   await terminal.enter("echo $((6 * 7))", "42");
   slow.draws = false;
   await terminal.send("yes\r");
-  await expect.poll(() => quick.bytes).toBeGreaterThan(1e6);
+  await expect.poll(() => quick.told("screen").length).toBeGreaterThan(10);
   await terminal.send("\x03");
   await terminal.send("echo over $((6 * 7))\r");
   await quick.shows("over 42");
+  await expect.poll(() => quick.screen.buffer.active.length).toBeGreaterThan(5000);
   expect((await terminal.get()).missed_bytes).toBeGreaterThan(0);
   expect(slow.bytes).toBeLessThan(400_000);
 
   slow.draws = true;
   client.say({ type: "drawn", channel: slow.channel, bytes: slow.bytes });
   await slow.shows("over 42");
-  expect(slow.told("screen")).toHaveLength(2);
+  await expect.poll(() => slow.text() === quick.text()).toBe(true);
 });
 
 test("programs' signs are told to every client, and can be waited for", async () => {

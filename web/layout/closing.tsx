@@ -14,13 +14,21 @@ import { panesOf, removePanes, type Tab } from "./tree.ts";
 const PROMPT = /(?:\$|(?<!#)#|(?<!\d)%|(?<=[\w~/)\]])>|^❯)$/;
 const READ_PATIENCE_MS = 3000;
 
-/** Quiet is not enough: so are `sleep` and vim. In any doubt it is taken to be at work. */
+/** A shell with no jobs, at its prompt: one that has run `exec` is alone too. In any doubt it is taken to be at work. */
 async function hasNothingToLose({ id, status, command }: TerminalView): Promise<boolean> {
   if (status === "exited") return true;
   if (status !== "live" || command.length > 0) return false;
   const signal = AbortSignal.timeout(READ_PATIENCE_MS);
-  const now = await call("terminals.read", { terminal: id, screen: true }, { signal }).catch(() => undefined);
-  return !!now && now.activity !== "working" && PROMPT.test(now.text.trimEnd().split("\n").at(-1) ?? "");
+  const [now, census] = await Promise.all([
+    call("terminals.read", { terminal: id, screen: true }, { signal }),
+    call("terminals.census", { terminal: id }, { signal }),
+  ]).catch(() => []);
+  return (
+    census?.count === 1 &&
+    !!now &&
+    now.activity !== "working" &&
+    PROMPT.test(now.text.trimEnd().split("\n").at(-1) ?? "")
+  );
 }
 
 function hangUp({ id }: TerminalView): Promise<unknown> {

@@ -13,5 +13,4 @@ export { Checkbox, Field, Input, Select, Textarea, textIn } from "./fields.tsx";
 export { Icon, type IconName } from "./icons.tsx";
 export { isItem, Menu, type MenuItem, type MenuItems, Menus, openMenu } from "./menu.tsx";
 export { Empty, ErrorNote, ErrorState, Loaded, Loading, Message, Note } from "./states.tsx";
-export { type Column, Table } from "./table.tsx";
 export { dismissToast, Toasts, toast, toastError } from "./toast.tsx";

@@ -117,6 +117,12 @@ export const TERMINALS = {
     },
     output: terminal.extend({ text: z.string() }),
   }),
+  "terminals.census": operation(`GET ${AT_TERMINAL}/processes`, {
+    summary: "Count the processes that closing a terminal would hang up on. A shell with no jobs has one",
+    role: "viewer",
+    input: TERMINAL,
+    output: z.object({ count }),
+  }),
   "terminals.wait": operation(`GET ${AT_TERMINAL}/wait`, {
     summary: "Show a terminal once it has come to something or has exited, or after the timeout",
     role: "viewer",

@@ -11,6 +11,7 @@ import { ignore } from "../../support/async.ts";
 import { errorCode } from "../../support/failures.ts";
 import { quoted } from "../../support/text.ts";
 import type { Call, Handlers, Under } from "../call.ts";
+import { auditDiff } from "../workbench/repositories.ts";
 
 const TYPE_BITS = { file: 0o100000, symlink: 0o120000, directory: 0o040000 };
 
@@ -73,7 +74,7 @@ export const REVIEWS: Handlers<Under<"reviews">> = {
 
   "reviews.diff": (call, { box: name }) =>
     withBox(call, name, async (box) => {
-      await call.audit();
+      await auditDiff(call);
       const { id, folder, changes, patch } = await diffOf(box, call.signal);
       const text = patch.toString("utf8", 0, MAX_PATCH_BYTES);
       return { id, folder, ...withHunks(changes.map(changedFile), text, patch.length <= MAX_PATCH_BYTES) };

@@ -14,6 +14,7 @@ import { serveWorkbench } from "../workbench/socket.ts";
 const INPUT_PATIENCE_MS = 15_000;
 // An agent takes an Enter that comes with other text for part of a paste, and does not act on it.
 const ENTER_DELAY_MS = 50;
+const CENSUS_PATIENCE_MS = 5000;
 const CLOSING_PATIENCE_MS = 15_000;
 // Each look for a text reads the whole screen.
 const LOOK_EVERY_MS = 50;
@@ -92,6 +93,13 @@ export const TERMINALS: Handlers<Under<"terminals" | "workbench">> = {
     await held.terminal.found();
     const text = await held.terminal.text(screen);
     return { ...held.view, text: lines ? text.split("\n").slice(-lines).join("\n") : text };
+  },
+
+  async "terminals.census"(call, { terminal: id }) {
+    const { terminal } = await findTerminal(call, id);
+    const count = terminal.exit ? 0 : await within(CENSUS_PATIENCE_MS, terminal.census());
+    if (typeof count === "number") return { count };
+    throw new HoldfastError("unavailable", "The terminal's processes cannot be counted for now. Try again.");
   },
 
   async "terminals.wait"(call, input) {

@@ -8,7 +8,7 @@ import type { RepositoryRow } from "../../store/workbench-tables.ts";
 import { isWithin } from "../../support/paths.ts";
 import type { Call, Handlers, Under } from "../call.ts";
 import { findPlace, type Place } from "../workbench/places.ts";
-import { beginChange, findWorktree, repositoriesIn, repositoryNamed } from "../workbench/repositories.ts";
+import { auditDiff, beginChange, findWorktree, repositoriesIn, repositoryNamed } from "../workbench/repositories.ts";
 
 type Where = Parameters<typeof findPlace>[1];
 
@@ -73,7 +73,7 @@ export const WORKTREES: Handlers<Under<"worktrees">> = {
 
   async "worktrees.diff"(call, input) {
     const { git, worktree } = await openWorktree(call, input, call.signal);
-    await call.audit();
+    await auditDiff(call);
     return diffOf(git, worktree, input.since);
   },
 

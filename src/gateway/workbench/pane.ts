@@ -1,5 +1,6 @@
 // One client's view of one terminal: a picture, and then its output. A client that falls behind holds nothing up and
-// is queued nothing. It gets a new picture once it has caught up.
+// is queued nothing. It gets a new picture once it has caught up. In a flood it gets only pictures, which are far
+// less to draw than lines that scroll by unseen.
 import type { TerminalSize } from "../../api/types.ts";
 import type { Terminal } from "../../hosts/terminals/terminal.ts";
 import { ignore } from "../../support/async.ts";
@@ -43,8 +44,8 @@ export class Pane {
 
   /** Sends a new picture, if one is owed and the client is ready for it. */
   catchUp(): void {
-    if (this.#isBehind && !this.#backlog && this.#undrawn === 0 && !this.#outlet.isCrowded())
-      this.#paint().catch(ignore);
+    if (this.#isBehind && !this.#isOver && !this.#backlog && this.#undrawn === 0 && !this.#outlet.isCrowded())
+      void this.#paint();
   }
 
   close(): void {
@@ -55,25 +56,30 @@ export class Pane {
   /** The backlog is small: the terminal takes no more output until its screen has dealt with what came before. */
   async #paint(): Promise<void> {
     const backlog: (Buffer | TerminalSize)[] = [];
-    this.#backlog = backlog;
-    const { paint, ...size } = await this.#terminal.picture().finally(() => {
-      this.#backlog = undefined;
-    });
-    if (this.#isOver || this.#outlet.isCrowded()) return;
+    [this.#backlog, this.#isBehind] = [backlog, false];
+    const picture = await this.#terminal.picture().catch(ignore);
+    this.#backlog = undefined;
+    if (!picture || this.#isOver || this.#outlet.isCrowded()) {
+      this.#isBehind = true;
+      return;
+    }
+    const { paint, ...size } = picture;
     const bytes = Buffer.from(paint);
-    this.#isBehind = false;
     this.#undrawn = this.#allowance = bytes.length;
     this.#outlet.tell("screen", size);
     this.#outlet.show(bytes);
     for (const event of backlog) this.#pass(event);
+    this.catchUp();
   }
 
   #pass(event: Buffer | TerminalSize): void {
     this.#backlog?.push(event);
     if (this.#backlog) return;
     this.#isBehind ||= this.#undrawn - this.#allowance > MAX_UNDRAWN_BYTES || this.#outlet.isCrowded();
-    if (this.#isBehind) return;
-    if (!Buffer.isBuffer(event)) this.#outlet.tell("size", event);
+    this.#isBehind ||= this.#terminal.isFlooding;
+    // Not at once, as the terminal has yet to give this to its screen.
+    if (this.#isBehind) queueMicrotask(() => this.catchUp());
+    else if (!Buffer.isBuffer(event)) this.#outlet.tell("size", event);
     else if (event.length > 0) {
       this.#undrawn += event.length;
       this.#outlet.show(event);

@@ -8,6 +8,7 @@ import type { PlaceColumns, RepositoryRow } from "../../store/workbench-tables.t
 import { isoTime } from "../../support/durations.ts";
 import { invalid } from "../../support/failures.ts";
 import { quoted } from "../../support/text.ts";
+import { RateLimit } from "../access/rate-limit.ts";
 import type { Call } from "../call.ts";
 import { touch } from "../sandboxes/activity.ts";
 import type { Place } from "./places.ts";
@@ -27,6 +28,14 @@ export function repositoriesIn(queries: Queries, orgId: string, place?: Place): 
   const { host_id, workspace_id } = place.columns;
   const column = host_id ? "host_id" : workspace_id ? "workspace_id" : "box_id";
   return rows.where(column, "=", placeKey(place.columns)).execute();
+}
+
+// A page that shows a diff asks for it again every few seconds.
+const diffEntries = new RateLimit(1 / 600);
+
+/** One token's reads of one diff leave an entry every ten minutes. */
+export async function auditDiff(call: Call): Promise<void> {
+  if (diffEntries.take(JSON.stringify([call.caller.tokenId, call.target, call.detail])) === 0) await call.audit();
 }
 
 /** A change is audited first, and is a sandbox's activity, which a look is not. */

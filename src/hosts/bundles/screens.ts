@@ -15,7 +15,7 @@ function obey(emulator: Emulator, order: Order): unknown {
       emulator.colors = order.colors;
       return undefined;
     case "picture":
-      return emulator.picture();
+      return emulator.picture(order.onlyScreen);
     case "text":
       return emulator.text(order.onlyScreen);
     case "close":

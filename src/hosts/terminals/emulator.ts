@@ -113,14 +113,14 @@ export class Emulator {
     this.#terminal.resize(cols, rows);
   }
 
-  picture(): Picture {
+  picture(onlyScreen = false): Picture {
     const { cols, rows, modes } = this.#terminal;
     const core = (this.#terminal as unknown as { _core: Internals })._core;
     const { scrollTop, scrollBottom } = core.buffer;
     const { cursorStyle = "", cursorBlink } = core.coreService.decPrivateModes;
     const cursor = BLINKING_CURSORS[cursorStyle];
     const paint = [
-      mended(this.#serializer.serialize()),
+      mended(this.#serializer.serialize(onlyScreen ? { scrollback: 0 } : {})),
       (scrollTop > 0 || scrollBottom < rows - 1) && `\x1b[${scrollTop + 1};${scrollBottom + 1}r`,
       this.#placeCursor(modes.originMode ? scrollTop : 0),
       core.coreService.isCursorHidden && "\x1b[?25l",

@@ -14,8 +14,7 @@ export type Order =
   | { kind: "open" | "resize"; size: TerminalSize }
   | { kind: "write"; bytes: Uint8Array }
   | { kind: "colors"; colors: Colors }
-  | { kind: "text"; onlyScreen: boolean }
-  | { kind: "picture" }
+  | { kind: "text" | "picture"; onlyScreen: boolean }
   | { kind: "close" };
 
 /** There is one for each order, in the same order. */
@@ -29,7 +28,7 @@ export interface Screen {
   write(bytes: Buffer): Promise<Reaction>;
   resize(size: TerminalSize): void;
   setColors(colors: Colors): void;
-  picture(): Promise<Picture>;
+  picture(onlyScreen: boolean): Promise<Picture>;
   text(onlyScreen: boolean): Promise<string>;
   close(): void;
 }
@@ -69,7 +68,7 @@ export class Screens {
       write: (bytes) => ask({ kind: "write", bytes: new Uint8Array(bytes) }),
       resize: (size) => void ask({ kind: "resize", size }),
       setColors: (colors) => void ask({ kind: "colors", colors }),
-      picture: () => ask({ kind: "picture" }),
+      picture: (onlyScreen) => ask({ kind: "picture", onlyScreen }),
       text: (onlyScreen) => ask({ kind: "text", onlyScreen }),
       close: () => {
         void ask({ kind: "close" });

@@ -104,6 +104,11 @@ export class TerminalStream {
     this.#control(Request.resize, new Writer().blob(this.#id).u32(cols).u32(rows));
   }
 
+  /** Null if it cannot be told. */
+  async census(): Promise<number | null> {
+    return (await this.#channel?.connection.census(this.#id).catch(ignore)) ?? null;
+  }
+
   signal(number: number): void {
     this.#control(Request.signal, new Writer().blob(this.#id).u32(number));
   }

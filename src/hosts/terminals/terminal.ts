@@ -54,6 +54,8 @@ export class Terminal extends EventEmitter<Events> {
   exit: TerminalSettings["exit"];
   title = "";
   missedBytes = 0;
+  /** Its program keeps outrunning it. */
+  isFlooding = false;
   readonly #settings: TerminalSettings;
   readonly #sequencer = new Sequencer();
   readonly #started = deferred<void>();
@@ -63,6 +65,7 @@ export class Terminal extends EventEmitter<Events> {
   #screen: Screen;
   #stream: TerminalStream;
   #isClosing = false;
+  #lastGapAt = 0;
   #repaintTimer: NodeJS.Timeout | undefined;
   #killTimer: NodeJS.Timeout | undefined;
   #reopenTimer: NodeJS.Timeout | undefined;
@@ -90,8 +93,13 @@ export class Terminal extends EventEmitter<Events> {
     return this.#found;
   }
 
+  /** In a flood it has only the screen, and there is a "reset" once that is over. */
   picture(): Promise<Picture> {
-    return this.#screen.picture();
+    return this.#screen.picture(this.isFlooding);
+  }
+
+  census(): Promise<number | null> {
+    return this.#stream.census();
   }
 
   text(onlyScreen = false): Promise<string> {
@@ -212,6 +220,8 @@ export class Terminal extends EventEmitter<Events> {
 
   #onGap(missed: number, modes: string): void {
     this.missedBytes += missed;
+    this.isFlooding ||= Date.now() - this.#lastGapAt < REPAINT_DELAY_MS;
+    this.#lastGapAt = Date.now();
     this.#sequencer.reset();
     this.#show(afterGap(modes), "old").catch(ignore);
     this.#askForRepaint();
@@ -221,6 +231,10 @@ export class Terminal extends EventEmitter<Events> {
   #askForRepaint(): void {
     clearTimeout(this.#repaintTimer);
     this.#repaintTimer = setTimeout(() => {
+      if (this.isFlooding) {
+        this.isFlooding = false;
+        this.emit("reset");
+      }
       if (!this.#stream.isAttached) return;
       this.#tellSize(this.size.cols - 1);
       this.#repaintTimer = setTimeout(() => {
