@@ -13,6 +13,9 @@ import type { RelayAddress } from "./relay/script.ts";
 
 const FIRST_PAUSE_MS = 100;
 const LONGEST_PAUSE_MS = 4000;
+// A link that keeps dropping as soon as it is made is tried a little less eagerly each time.
+const STEADY_LINK_MS = 10_000;
+const FLAP_GROWTH = 1.1;
 // A server may ban an address whose logins keep failing.
 const REBUFFED_PAUSE_MS = 5 * 60_000;
 // A call that comes just after the gateway's start, or a cut, waits this long for the link.
@@ -132,16 +135,19 @@ export class Host extends EventEmitter {
 
   async #keepLinked(): Promise<void> {
     const { signal } = this.#closing;
+    let flaps = 0;
     for (let pauseMs = FIRST_PAUSE_MS; !signal.aborted; pauseMs = Math.min(2 * pauseMs, LONGEST_PAUSE_MS)) {
       const thisTry = this.#nextTry;
       [this.#thisTry, this.#nextTry, this.#hurry] = [thisTry.promise, deferred(), new AbortController()];
       try {
         const link = await this.#connect();
+        const linkedAt = Date.now();
         this.#link = link;
         this.#enter("connected");
         thisTry.resolve();
         this.#enter("disconnected", await link.lost);
-        pauseMs = FIRST_PAUSE_MS;
+        flaps = Date.now() - linkedAt < STEADY_LINK_MS ? flaps + 1 : 0;
+        pauseMs = Math.min(FIRST_PAUSE_MS * FLAP_GROWTH ** flaps, LONGEST_PAUSE_MS);
       } catch (error) {
         if (error instanceof Rebuff) this.#enter(error.status, error.message, error.offered);
         else this.#enter("disconnected", errorMessage(error));

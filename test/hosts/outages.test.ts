@@ -149,13 +149,13 @@ testWith(...SSH, "python3")(
     ]);
     const { since } = await addHost(admin, "one", server);
     const [spoiled, other] = [
-      await newTerminal(admin, { host: "one", command: ["cat"] }),
+      await newTerminal(admin, { host: "one", command: ["sh", "-c", "stty -echo; echo go; cat"] }),
       await newTerminal(admin, { host: "one" }),
     ];
-    await spoiled.enter("one", "one\none");
+    await spoiled.shows("go");
     await spoiled.send("SPOIL\r").catch((error) => expect(error.code).toBe("unavailable"));
     await other.enter("echo $((6 * 7))", "42");
-    await expect.poll(spoiled.read, { interval: 100 }).toBe("one\none\nSPOIL\nSPOIL");
+    await expect.poll(spoiled.read, { interval: 100 }).toBe("go\nSPOIL");
     const resumed = gateway.log().filter(({ event }) => event === "terminal_resumed");
     expect(resumed.map(({ terminal }) => terminal)).toEqual(Array(6).fill(spoiled.id));
     expect(await admin.call("hosts.get", { host: "one" })).toMatchObject({ status: "connected", since });

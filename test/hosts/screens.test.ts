@@ -47,9 +47,13 @@ test("however output is cut, watchers get all of it but its queries", () => {
       start += piece.length;
       shown += withoutQueries(sequencer.take(piece));
     }
-    expect(shown).toBe(parts.filter((part) => !QUERIES.includes(part)).join(""));
+    expect(shown).toBe(parts.map((part) => (QUERIES.includes(part) ? "\x18" : part)).join(""));
   });
   fc.assert(property, { seed: 9, numRuns: 500 });
+});
+
+test("taking a query out makes no other", () => {
+  expect(withoutQueries(Buffer.from("\x1b[\x1b[c6n \u009b6n")).toString()).toBe("\x1b[\x186n \x18");
 });
 
 test("a picture puts a new terminal in the same state, so that later output has the same effect", async () => {
@@ -97,7 +101,8 @@ test("the emulator hears signs, answers for colours, and will not be kept counti
     ],
     answer: "\x1b]11;rgb:fafa/fbfb/fcfc\x1b\\",
   });
-  expect(emulator.text(true)).toBe("aaa");
+  await write(emulator, "e\u0301\x1b[9b\x1b#8");
+  expect(emulator.text(true)).toBe("aaae\u0301");
 });
 
 describe("activity", () => {

@@ -106,7 +106,15 @@ test("bad messages and commands are refused one by one, and leave nothing behind
   const client = await openSocket(gateway.url, admin);
   const pane = client.watch(terminal.id);
   await pane.shows("go");
-  for (const junk of ["", "null", "{", '{"type":"later"}', '{"type":"constructor"}', Buffer.of(1)])
+  for (const junk of [
+    "",
+    "null",
+    "{",
+    '{"type":"later"}',
+    '{"channel":{"toString":0}}',
+    '{"type":"constructor"}',
+    Buffer.of(1),
+  ])
     client.socket.send(junk);
   client.say({ type: "resize", channel: pane.channel, cols: 1e6, rows: 1 });
   client.say({ type: "watch", channel: pane.channel, terminal: terminal.id });

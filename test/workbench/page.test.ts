@@ -287,7 +287,7 @@ browserTest()("search, links, copy, paste, a flood, and a tab that costs nothing
   const tap = await tapSocket(page);
   await page.reload();
   await (await shell.ready()).run("yes");
-  await expect.poll(() => tap.said.reduce((sum, { bytes = 0 }) => sum + bytes, 0)).toBeGreaterThan(400_000);
+  await expect.poll(() => tap.said.filter(({ type }) => type === "drawn").length).toBeGreaterThan(30);
   await browser.opening(() => browser.shortcut("Enter"));
   expect(tap.said).toContainEqual({ type: "unwatch", channel: 1 });
   expect(await page.locator(".xterm").count()).toBe(1);

@@ -3,6 +3,7 @@ import "@xterm/xterm/css/xterm.css";
 import { Unicode11Addon } from "@xterm/addon-unicode11";
 import { WebLinksAddon } from "@xterm/addon-web-links";
 import { type IEvent, type ITerminalOptions, Terminal } from "@xterm/xterm";
+import { ignoreCostlySequences } from "../../src/api/emulators.ts";
 import { MAX_TYPED_BYTES, SCROLLBACK_LINES } from "../../src/api/operations/terminals.ts";
 import { fontPx, forScreenReader, isDark } from "../shell/preferences.ts";
 import { Store } from "../support/store.ts";
@@ -104,6 +105,7 @@ export function openEmulator(
   terminal.loadAddon(new Unicode11Addon());
   terminal.unicode.activeVersion = "11";
   terminal.loadAddon(new WebLinksAddon(links.activate, links));
+  ignoreCostlySequences(terminal);
   terminal.open(element);
   hearPerson(terminal, onInput);
   scrollByTouch(terminal, element);

@@ -137,7 +137,7 @@ export class HeldTerminal extends EventEmitter {
 
   async #store(): Promise<void> {
     const { status, pid, exit, size } = this.terminal;
-    const stage = exit ? "exited" : status === "live" ? "started" : this.row.stage;
+    const stage = exit ? "exited" : status === "live" && this.row.stage === "starting" ? "started" : this.row.stage;
     const isResized = !isSame(size, this.#storedSize);
     if (this.isClosing || this.#isOver || (stage === this.row.stage && !isResized)) return;
     const learned = { stage, pid, exit_code: exit?.code ?? null };

@@ -143,7 +143,8 @@ class WorkbenchSocket {
   #hear(data: Buffer, isBinary: boolean): Promise<void> | undefined {
     if (!this.#isOpen) return undefined;
     const fields = isBinary || data.length > MAX_TEXT_BYTES ? {} : fieldsOf(parseJson(data));
-    const number = isBinary && data.length >= CHANNEL_BYTES ? data.readUInt32LE() : Number(fields.channel) || 0;
+    const number =
+      isBinary && data.length >= CHANNEL_BYTES ? data.readUInt32LE() : (channel.safeParse(fields.channel).data ?? 0);
     try {
       if (isBinary) this.#type(number, data.subarray(CHANNEL_BYTES));
       else if (typeof fields.type === "string" && Object.hasOwn(MESSAGES, fields.type)) {

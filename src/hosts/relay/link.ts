@@ -189,6 +189,7 @@ export async function openLink(
   } catch (error) {
     if (error instanceof Ended) await allSaid();
     hangUp();
+    child.stdout.destroy();
     if (!(error instanceof Ended)) throw error;
     const words = lastWords(said) || "The login ended before it ran anything. Check that the user has a shell";
     throw (await access.explain(said)) ?? new HoldfastError("unavailable", `${words}.`);

@@ -2,7 +2,8 @@
 import serialize from "@xterm/addon-serialize";
 import unicode from "@xterm/addon-unicode11";
 import xterm from "@xterm/headless";
-import { MAX_COLS, SCROLLBACK_LINES } from "../../api/operations/terminals.ts";
+import { ignoreCostlySequences } from "../../api/emulators.ts";
+import { SCROLLBACK_LINES } from "../../api/operations/terminals.ts";
 import type { TerminalSize } from "../../api/types.ts";
 import type { Sign } from "./activity.ts";
 
@@ -12,8 +13,6 @@ const MAX_TEXT_CHARACTERS = 256;
 // Of one piece of output. A program that asks or signals more often than this gets no more out of it.
 const MAX_SIGNS = 32;
 const MAX_ANSWER_CHARACTERS = 8192;
-// The emulator loops as often as these say, and no honest count is larger than the screen.
-const COUNTED_SEQUENCES = [..."bSTLMIZ"];
 
 /** As "#rrggbb". */
 export interface Colors {
@@ -95,8 +94,7 @@ export class Emulator {
     this.#onOsc(11, (text) => this.#tellColor(11, text, this.colors.background));
     // No picture has links, and each would be kept for as long as its line is.
     this.#onOsc(8, () => {});
-    for (const final of COUNTED_SEQUENCES)
-      terminal.parser.registerCsiHandler({ final }, ([count]) => Number(count) > MAX_COLS);
+    ignoreCostlySequences(terminal);
   }
 
   /** `done` is called between this output and the next. */

@@ -26,7 +26,7 @@ export interface Outcome {
 /** Each call takes effect after all the output that was written before it. */
 export interface Screen {
   write(bytes: Buffer): Promise<Reaction>;
-  resize(size: TerminalSize): void;
+  resize(size: TerminalSize): Promise<void>;
   setColors(colors: Colors): void;
   picture(onlyScreen: boolean): Promise<Picture>;
   text(onlyScreen: boolean): Promise<string>;
@@ -66,7 +66,7 @@ export class Screens {
     return {
       // A copy, or all of the larger buffer that these bytes are in would be sent.
       write: (bytes) => ask({ kind: "write", bytes: new Uint8Array(bytes) }),
-      resize: (size) => void ask({ kind: "resize", size }),
+      resize: (size) => ask({ kind: "resize", size }),
       setColors: (colors) => void ask({ kind: "colors", colors }),
       picture: (onlyScreen) => ask({ kind: "picture", onlyScreen }),
       text: (onlyScreen) => ask({ kind: "text", onlyScreen }),

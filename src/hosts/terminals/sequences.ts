@@ -4,15 +4,17 @@
 const ESCAPE = 0x1b;
 // Longer than any query. What is longer still, such as an image, goes on in pieces.
 const MAX_HELD_BYTES = 4096;
+const QUERY_STARTS = [ESCAPE, 0x05, 0x9b];
 const NOTHING = Buffer.alloc(0);
 
 const UNFINISHED_SEQUENCE = /\x1b(?:\[[ -?]*|[\]P][^\x07\x1b\x18\x1a]*\x1b?|[ -/]*)$/;
 const UNFINISHED_CHARACTER = /(?:[\xc2-\xdf]|[\xe0-\xef][\x80-\xbf]?|[\xf0-\xf4][\x80-\xbf]{0,2})$/;
-// All that some terminal would answer, by typing into the program.
+// What some terminal would answer, by typing into the program.
 const QUERY = new RegExp(
   [
-    /\x1b\[(?:[>=]?[\d;]*c|\??[\d;]*n|\??[\d;]*\$[puw]|>\d*q|\?u|\d*x|\?[\d;]*[Sm]|[\d;]*\*y|(?:1[13-9]|2[01])(?:;\d*)*t)/,
-    /\x1b\](?:\d+;(?:[^\x07\x1b]*;)?\?[^\x07\x1b]*)(?:\x07|\x1b\\)/,
+    /(?:\x1b\[|\xc2\x9b)(?:[>=]?[\d;]*c|\??[\d;]*n|\??[\d;]*\$[puw]|>\d*q|\?u|\d*x|\?[\d;]*[Sm]|[\d;]*\*y|(?:1[13-9]|2[01])(?:;\d*)*t)/,
+    // Looking ahead for the end keeps the cost of a string that has none from growing with its square.
+    /\x1b\](?=[^\x07\x1b]*(?:\x07|\x1b\\))(?:\d+;(?:[^\x07\x1b]*;)?\?[^\x07\x1b]*)(?:\x07|\x1b\\)/,
     /\x1bP[$+]q[^\x1b]*\x1b\\|\x1bZ|\x05/,
   ]
     .map(({ source }) => source)
@@ -44,10 +46,10 @@ export class Sequencer {
   }
 }
 
-/** For those who watch. The one emulator that answers has had them. */
+/** For those who watch. Each leaves a CAN, which shows nothing, and keeps what was around it from joining into another. */
 export function withoutQueries(bytes: Buffer): Buffer {
-  if (!bytes.includes(ESCAPE) && !bytes.includes(0x05)) return bytes;
-  return Buffer.from(bytes.toString("latin1").replace(QUERY, ""), "latin1");
+  if (!QUERY_STARTS.some((byte) => bytes.includes(byte))) return bytes;
+  return Buffer.from(bytes.toString("latin1").replace(QUERY, "\x18"), "latin1");
 }
 
 /** Takes a terminal in any state to a fresh line in the given modes, and keeps what has scrolled off it. */

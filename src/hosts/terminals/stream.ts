@@ -69,6 +69,7 @@ export class TerminalStream {
   /** Until the keeper is known to have run it. */
   #command: Command | undefined;
   #channel: Channel | undefined;
+  #isWithdrawn = false;
   #received = 0;
   #typed = 0;
   #oldUntil: number | undefined;
@@ -113,6 +114,11 @@ export class TerminalStream {
     this.#control(Request.signal, new Writer().blob(this.#id).u32(number));
   }
 
+  /** If its command has yet to run, it now never does. */
+  withdraw(): void {
+    this.#isWithdrawn = true;
+  }
+
   /** With `forget`, the keeper lets go of a process that has ended. */
   stop({ forget = false } = {}): void {
     this.#send(Request.detach, new Writer().u8(forget));
@@ -154,6 +160,7 @@ export class TerminalStream {
 
   /** Resolves when the link is lost. An attachment with the same key replaces this one, so it is never detached. */
   async #attend(connection: KeeperConnection): Promise<void> {
+    if (this.#isWithdrawn) this.#command = undefined;
     const over = deferred<void>();
     const end = (fault?: unknown) => {
       connection.closeChannel(number);
@@ -242,10 +249,13 @@ export class TerminalStream {
       const piece = rest.subarray(0, Math.max(0, ends[age] - this.#received));
       rest = rest.subarray(piece.length);
       this.#received += piece.length;
-      if (piece.length > 0) this.#consumed = this.#owner.onOutput(piece, age).catch(ignore);
+      if (piece.length === 0) continue;
+      // A piece that is held back is dealt with at once, and says nothing of those before it.
+      this.#consumed = Promise.all([this.#consumed, this.#owner.onOutput(piece, age).catch(ignore)]).then(ignore);
     }
     this.#tellIfCaughtUp(channel);
-    if (channel.bytes >= VIEWING_WINDOW_BYTES / 2) void this.#acknowledge(channel);
+    // An acknowledgement that crossed a gap on the wire counted for nothing, so each gap gets another.
+    if (channel.bytes >= VIEWING_WINDOW_BYTES / 2 || channel.gaps > 0) void this.#acknowledge(channel);
   }
 
   #tellIfCaughtUp(channel: Channel): void {

@@ -16,6 +16,8 @@ import { type Age, type StreamOwner, TerminalStream } from "./stream.ts";
 const REPAINT_DELAY_MS = 300;
 // Long enough for a program to read the size that it has in between.
 const REPAINT_HOLD_MS = 150;
+// Each wraps all of the scrollback afresh.
+const MAX_RESIZES_UNDER_WAY = 32;
 const HANG_UP_GRACE_MS = 2000;
 // After the gateway's start, a call waits this long for a terminal to be found again.
 const FINDING_PATIENCE_MS = 5000;
@@ -66,6 +68,8 @@ export class Terminal extends EventEmitter<Events> {
   #stream: TerminalStream;
   #isClosing = false;
   #lastGapAt = 0;
+  #newColors: Colors | undefined;
+  #resizesUnderWay = 0;
   #repaintTimer: NodeJS.Timeout | undefined;
   #killTimer: NodeJS.Timeout | undefined;
   #reopenTimer: NodeJS.Timeout | undefined;
@@ -106,8 +110,9 @@ export class Terminal extends EventEmitter<Events> {
     return this.#screen.text(onlyScreen);
   }
 
+  /** The screen is told with the next output, which is the first that can ask for them. */
   setColors(colors: Colors): void {
-    this.#screen.setColors(colors);
+    this.#newColors = colors;
   }
 
   /** Nothing is kept for later: keys that were meant for a screen of minutes ago could do harm. */
@@ -125,9 +130,15 @@ export class Terminal extends EventEmitter<Events> {
   resize({ cols, rows }: TerminalSize): void {
     if (cols === this.size.cols && rows === this.size.rows) return;
     if (!this.exit) this.#requireLive();
+    if (this.#resizesUnderWay >= MAX_RESIZES_UNDER_WAY)
+      throw new HoldfastError("rate_limited", "The terminal is being resized faster than it can follow. Try again.");
     this.size = { cols, rows };
     this.#tellSize(cols);
-    this.#screen.resize(this.size);
+    this.#resizesUnderWay++;
+    void this.#screen
+      .resize(this.size)
+      .catch(ignore)
+      .then(() => this.#resizesUnderWay--);
     this.emit("size", this.size);
     this.emit("change");
   }
@@ -136,6 +147,7 @@ export class Terminal extends EventEmitter<Events> {
   close(): Promise<void> {
     if (!this.#isClosing) {
       this.#isClosing = true;
+      this.#stream.withdraw();
       if (this.exit) this.#forget();
       else this.#hangUp();
     }
@@ -206,6 +218,8 @@ export class Terminal extends EventEmitter<Events> {
     if (bytes.length === 0) return;
     this.emit("output", withoutQueries(bytes));
     if (age !== "old" && !this.exit) this.activity.output();
+    if (this.#newColors) this.#screen.setColors(this.#newColors);
+    this.#newColors = undefined;
     const { signs, answer } = await this.#screen.write(bytes);
     for (const sign of signs) {
       if (!this.exit) this.activity.hear(sign, age === "old");
