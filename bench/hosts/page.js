@@ -105,7 +105,10 @@ export function measurePage(folder) {
           ),
         ),
       );
-      await paneAt(panes.at(-1), "line 5");
+      await paneAt(panes.at(-1), "line");
+      // As when someone comes back to the window, which gives the terminals the sizes of their panes.
+      await page.evaluate(() => dispatchEvent(new Event("focus")));
+      await paneAt(panes.at(-1), "line 20");
       const among = await timeKeys(page, await paneAt("keys", ">"));
 
       const told = ({ median, tail }) => `${milliseconds(median)} (${milliseconds(tail)} at the 90th percentile)`;

@@ -142,6 +142,7 @@ describe("activity", () => {
     ["working", "while output goes on", [enter, { prints: 2 }, 2000]],
     ["idle", "after a short command", [enter, { prints: 1 }, 3000]],
     ["waiting: Has gone quiet", "once long output stops", [enter, { prints: 5 }, 3000]],
+    ["idle", "once someone has interrupted it", [enter, { prints: 5 }, key, { prints: 0.4 }, 3000]],
     ["waiting: Rang the bell", "at a bell, though it repaints", [enter, bell, { prints: 3 }]],
     ["idle", "at a bell that answers a key", [key, bell]],
     ["idle", "at a bell from before the gateway's start", [{ ...bell, isOld: true }]],

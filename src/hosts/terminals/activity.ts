@@ -37,6 +37,7 @@ export class Activity {
   #workBeganAt = 0;
   #burst: { beganAt: number; lastAt: number; timer: NodeJS.Timeout } | undefined;
   #promptedAt = Number.NEGATIVE_INFINITY;
+  #typedAt = 0;
   #isMidLine = false;
 
   constructor(onChange: () => void) {
@@ -55,7 +56,7 @@ export class Activity {
 
   typed(endsLine: boolean): void {
     this.prompted();
-    this.#isMidLine = !endsLine;
+    [this.#typedAt, this.#isMidLine] = [Date.now(), !endsLine];
     if (endsLine) this.#stir();
     if (this.#said === "waiting") this.#said = null;
     this.#set(this.state === "working" ? "working" : "idle", null);
@@ -122,7 +123,8 @@ export class Activity {
   }
 
   #onQuiet(): void {
-    const workedMs = (this.#burst?.lastAt ?? 0) - this.#workBeganAt;
+    // What stops as someone types has been stopped by them.
+    const workedMs = (this.#burst?.lastAt ?? 0) - Math.max(this.#workBeganAt, this.#typedAt);
     this.#burst = undefined;
     if (this.state !== "working" || this.#said) this.#onChange();
     else if (workedMs >= NOTABLE_WORK_MS) this.#set("waiting", notice("Has gone quiet"));
