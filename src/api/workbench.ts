@@ -15,7 +15,10 @@ export const BEAT_MS = 3000;
 export const MAX_INPUT_MESSAGE_BYTES = 64 * 1024;
 
 export type ClientMessage =
-  /** The client chooses the channel, from 1 up, and uses none twice. It is answered with `screen`, or `refused`. */
+  /**
+   * The client chooses the channel, from 1 up, and uses none twice. It is answered with `refused`, or with `screen` as
+   * soon as the gateway has reached the terminal since its own start.
+   */
   | { type: "watch"; channel: number; terminal: string }
   | { type: "unwatch"; channel: number }
   /**

@@ -37,6 +37,7 @@ const TIMEOUTS = {
 const UNWANTED_BODY_PATIENCE_MS = 5000;
 const DATABASE_PATIENCE_MS = 3000;
 const TEXT = "text/plain; charset=utf-8";
+const NOT_HERE_PAGE = "Nothing is published at this name. The workbench is at the gateway's --public-url.\n";
 const INVITE_PAGE = "This link invites you to Holdfast. To accept it, run `holdfast login` and paste the whole link.\n";
 
 export function createListener(tls: GatewayConfig["tls"]): http.Server {
@@ -115,11 +116,16 @@ export class Front {
     for (const socket of this.#sockets) socket.destroy();
   }
 
+  /** Null for a name that can only be the gateway's own. */
+  #foreignNameOf({ headers }: http.IncomingMessage): string | null {
+    const name = hostnameOf(headers.host);
+    return name === null || isIP(name) || !name.includes(".") || name === this.#gateway.url.hostname ? null : name;
+  }
+
   /** A preview's name never leads to the gateway itself, even when there is no such preview. */
-  async #destinationOf({ headers }: http.IncomingMessage): Promise<Destination | null> {
-    const { url, config } = this.#gateway;
-    const hostname = hostnameOf(headers.host);
-    if (hostname === null || isIP(hostname) || !hostname.includes(".") || hostname === url.hostname) return null;
+  async #destinationOf(request: http.IncomingMessage): Promise<Destination | null> {
+    const [{ config }, hostname] = [this.#gateway, this.#foreignNameOf(request)];
+    if (hostname === null) return null;
     const destination = await findDestination(this.#gateway, hostname);
     if (
       destination ||
@@ -163,8 +169,11 @@ export class Front {
   async #showPage(path: string, request: http.IncomingMessage, response: http.ServerResponse): Promise<boolean> {
     const { database, metrics, config } = this.#gateway;
     if (path === "/healthz") sendText(response, 200, TEXT, "ok\n");
-    else if (path === "/" || (path === "/invite" && wantsPage(request))) await sendPage(response);
-    else if (path === "/invite") sendText(response, 200, TEXT, INVITE_PAGE);
+    else if (path === "/" || (path === "/invite" && wantsPage(request))) {
+      // A name that once led to a box may still have that box's service worker in someone's browser.
+      if (this.#foreignNameOf(request) === null) await sendPage(response);
+      else sendText(response, 404, TEXT, NOT_HERE_PAGE);
+    } else if (path === "/invite") sendText(response, 200, TEXT, INVITE_PAGE);
     else if (path === "/readyz") {
       const isReady =
         this.#isReady && (await within(DATABASE_PATIENCE_MS, sql`select 1`.execute(database)).catch(ignore));

@@ -52,6 +52,24 @@ test("a lost link only makes terminals unknown, and what happened meanwhile is k
   await expect.poll(pane.text).toBe("before\nduring\ntyped\n<typed>");
 });
 
+test("a gateway that starts in an outage forgets nothing, and paints no pane blank", async () => {
+  const [gateway, server] = await Promise.all([startGateway(), startHost()]);
+  const { admin } = gateway;
+  await addHost(admin, "one", server);
+  const terminal = await newTerminal(admin, { host: "one" });
+  await terminal.enter("echo $((6 * 7))", "42");
+  const mend = await cut(admin, server);
+  await gateway.restart();
+  const client = await openSocket(gateway.url, admin);
+  const pane = client.watch(terminal.id);
+  pane.type("x");
+  await expect.poll(() => pane.told("refused")).toMatchObject([{ ended: false }]);
+  expect((await admin.call("terminals.list")).items).toMatchObject([{ status: "unknown", pid: terminal.pid }]);
+  mend();
+  await pane.shows("42");
+  expect(pane.told("screen")).toHaveLength(1);
+});
+
 test("a relay leaves after its grace period, and only then are its terminals exited", async () => {
   const [{ admin }, server] = await Promise.all([openOrg(), startHost()]);
   await addHost(admin, "one", server, { grace: "900s" });

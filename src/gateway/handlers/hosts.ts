@@ -25,7 +25,7 @@ const LONGEST_GRACE_MS = 365 * DAY_MS;
 const TRY_PATIENCE_MS = 50_000;
 
 function graceOf(grace: string | number): number | null {
-  if (typeof grace === "string" && /^(forever|never|none)$/i.test(grace.trim())) return null;
+  if (typeof grace === "string" && grace.trim().toLowerCase() === "forever") return null;
   return bounded(duration(grace, "grace"), "grace", SECOND_MS, LONGEST_GRACE_MS);
 }
 

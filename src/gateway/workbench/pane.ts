@@ -44,8 +44,8 @@ export class Pane {
 
   /** Sends a new picture, if one is owed and the client is ready for it. */
   catchUp(): void {
-    if (this.#isBehind && !this.#isOver && !this.#backlog && this.#undrawn === 0 && !this.#outlet.isCrowded())
-      void this.#paint();
+    const isOwed = this.#isBehind && !this.#isOver && !this.#backlog && this.#terminal.hasPicture;
+    if (isOwed && this.#undrawn === 0 && !this.#outlet.isCrowded()) void this.#paint();
   }
 
   close(): void {

@@ -67,6 +67,7 @@ export class Terminal extends EventEmitter<Events> {
   #screen: Screen;
   #stream: TerminalStream;
   #isClosing = false;
+  #hasCaughtUp = false;
   #lastGapAt = 0;
   #newColors: Colors | undefined;
   #resizesUnderWay = 0;
@@ -85,6 +86,11 @@ export class Terminal extends EventEmitter<Events> {
 
   get status(): "live" | "exited" | "unknown" {
     return this.exit ? "exited" : this.#stream.isAttached ? "live" : "unknown";
+  }
+
+  /** Not until it has been reached, after the gateway's start. A client's own last picture is better than none. */
+  get hasPicture(): boolean {
+    return this.#hasCaughtUp || !!this.exit;
   }
 
   /** Resolves once its keeper is known to have it. Rejects if that would not start it. */
@@ -184,12 +190,12 @@ export class Terminal extends EventEmitter<Events> {
         this.emit("change");
       },
       onOutput: (bytes, age) => this.#show(this.#sequencer.take(bytes), age),
-      onCaughtUp: this.#caughtUp.resolve,
+      onCaughtUp: () => this.#onCaughtUp(),
       onGap: (missed, modes) => this.#onGap(missed, modes),
       onExit: ({ exitCode }) => this.#onExit(exitCode),
       onMissing: (refusal) => {
         if (refusal) this.#started.reject(refusal);
-        this.#caughtUp.resolve();
+        this.#onCaughtUp();
         this.#onExit(null);
       },
     });
@@ -212,6 +218,13 @@ export class Terminal extends EventEmitter<Events> {
     this.activity.resume();
     this.#started.resolve();
     this.emit("change");
+  }
+
+  #onCaughtUp(): void {
+    this.#caughtUp.resolve();
+    if (this.#hasCaughtUp) return;
+    this.#hasCaughtUp = true;
+    this.emit("reset");
   }
 
   async #show(bytes: Buffer, age: Age): Promise<void> {

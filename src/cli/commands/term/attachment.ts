@@ -54,6 +54,7 @@ export class Attachment extends EventEmitter implements Process, Watcher {
 
   /** It connects, and is to be called once. */
   wait(): Promise<ExitStatus> {
+    if (this.#terminal.status === "unknown") this.#note(this.#terminal, true);
     this.#keepLinked().catch(this.#exit.reject);
     return this.#exit.promise;
   }
@@ -129,7 +130,7 @@ export class Attachment extends EventEmitter implements Process, Watcher {
     this.#claimSize();
     // What came to pass before this link was not told.
     this.#client.call("terminals.get", { terminal: this.id }, { signal: this.#left.signal }).then(
-      (terminal) => this.#note(terminal, true),
+      (terminal) => this.#note(terminal, this.#terminal.status !== "unknown"),
       () => link.close(),
     );
   }
@@ -166,7 +167,7 @@ export class Attachment extends EventEmitter implements Process, Watcher {
   }
 
   async #type(keys: Buffer): Promise<void> {
-    await this.#firstPaint.promise;
+    if (this.#terminal.status !== "unknown") await this.#firstPaint.promise;
     // Of several windows on one terminal, the one that is typed in has its size.
     this.#claimSize();
     await this.#link?.type(keys);
