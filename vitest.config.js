@@ -20,8 +20,8 @@ export default defineConfig({
     include: [inOwnNetwork ? "test/network/*.test.ts" : "test/**/*.test.ts"],
     exclude: inOwnNetwork ? [] : ["test/network/**"],
     globalSetup: ["test/support/shared-layers.js", ...(inOwnNetwork ? ["test/network/support/name-server.js"] : [])],
-    // Most tests wait for other processes much of the time, so four run at once even on two processors.
-    maxWorkers: Math.max(4, availableParallelism() - 1),
+    // Most tests wait for other processes much of the time, so three run at once even on two processors.
+    maxWorkers: Math.max(3, availableParallelism() - 1),
     sequence: { sequencer: LongestFirst },
     setupFiles: ["test/support/setup.ts"],
     // Only there to end a hang. No test depends on how fast the machine is.

@@ -148,6 +148,16 @@ browserTest()("splits across places outlive a reload and the gateway, and nothin
   expect(await state()).toEqual(before);
 });
 
+/** Found and measured in one step, since each repaint replaces a row's elements. */
+async function placeOf(pane, text) {
+  const measure = (element, text) =>
+    [...element.querySelectorAll(".xterm-rows span")]
+      .find((span) => span.textContent.includes(text))
+      ?.getBoundingClientRect()
+      .toJSON();
+  return (await pane.locator.evaluate(measure, text)) ?? pane.shows(text).then(() => placeOf(pane, text));
+}
+
 browserTest("vim", "htop")("a reload shows vim and htop as they were, with the mouse, and types nothing", async () => {
   const { browser, page, shell, context } = await openShell();
   await context.clock.install();
@@ -164,11 +174,11 @@ browserTest("vim", "htop")("a reload shows vim and htop as they were, with the m
   await top.shows("F10");
   await expect.poll(shell.text).toBe(before);
   expect(tap.typed).toBe("");
-  const word = await shell.locator.getByText("four").boundingBox();
+  const word = await placeOf(shell, "four");
   await page.mouse.click(word.x + 3, word.y + 5);
   await shell.type("rF:wq\n");
   await expect.poll(() => fs.readFileSync(join(folder, "notes.txt"), "utf8")).toContain("wide\nFour");
-  const quit = await top.locator.getByText("Quit").boundingBox();
+  const quit = await placeOf(top, "Quit");
   await page.mouse.click(quit.x + 8, quit.y + 5);
   await top.shows(/^\$ htop\n\$$/);
 
