@@ -8,7 +8,7 @@ import { connectThrough } from "../keeper/dial.ts";
 import { BoxFiles } from "../keeper/files/files.ts";
 import { type FileSession, openFiles } from "../keeper/files/session.ts";
 import type { Command } from "../keeper/messages.ts";
-import { KeeperProcess, type Route } from "../keeper/process.ts";
+import { KeeperProcess, type Route, routeOver } from "../keeper/process.ts";
 import { Pacing, Program, Stdin } from "../keeper/protocol.ts";
 import { ignore, SharedCalls, within } from "../support/async.ts";
 import { quoted, randomId } from "../support/text.ts";
@@ -30,12 +30,10 @@ export class HostMachine implements Machine {
   readonly #where: string;
 
   constructor(name: string, link: Link) {
-    const { connection } = link;
     this.#link = link;
     this.#where = `on host ${quoted(name)}`;
     this.#route = {
-      holdMs: 0,
-      connect: async () => (connection.isOpen ? connection : null),
+      ...routeOver(link.connection),
       remains: async () => {
         const what = `The link to host ${quoted(name)} was lost, so it is not known how far that got.`;
         throw new HoldfastError("unavailable", `${what} Try again once it is connected.`);

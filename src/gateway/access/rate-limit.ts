@@ -1,3 +1,4 @@
+import { sleep } from "../../support/async.ts";
 import { RecentMap } from "../../support/recent-map.ts";
 
 // Whoever is forgotten starts with a full bucket, as they would have had after a few quiet seconds.
@@ -21,5 +22,10 @@ export class RateLimit {
     const left = Math.min(this.#burst, before + (now - at) * this.#perMs);
     this.#buckets.set(key, { left: left >= 1 ? left - 1 : left, at: now });
     return left >= 1 ? 0 : Math.ceil((1 - left) / this.#perMs);
+  }
+
+  /** For a client that has no way to try again: it is slowed, and not refused. */
+  async wait(key: string): Promise<void> {
+    for (let waitMs = this.take(key); waitMs > 0; waitMs = this.take(key)) await sleep(waitMs);
   }
 }

@@ -109,9 +109,13 @@ export async function currentCaller(queries: Queries, tokenId: string): Promise<
   return caller;
 }
 
+export function isMember({ name }: Caller): boolean {
+  return !name.startsWith(WORKSPACE_HOLDER);
+}
+
 /** For what the untrusted code in a workspace must not do with its token. `what` starts a sentence. */
-export function requireMember({ name }: Caller, what: string): void {
-  if (!name.startsWith(WORKSPACE_HOLDER)) return;
+export function requireMember(caller: Caller, what: string): void {
+  if (isMember(caller)) return;
   throw new HoldfastError(
     "permission_denied",
     `${what} needs a member's token, and this is a workspace's. Ask a member.`,

@@ -129,7 +129,6 @@ export const HOSTS: Handlers<`hosts.${"create" | "list" | "get" | "update" | "co
       call.detail.fingerprint = offered.fingerprint;
       await call.auditAhead();
       await offered.trust();
-      await deskOf(call).refresh();
       return after(held.host.retry(), held);
     },
 

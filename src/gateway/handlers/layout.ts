@@ -11,6 +11,7 @@ import { formatSize } from "../../support/sizes.ts";
 import { quoted } from "../../support/text.ts";
 import { requireMember } from "../access/tokens.ts";
 import type { Call, Handlers, Under } from "../call.ts";
+import { bindPane } from "../workbench/bindings.ts";
 import { findTerminal, missingTerminal } from "../workbench/places.ts";
 
 // Room for every pane to have a view of a long path.
@@ -137,15 +138,14 @@ export const LAYOUT: Handlers<Under<"layout">> = {
   async "layout.bind"(call, { pane, terminal }) {
     if (terminal !== null) await findTerminal(call, terminal);
     return changeLayout(call, async (queries, owner, { tabs }) => {
-      await unbind(queries, owner, [pane]);
-      if (terminal === null) return tabs;
+      if (terminal === null) {
+        await unbind(queries, owner, [pane]);
+        return tabs;
+      }
       // It may have been closed since it was found.
       const query = queries.selectFrom("terminals").select("id").where("id", "=", terminal);
       if (!(await query.executeTakeFirst())) throw missingTerminal(terminal);
-      await queries
-        .insertInto("bindings")
-        .values({ ...owner, pane, terminal_id: terminal, bound_at: Date.now() })
-        .execute();
+      await bindPane(queries, call, pane, terminal);
       return tabs;
     });
   },

@@ -19,6 +19,13 @@ const CLOSING_PATIENCE_MS = 15_000;
 // Each look for a text reads the whole screen.
 const LOOK_EVERY_MS = 50;
 
+/** Just after the gateway's start, it waits a moment for the terminal to be found again. */
+async function reachTerminal(call: Call, id: string): Promise<HeldTerminal> {
+  const held = await findTerminal(call, id);
+  await held.terminal.found();
+  return held;
+}
+
 async function isMet(terminal: Terminal, { until, text = "" }: Input<"terminals.wait">): Promise<boolean> {
   const { status, activity } = terminal;
   if (until === "text") return (await terminal.text()).includes(text.trimEnd());
@@ -70,7 +77,7 @@ export const TERMINALS: Handlers<Under<"terminals" | "workbench">> = {
     const [desk, maySee] = [deskOf(call), visibility(call)];
     await desk.sync();
     if ((given.host ?? given.sandbox) !== undefined)
-      return { items: call.gateway.workbench.terminalsIn(await findPlace(call, given)) };
+      return { items: desk.terminalsIn((await findPlace(call, given)).view) };
     const items = [];
     for (const held of desk.openTerminals) if (await maySee(held)) items.push(held.view);
     return { items };
@@ -79,8 +86,7 @@ export const TERMINALS: Handlers<Under<"terminals" | "workbench">> = {
   "terminals.get": async (call, { terminal }) => (await findTerminal(call, terminal)).view,
 
   async "terminals.send"(call, { terminal: id, text, enter }) {
-    const { terminal } = await findTerminal(call, id);
-    await terminal.found();
+    const { terminal } = await reachTerminal(call, id);
     await call.auditAhead();
     if (text !== "") await deliver(terminal, text);
     if (text !== "" && enter) await sleep(ENTER_DELAY_MS);
@@ -89,8 +95,7 @@ export const TERMINALS: Handlers<Under<"terminals" | "workbench">> = {
   },
 
   async "terminals.read"(call, { terminal, lines, screen }) {
-    const held = await findTerminal(call, terminal);
-    await held.terminal.found();
+    const held = await reachTerminal(call, terminal);
     const text = await held.terminal.text(screen);
     return { ...held.view, text: lines ? text.split("\n").slice(-lines).join("\n") : text };
   },
@@ -105,23 +110,20 @@ export const TERMINALS: Handlers<Under<"terminals" | "workbench">> = {
   async "terminals.wait"(call, input) {
     if ((input.until === "text") !== (input.text !== undefined))
       throw invalid('Give a text with "text", and only then.');
-    const held = await findTerminal(call, input.terminal);
-    await held.terminal.found();
+    const held = await reachTerminal(call, input.terminal);
     const met = await waitFor(call, held, input);
     return { ...held.view, met };
   },
 
   async "terminals.resize"(call, { terminal, ...size }) {
-    const held = await findTerminal(call, terminal);
-    await held.terminal.found();
+    const held = await reachTerminal(call, terminal);
     held.terminal.resize(size);
     await held.store();
     return held.view;
   },
 
   async "terminals.close"(call, { terminal: id, force }) {
-    const held = await findTerminal(call, id);
-    await held.terminal.found();
+    const held = await reachTerminal(call, id);
     const { status } = held.terminal;
     if (status === "unknown" && !force) {
       const what = "The terminal cannot be reached, and may well be running.";

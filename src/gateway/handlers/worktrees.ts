@@ -7,7 +7,7 @@ import { removeWorktree } from "../../hosts/git/remove.ts";
 import type { RepositoryRow } from "../../store/workbench-tables.ts";
 import { isWithin } from "../../support/paths.ts";
 import type { Call, Handlers, Under } from "../call.ts";
-import { findPlace, type Place } from "../workbench/places.ts";
+import { deskOf, findPlace, type Place } from "../workbench/places.ts";
 import { auditDiff, beginChange, findWorktree, repositoriesIn, repositoryNamed } from "../workbench/repositories.ts";
 
 type Where = Parameters<typeof findPlace>[1];
@@ -38,8 +38,10 @@ async function changing<T>(call: Call, place: Place, work: () => Promise<T>): Pr
   return work().finally(() => call.gateway.workbench.announce(call.org.id, "worktrees"));
 }
 
-function terminalsStartedIn({ gateway }: Call, place: Place, { path }: Worktree): string[] {
-  const terminals = gateway.workbench.terminalsIn(place).filter(({ status }) => status !== "exited");
+function terminalsStartedIn(call: Call, place: Place, { path }: Worktree): string[] {
+  const terminals = deskOf(call)
+    .terminalsIn(place.view)
+    .filter(({ status }) => status !== "exited");
   return terminals
     .filter(({ worktree, cwd }) => [worktree, cwd].some((folder) => folder && isWithin(folder, path)))
     .map(({ name, id }) => name ?? id);

@@ -9,7 +9,7 @@ import { PROTOCOL_VERSION, Program, Request, Right, Stdin } from "../../keeper/p
 import { type Frame, FrameDecoder, Reader, Writer } from "../../keeper/wire.ts";
 import type { Tunnel } from "../../remote/tunnel.ts";
 import { transactLazily } from "../../store/database.ts";
-import { ignore, sleep, within } from "../../support/async.ts";
+import { ignore, within } from "../../support/async.ts";
 import { errorCode } from "../../support/failures.ts";
 import type { Fields } from "../../support/json.ts";
 import { requireRole } from "../access/roles.ts";
@@ -150,13 +150,9 @@ class Relay {
     this.#busy.delete(channel);
   }
 
-  /** A client that is too quick is slowed, and not refused: it has no way to try a frame again. */
-  async #pace(): Promise<void> {
+  #pace(): Promise<void> {
     const { gateway, caller } = this.#grant.call;
-    for (let waitMs = 1; waitMs > 0; ) {
-      waitMs = gateway.rateLimit.take(`${caller.holderId} frames`);
-      if (waitMs > 0) await sleep(waitMs);
-    }
+    return gateway.rateLimit.wait(`${caller.holderId} frames`);
   }
 
   async #audit(action: string, detail: Fields, isActivity: boolean): Promise<void> {

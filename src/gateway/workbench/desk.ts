@@ -1,6 +1,7 @@
 // One org's hosts and terminals, as this gateway holds them. The rows say what there is, and `sync` alone acts on that.
 import { EventEmitter } from "node:events";
 import { HoldfastError } from "../../api/errors.ts";
+import type { PlaceView, TerminalView } from "../../api/operations/all.ts";
 import type { Subject } from "../../api/workbench.ts";
 import { OrgIdentity } from "../../hosts/ssh/identities.ts";
 import { Screens } from "../../hosts/terminals/screens.ts";
@@ -53,6 +54,11 @@ export class Desk extends EventEmitter<Events> {
   get openTerminals(): HeldTerminal[] {
     const open = [...this.terminals.values()].filter(({ isClosing }) => !isClosing);
     return open.sort((a, b) => (a.row.position < b.row.position ? -1 : 1));
+  }
+
+  terminalsIn({ kind, id }: PlaceView): TerminalView[] {
+    const there = this.openTerminals.filter(({ record: { place } }) => place.kind === kind && place.id === id);
+    return there.map(({ view }) => view);
   }
 
   /** After a change to its rows. */

@@ -6,7 +6,7 @@ import { nextPosition } from "../../store/pages.ts";
 import type { Queries } from "../../store/tables.ts";
 import type { HostRow } from "../../store/workbench-tables.ts";
 import { quoted, randomId } from "../../support/text.ts";
-import { type Caller, WORKSPACE_HOLDER } from "../access/tokens.ts";
+import { type Caller, isMember } from "../access/tokens.ts";
 import { GATEWAY } from "../audit.ts";
 
 export interface HostRecord {
@@ -51,7 +51,7 @@ export function missingHost(name: string): HoldfastError {
 
 /** A workspace's token has none: the code in a box must not get out of it by way of a host. */
 export function maySeeHost(caller: Caller, { identity }: HostRecord): boolean {
-  return identity === "org" ? !caller.name.startsWith(WORKSPACE_HOLDER) : caller.isPlatformAdmin;
+  return identity === "org" ? isMember(caller) : caller.isPlatformAdmin;
 }
 
 /** Resolves to its id, or to undefined if the name is taken. */

@@ -16,11 +16,12 @@ import type { Queries } from "../../store/tables.ts";
 import type { TerminalRow } from "../../store/workbench-tables.ts";
 import { within } from "../../support/async.ts";
 import { quoted, randomId } from "../../support/text.ts";
-import { WORKSPACE_HOLDER } from "../access/tokens.ts";
+import { isMember } from "../access/tokens.ts";
 import { type Call, type Claim, releaseClaim } from "../call.ts";
 import { touch } from "../sandboxes/activity.ts";
 import { findBox } from "../sandboxes/find.ts";
 import { startWorkspace } from "../workspaces/life.ts";
+import { bindPane } from "./bindings.ts";
 import { type HeldTerminal, type TerminalRecord, terminalId } from "./held-terminal.ts";
 import { deskOf, findHost, missingTerminal, placeInBox, requireOnePlace } from "./places.ts";
 
@@ -105,15 +106,6 @@ async function requireRoom(queries: Queries, orgId: string): Promise<void> {
   );
 }
 
-async function bind(queries: Queries, { org, caller }: Call, pane: string, terminal_id: string): Promise<void> {
-  const bound = { terminal_id, bound_at: Date.now() };
-  await queries
-    .insertInto("bindings")
-    .values({ org_id: org.id, member_id: caller.holderId, pane, ...bound })
-    .onConflict((conflict) => conflict.columns(["org_id", "member_id", "pane"]).doUpdateSet(bound))
-    .execute();
-}
-
 export async function startTerminal(call: Call, wish: Wish, claim: Claim): Promise<HeldTerminal> {
   requireOnePlace(wish);
   const { name = null, tab = randomId(), pane = randomId(), cols, rows } = wish;
@@ -136,7 +128,7 @@ export async function startTerminal(call: Call, wish: Wish, claim: Claim): Promi
     tab,
     pane,
   };
-  const [desk, binds] = [deskOf(call), wish.pane !== undefined && !call.caller.name.startsWith(WORKSPACE_HOLDER)];
+  const [desk, binds] = [deskOf(call), wish.pane !== undefined && isMember(call.caller)];
 
   desk.commands.set(id, await site.command(cwd ?? undefined, { ...env, ...stamps }));
   try {
@@ -150,7 +142,7 @@ export async function startTerminal(call: Call, wish: Wish, claim: Claim): Promi
         .insertInto("terminals")
         .values({ ...made, ...by, ...state, record: writeDocument(record) })
         .execute();
-      if (binds) await bind(queries, call, pane, id);
+      if (binds) await bindPane(queries, call, pane, id);
       if (columns.box_id) await touch(queries, columns.box_id);
       await claim(queries, id);
     });

@@ -14,7 +14,7 @@ import {
 } from "../../api/workbench.ts";
 import type { Colors } from "../../hosts/terminals/emulator.ts";
 import { transactLazily } from "../../store/database.ts";
-import { ignore, sleep } from "../../support/async.ts";
+import { ignore } from "../../support/async.ts";
 import { errorCode, invalid } from "../../support/failures.ts";
 import { fieldsOf, parseJson } from "../../support/json.ts";
 import { requireRole } from "../access/roles.ts";
@@ -198,9 +198,7 @@ class WorkbenchSocket {
         "limit_exceeded",
         `A connection watches at most ${MAX_PANES} terminals. Close some panes.`,
       );
-    // A client that is too quick is slowed, and not refused.
-    const pace = () => call.gateway.rateLimit.take(`${call.caller.holderId} frames`);
-    for (let waitMs = pace(); waitMs > 0; waitMs = pace()) await sleep(waitMs);
+    await call.gateway.rateLimit.wait(`${call.caller.holderId} frames`);
     const caller = this.#caller;
     const held = await terminalFor(call, id, caller);
     await transactLazily(call.database, (queries) => call.audit(queries, { action: "terminals.watch", target: id }));

@@ -1,5 +1,4 @@
 // Every org's hosts and terminals. They are held from the gateway's start, whether or not anyone is looking.
-import type { PlaceView, TerminalView } from "../../api/operations/all.ts";
 import type { Subject } from "../../api/workbench.ts";
 import { logged } from "../../support/log.ts";
 import type { Gateway } from "../gateway.ts";
@@ -52,13 +51,6 @@ export class Workbench {
   hear(orgId: string, subject: string, memberId: string): void {
     if (subject) this.#desks.get(orgId)?.emit("changed", subject as Subject, memberId || undefined);
     else this.of(orgId).sync().catch(logged("workbench_failed"));
-  }
-
-  terminalsIn({ view }: { view: PlaceView }): TerminalView[] {
-    const all = [...this.#desks.values()].flatMap((desk) => desk.openTerminals);
-    return all
-      .filter(({ record: { place } }) => place.kind === view.kind && place.id === view.id)
-      .map((held) => held.view);
   }
 
   /** No terminal ends for it. */
