@@ -9,7 +9,7 @@ import { openTerminal, openView, type Target } from "../layout/opening.ts";
 import { isUp, placeOf, type Site } from "../live/sites.ts";
 import type { Place, View } from "../shell/context.ts";
 import { type IconName, type MenuItem, type MenuItems, showDialog, toastError } from "../ui/kit.ts";
-import { CREATORS } from "../views/registry.tsx";
+import { NewSandbox, NewWorkspace } from "../views/create.tsx";
 
 function viewItem(label: string, icon: IconName, view: Record<string, string | undefined>, target?: Target): MenuItem {
   const given = Object.entries(view).filter(([, value]) => value !== undefined);
@@ -74,10 +74,10 @@ export function worktreeViews(place: Place, worktree: string, target?: Target): 
 export function creationItem(kind: Site["kind"]): MenuItem | false {
   const creator = {
     host: { operation: "hosts.create" as const, Dialog: AddHostDialog },
-    workspace: CREATORS.find(({ operation }) => operation === "workspaces.create"),
-    sandbox: CREATORS.find(({ operation }) => operation === "sandboxes.create"),
+    workspace: { operation: "workspaces.create" as const, Dialog: NewWorkspace },
+    sandbox: { operation: "sandboxes.create" as const, Dialog: NewSandbox },
   }[kind];
-  if (!creator || !can(creator.operation)) return false;
+  if (!can(creator.operation)) return false;
   const run = () => showDialog((close) => <creator.Dialog onClose={close} />);
   return { label: kind === "host" ? "Add a host…" : `New ${kind}…`, icon: kind === "sandbox" ? "box" : kind, run };
 }

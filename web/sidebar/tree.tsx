@@ -84,8 +84,6 @@ interface RowProps {
   level: number;
   label: string;
   icon?: IconName;
-  /** Is shown in place of the icon, unless it is nothing. */
-  mark?: ReactNode;
   hint?: string | undefined;
   fold?: Fold | undefined;
   isCurrent?: boolean;
@@ -105,7 +103,6 @@ export function Row({
   level,
   label,
   icon,
-  mark,
   hint,
   fold,
   isCurrent,
@@ -160,7 +157,6 @@ export function Row({
       )}
       {icon && (
         <span className="glyph">
-          {mark}
           <Icon name={icon} />
         </span>
       )}

@@ -3,12 +3,11 @@ import type { PolicyDocument } from "../../src/api/policy.ts";
 import { mutate, useQuery } from "../api/query.ts";
 import { useWorkbench } from "../shell/context.ts";
 import { Checkbox, Field, FormDialog, Input, Select, textIn } from "../ui/kit.ts";
+import { WEB_PORTS } from "./network/advice.ts";
 import { tellWarnings, wordsIn } from "./parts/controls.tsx";
 import { sizeText } from "./parts/text.ts";
 import { SecretChoices, secretsIn } from "./workspace/secrets.tsx";
 import { ScriptField } from "./workspace/setup.tsx";
-
-const WEB_PORTS = [80, 443];
 
 function useSettings() {
   return useQuery("orgs.get", {}).data?.settings;

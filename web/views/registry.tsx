@@ -3,7 +3,6 @@ import type { ReactNode } from "react";
 import type { View } from "../shell/context.ts";
 import { baseName } from "../support/text.ts";
 import { Empty, type IconName } from "../ui/kit.ts";
-import { NewSandbox, NewWorkspace } from "./create.tsx";
 import { ReviewDiff } from "./diff/review.tsx";
 import { WorktreeDiff } from "./diff/worktree.tsx";
 import { Files } from "./files/files.tsx";
@@ -72,12 +71,3 @@ const UNKNOWN: ViewKind = {
 export function kindOf(view: View): ViewKind {
   return KINDS.get(view.kind) ?? UNKNOWN;
 }
-
-/** The dialogs that the sidebar and the palette offer, to those whose role allows `operation`. */
-export const CREATORS: {
-  operation: "workspaces.create" | "sandboxes.create";
-  Dialog(props: { onClose(): void }): ReactNode;
-}[] = [
-  { operation: "workspaces.create", Dialog: NewWorkspace },
-  { operation: "sandboxes.create", Dialog: NewSandbox },
-];

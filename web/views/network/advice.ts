@@ -1,7 +1,7 @@
 // Why something was refused, and whether allowing its host would lift that.
 import type { NetworkEvent } from "../../../src/api/network.ts";
 
-const WEB_PORTS = [80, 443];
+export const WEB_PORTS = [80, 443];
 // The box chose the name, which must not act as a pattern, or as several hosts.
 const PLAIN_HOST = /^[\w-]+(\.[\w-]+)*$|^[\da-f:]+$/i;
 const UNALLOWABLE_HOST = /^inference\.local$|^169\.254\.|^fe80:/i;
