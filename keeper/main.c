@@ -17,6 +17,7 @@
 #include "serve/serve.h"
 #include "tools/tools.h"
 #include "trees/requests.h"
+#include "vm/guest.h"
 
 // Whatever the launcher left ignored would stay ignored in every process of the box. The call is raw because libc
 // will not touch the signals that it reserves.
@@ -32,7 +33,7 @@ static void reset_signals(void) {
 static int serve_at(const char *path) {
   close_from(3);
   struct service service = {
-      .ledger = ledger_create(),
+      .ledger = allocate_shared(sizeof(struct ledger)),
       .listener = MUST(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "make a socket"),
       .client = -1,
       .lifeline = -1,
@@ -55,6 +56,7 @@ int main(int count, char **words) {
   if (count == 4 && strcmp(mode, "relay") == 0) return bridge_to_relay(words[2], words[3]);
   umask(022);
   if (count == 2 && strcmp(mode, "boot") == 0) return boot_box();
+  if (count == 2 && strcmp(mode, "guest") == 0 && getpid() == 1) run_guest();
   if (count == 3 && strcmp(mode, "serve") == 0) return serve_at(words[2]);
   if (count == 3 && strcmp(mode, "destroy") == 0) return destroy_box(words[2]);
   if (count == 4 && strcmp(mode, "kill") == 0) return kill_box(words[2], strtoull(words[3], NULL, 10));

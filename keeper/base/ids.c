@@ -123,10 +123,14 @@ void ids_enter(const struct ids *ids) {
   }
 }
 
-void ids_become_root(const struct ids *ids) {
-  if (ids_are_many(ids) && (setgroups(0, NULL) < 0 || setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0))
+static void become_root(const struct ids *ids, bool keep_groups) {
+  if (!ids_are_many(ids)) return;
+  if ((!keep_groups && setgroups(0, NULL) < 0) || setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0)
     die("become the box's root");
 }
+
+void ids_become_root(const struct ids *ids) { become_root(ids, false); }
+void ids_become_root_in_groups(const struct ids *ids) { become_root(ids, ids->scheme == IDS_SUBORDINATE); }
 
 int ids_open_namespace(const struct id_maps *maps) {
   // A zombie keeps its credentials, and with them its user namespace, until it is reaped.

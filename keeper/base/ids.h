@@ -36,6 +36,8 @@ int ids_namespace_of(pid_t child);
 void ids_enter(const struct ids *ids);
 // In such a namespace: becomes the box's root, if the box has many ids. It keeps its capabilities.
 void ids_become_root(const struct ids *ids);
+// Likewise, but a user keeps their groups.
+void ids_become_root_in_groups(const struct ids *ids);
 
 // As real root: an empty user namespace with these maps, for an id-mapped mount.
 int ids_open_namespace(const struct id_maps *maps);

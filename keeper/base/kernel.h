@@ -42,6 +42,7 @@ struct file_status {
   uint64_t mount, rest[13];
 };
 enum { IS_MOUNT_ROOT = 0x2000 };
+enum { PROC_FILESYSTEM = 0x9fa0, TERMINAL_FILESYSTEM = 0x1cd1 };
 
 struct mount_request {
   uint64_t set, clear, propagation, user_namespace_fd;
@@ -67,6 +68,8 @@ enum { LOOP_READ_STATUS = 0x4c05, LOOP_SET_UP = 0x4c0a, LOOP_FIND_FREE = 0x4c82 
 enum { LOOP_GO_WHEN_UNUSED = 4, LOOP_READ_DIRECTLY = 16 };
 
 enum { CAPABILITY_ABI = 0x20080522 };
+// Secure bits. The first comes with its lock.
+enum { ROOT_IS_NOT_SPECIAL = 3, KEEP_CAPABILITIES_OVER_SETUID = 4 };
 struct capability_header {
   uint32_t version;
   int pid;

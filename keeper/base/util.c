@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -47,14 +48,28 @@ void *reallocate(void *old, size_t bytes) {
   return memory;
 }
 
-static uint64_t clock_ms(clockid_t clock) {
-  struct timespec now;
-  MUST(clock_gettime(clock, &now), "read the clock");
-  return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+void *allocate_shared(size_t bytes) {
+  void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) die("allocate memory");
+  return memory;
 }
 
-uint64_t monotonic_ms(void) { return clock_ms(CLOCK_MONOTONIC); }
-uint64_t wall_clock_ms(void) { return clock_ms(CLOCK_REALTIME); }
+// The call is raw, as each libc has its own type for the resource.
+bool lower_limit(int resource, rlim_t most) {
+  struct rlimit limit;
+  if (syscall(SYS_prlimit64, 0, resource, NULL, &limit) < 0) return false;
+  limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_max, most);
+  return syscall(SYS_prlimit64, 0, resource, &limit, NULL) == 0;
+}
+
+uint64_t clock_ns(clockid_t clock) {
+  struct timespec now;
+  MUST(clock_gettime(clock, &now), "read the clock");
+  return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+}
+
+uint64_t monotonic_ms(void) { return clock_ns(CLOCK_MONOTONIC) / 1000000; }
+uint64_t wall_clock_ms(void) { return clock_ns(CLOCK_REALTIME) / 1000000; }
 
 bool write_all(int fd, const void *bytes, size_t count) {
   for (size_t done = 0; done < count;) {

@@ -5,13 +5,16 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/resource.h>
 #include <sys/types.h>
+#include <time.h>
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)
+#define NS_PER_SECOND 1000000000
 #define OWNER(pointer, type, member) ((type *)(void *)((char *)(pointer) - offsetof(type, member)))
 
 // Closes the descriptor when it goes out of scope, and leaves errno alone.
@@ -35,7 +38,13 @@ __attribute__((noreturn, format(printf, 1, 2))) void die(const char *step, ...);
 // These never return null.
 void *allocate(size_t bytes);
 void *reallocate(void *old, size_t bytes);
+// Fresh zeroed memory that a forked child shares.
+void *allocate_shared(size_t bytes);
 
+// Lowers both the soft and the hard limit, unless they are lower already.
+bool lower_limit(int resource, rlim_t most);
+
+uint64_t clock_ns(clockid_t clock);
 uint64_t monotonic_ms(void);
 uint64_t wall_clock_ms(void);
 

@@ -13,6 +13,7 @@
 
 #include "../base/kernel.h"
 #include "covers.h"
+#include "root.h"
 #include "stand-ins.h"
 
 #define NAME_CHANGES (IN_CREATE | IN_DELETE | IN_MOVE | IN_ONLYDIR | IN_DONT_FOLLOW)
@@ -160,6 +161,7 @@ static void forget_replaced_folders(const struct plan *plan) {
 __attribute__((noreturn)) static void cover_all_again(const struct plan *plan) {
   if (setns(user_namespace, CLONE_NEWUSER) < 0 || setns(mount_namespace, CLONE_NEWNS) < 0) _exit(1);
   ids_become_root(&plan->ids);
+  if (chdir(root_place(plan)) < 0) _exit(1);
   for (size_t i = 0; i < plan->mount_count; i++)
     if (is_guard(plan, i) && guards[i].folder < 0 && !cover_again(&plan->mounts[i])) _exit(1);
   _exit(0);

@@ -16,6 +16,7 @@
 #include "../limits/cgroups.h"
 #include "../network/names.h"
 #include "../setuid/change.h"
+#include "../vm/monitor.h"
 #include "confine.h"
 #include "guards.h"
 #include "root.h"
@@ -47,20 +48,21 @@ static void enter_own_files(const struct plan *plan, int disk) {
 // This process has every capability in its new user namespace, and none outside. Nothing of the box runs until
 // `serve`, and any step that fails ends the boot.
 void run_inner(struct plan *plan, struct service *service, int state, int disk) {
-  if (!state_lock(state, INNER_HALF)) die("lock the box");
+  if (state >= 0 && !state_lock(state, INNER_HALF)) die("lock the box");
   if (plan->flags & PLAN_CGROUPS) cgroups_open(LAUNCHER_FD);
   int namespaces = CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
   MUST(unshare(namespaces | (guards_are_kept(plan) ? 0 : CLONE_NEWNS)), "create namespaces");
   MUST(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make mounts private");
   MUST(sethostname(plan->hostname, strlen(plan->hostname)), "set the host name");
-  raise_loopback();
+  if (!(plan->flags & PLAN_MACHINE)) raise_loopback();
   if (plan->ids.scheme != IDS_SHIFTED) sources_open(plan);
 
   char go;
   if (read(service->lifeline, &go, 1) != 1) _exit(125);
   const char *layers = layers_open(plan->layers);
   enter_own_files(plan, disk);
-  ids_become_root(&plan->ids);
+  // It is often by a group that a user may open /dev/kvm.
+  (plan->flags & PLAN_KVM ? ids_become_root_in_groups : ids_become_root)(&plan->ids);
   // A change of ids resets both of these, so they come after it.
   MUST(prctl(PR_SET_DUMPABLE, 0), "shield the keeper");
   MUST(prctl(PR_SET_PDEATHSIG, SIGKILL), "tie the box to its outer half");
@@ -70,6 +72,7 @@ void run_inner(struct plan *plan, struct service *service, int state, int disk) 
   root_enter(plan, layers);
   guards_hand_over(plan);
   setuid_find_places(plan);
+  if (plan->flags & PLAN_MACHINE) run_monitor(plan, service, state);
   // The host's descriptors go, but for these. Closing `state` would drop the lock.
   int kept[3 + CGROUP_FILE_COUNT] = {service->listener, service->lifeline, state};
   memcpy(kept + 3, &cgroups, sizeof cgroups);

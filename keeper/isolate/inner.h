@@ -4,4 +4,5 @@
 #include "../serve/serve.h"
 #include "plan.h"
 
+// `state` is -1 in a guest, and `disk` for a box whose files are in its folder.
 __attribute__((noreturn)) void run_inner(struct plan *plan, struct service *service, int state, int disk);

@@ -13,8 +13,6 @@
 // Room for the most secrets that a workspace can have.
 #define MEMORY_FOLDER_SIZE "16m"
 
-enum { PROC_FILESYSTEM = 0x9fa0, TERMINAL_FILESYSTEM = 0x1cd1 };
-
 static int make_point(int start, const char *path, unsigned resolve, bool folder) {
   if (folder) return make_folders(start, path, resolve);
   int point = open_resolving(start, path, O_PATH, 0, resolve);
@@ -67,9 +65,10 @@ static void leave_out(struct planned_mount *planned) {
   planned->tree = -1;
 }
 
-void mounts_attach(const struct plan *plan) {
+void mounts_attach(const struct plan *plan, uint32_t whose) {
   for (size_t i = 0; i < plan->mount_count; i++) {
     struct planned_mount *planned = &plan->mounts[i];
+    if ((planned->flags & MOUNT_FOR_HELPERS) != whose) continue;
     if (planned->holder && planned->holder->tree < 0) {
       leave_out(planned);
     } else if (planned->flags & (MOUNT_MASK | MOUNT_PIN)) {

@@ -3,5 +3,5 @@
 
 #include "plan.h"
 
-// Inner half, with the new root as the working folder.
-void mounts_attach(const struct plan *plan);
+// Inner half, with the new root as the working folder. `whose` is 0 for the box's, or MOUNT_FOR_HELPERS.
+void mounts_attach(const struct plan *plan, uint32_t whose);

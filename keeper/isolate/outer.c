@@ -16,6 +16,7 @@
 #include "../base/tree.h"
 #include "../limits/cgroups.h"
 #include "../serve/serve.h"
+#include "../vm/machine.h"
 #include "guards.h"
 #include "inner.h"
 #include "root.h"
@@ -58,6 +59,16 @@ static int open_shutdown_signals(void) {
   return MUST(signalfd(-1, &set, SFD_CLOEXEC), "watch for signals");
 }
 
+static void record_end(const struct plan *plan, struct ledger *ledger, int state) {
+  if (!ledger->finished_at_ms) {
+    // The keeper did not see the main command end, so it was killed, and the box with it.
+    ledger->reason = ledger->reason == REASON_STOPPED ? REASON_STOPPED : REASON_KILLED;
+    ledger->exit = (struct exit_status){.signal = SIGKILL, .timed_out = ledger->fault == FAULT_OVERDUE};
+    ledger->finished_at_ms = wall_clock_ms();
+  }
+  state_write_ended(state, plan, ledger);
+}
+
 // Sleeps until the inner half has gone. `keeper` is an unreaped child, so its pid cannot be reused. Returns false if it
 // was killed for a guard.
 static bool watch_over(const struct plan *plan, struct ledger *ledger, int state, int lifeline, int signals,
@@ -86,7 +97,10 @@ static bool watch_over(const struct plan *plan, struct ledger *ledger, int state
     if (!watched[LIFELINE].revents) continue;
     if (read(lifeline, &message, 1) != 1) return guarded;
     if (plan->flags & PLAN_HELPER) continue;
-    if (message == LIFELINE_SAVE) state_write_ended(state, plan, ledger);
+    if (message == LIFELINE_SAVE) {
+      machine_recall(ledger);
+      record_end(plan, ledger, state);
+    }
     if (message == LIFELINE_SUMMON) summon_supervisor(plan);
   }
 }
@@ -95,16 +109,6 @@ static bool watch_over(const struct plan *plan, struct ledger *ledger, int state
 static void tell_of_lost_guard(struct ledger *ledger) {
   static const uint8_t text[] = "[holdfast] killed: a hidden or read-only file could not be covered again after a change on the host.\r\n";
   if (!ledger->finished_at_ms) ring_append(&ledger->output[STDERR], text, sizeof text - 1);
-}
-
-static void record_end(const struct plan *plan, struct ledger *ledger, int state) {
-  if (!ledger->finished_at_ms) {
-    // The keeper did not see the main command end, so it was killed, and the box with it.
-    ledger->reason = ledger->reason == REASON_STOPPED ? REASON_STOPPED : REASON_KILLED;
-    ledger->exit = (struct exit_status){.signal = SIGKILL};
-    ledger->finished_at_ms = wall_clock_ms();
-  }
-  state_write_ended(state, plan, ledger);
 }
 
 // `namespace` is the box's, if only that gives rights over its files.
@@ -133,11 +137,12 @@ int boot_box(void) {
   // Only real root may id-map a mount or open a disk, so that has to come before the new user namespace.
   if (plan->ids.scheme == IDS_SHIFTED) sources_open(plan);
   int disk = open_disk(plan);
+  if (plan->flags & PLAN_MACHINE) machine_prepare(plan);
 
   int lifeline[2];
   MUST(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, lifeline), "make the lifeline");
   struct service service = {
-      .ledger = ledger_create(),
+      .ledger = allocate_shared(sizeof(struct ledger)),
       .listener = helper ? -1 : MUST(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "make a socket"),
       .client = helper ? LAUNCHER_FD : -1,
       .lifeline = lifeline[1],
@@ -171,6 +176,7 @@ int boot_box(void) {
   char message;
   if (read(lifeline[0], &message, 1) != 1) {
     waitpid(keeper, NULL, 0);  // it has reported why, unless it was killed
+    machine_report_boot();
     guards_end(plan);
     cgroups_remove(folder);
     return 125;
@@ -186,6 +192,7 @@ int boot_box(void) {
   // The listener stays open here, so "connection refused" means that the end has been recorded.
   bool guarded = watch_over(plan, service.ledger, state, lifeline[0], signals, keeper);
   waitpid(keeper, NULL, 0);
+  machine_recall(service.ledger);
   if (!guarded) tell_of_lost_guard(service.ledger);
   guards_end(plan);
   ssh_agent_end();

@@ -18,12 +18,17 @@ enum plan_flag {
   PLAN_NO_NEW_PRIVILEGES = 16,  // setuid programs gain nothing
   PLAN_LANDLOCK_REQUIRED = 32,  // whatever of `paths` cannot be had ends the boot
   PLAN_CGROUPS = 64,            // the launcher makes cgroups once it knows the inner half's pid
+  PLAN_MACHINE = 128,           // the box is a virtual machine, to which this one only serves its files
+  PLAN_KVM = 256,               // that is not emulated
+  PLAN_GUEST = 512,             // the box is in one, and its root comes ready made
+  PLAN_OWN_SHM = 1024,          // for a guest: no mount is at or in /dev/shm, so that can be in its own memory
 };
 
 enum path_flag {
   PATH_WRITE = 1,     // otherwise it can only be read
   PATH_MAKE = 2,      // a folder for the box's user, if nothing is there
   PATH_OPTIONAL = 4,  // skipped without a word if it cannot be opened
+  PATH_BARRED = 8,    // it is made, but not granted
 };
 
 enum mount_flag {
@@ -38,6 +43,8 @@ enum mount_flag {
   MOUNT_FOLDER_NEEDED = 256,  // if nothing is, a folder is made
   MOUNT_OWN_COPY = 512,       // for the pin of a small file: the box has a link to a copy instead, which git can replace
   MOUNT_MEMORY = 1024,        // no source: an empty folder in memory
+  MOUNT_FOR_HELPERS = 2048,   // the target is in the root of a machine's helpers, and not in the box's
+  MOUNT_SSH_AGENT = 4096,     // the source is the socket that leads to that
 };
 
 struct planned_mount {
@@ -57,6 +64,14 @@ struct planned_mount {
 struct planned_path {
   const char *path;
   uint32_t flags;
+};
+
+struct machine_plan {
+  char **qemu_argv, **files_argv;
+  uint64_t memory_bytes;
+  uint32_t boot_timeout_ms;
+  const uint8_t *guest;  // for its keeper: settings, cgroups and a plan
+  size_t guest_bytes;
 };
 
 struct plan {
@@ -84,7 +99,10 @@ struct plan {
   // What the home's shared supervisor knows the box by, where it listens, and how it is started, if at all.
   const char *call, *supervisor_socket;
   char **supervisor_argv, **supervisor_envp;
+  struct machine_plan machine;  // with PLAN_MACHINE
 };
 
 // Reads it from stdin.
 struct plan *plan_receive(void);
+// It is the rest of the frame, and points into that.
+struct plan *plan_take(struct frame *frame);

@@ -11,3 +11,8 @@ void root_discard(int folder);
 
 // Inner half, among the box's own files: builds the root and moves into it, leaving nothing of the host's.
 void root_enter(const struct plan *plan, const char *layers);
+
+// A virtual machine's inner half has the root of its helpers, and the box's is here in that.
+#define SERVED_ROOT "/box"
+// Where the box's root is, in its mount namespace. `root_enter` leaves that the working folder.
+const char *root_place(const struct plan *plan);

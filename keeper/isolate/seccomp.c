@@ -165,24 +165,39 @@ static int install(struct filter *filter, unsigned flags) {
 
 bool seccomp_is_confined(void) { return ioctl(-1, ARE_WE_CONFINED) < 0 && errno == CONFINED; }
 
-static bool install_without_notices(struct filter *filter) {
+static void allow_unreported(struct filter *filter) {
   for (size_t i = 0; i < filter->count; i++) {
     struct filter_instruction *each = &filter->instructions[i];
     if (each->code == BPF_RETURN && each->operand == VERDICT_NOTIFY) each->operand = VERDICT_ALLOW;
   }
+}
+
+static bool install_without_notices(struct filter *filter) {
+  allow_unreported(filter);
   return install(filter, 0) == 0;
+}
+
+static bool install_with_notices(struct filter *filter, int *notices) {
+  if (setuid_has_places()) ADD(filter, reported_modes);
+  *notices = install(filter, SECCOMP_WITH_LISTENER | SECCOMP_WAIT_KILLABLY);
+  // Before Linux 5.19 any signal ends a program's wait for its answer.
+  if (*notices < 0 && errno == EINVAL) *notices = install(filter, SECCOMP_WITH_LISTENER);
+  modes_are_reported = *notices >= 0 && setuid_has_places();
+  // A process has one listener at most, and some container runtimes have taken it. Such a box has no way out.
+  return *notices >= 0 || (errno == EBUSY && install_without_notices(filter));
 }
 
 bool seccomp_confine(int *notices) {
   struct filter filter = {0};
   ADD(&filter, box_filter);
-  if (setuid_has_places()) ADD(&filter, reported_modes);
-  *notices = install(&filter, SECCOMP_WITH_LISTENER | SECCOMP_WAIT_KILLABLY);
-  // Before Linux 5.19 any signal ends a program's wait for its answer.
-  if (*notices < 0 && errno == EINVAL) *notices = install(&filter, SECCOMP_WITH_LISTENER);
-  modes_are_reported = *notices >= 0 && setuid_has_places();
-  // A process has one listener at most, and some container runtimes have taken it. Such a box has no way out.
-  return *notices >= 0 || (errno == EBUSY && install_without_notices(&filter));
+  return install_with_notices(&filter, notices);
+}
+
+bool seccomp_confine_helper(int *notices) {
+  struct filter filter = {0};
+  ADD(&filter, box_filter);
+  allow_unreported(&filter);
+  return notices ? install_with_notices(&filter, notices) : install(&filter, 0) == 0;
 }
 
 bool seccomp_forbid_setuid_files(void) {

@@ -1,4 +1,4 @@
-// System call filters. Both need CAP_SYS_ADMIN in the box's namespace, and so leave setuid programs working.
+// System call filters. All need CAP_SYS_ADMIN in the box's namespace, and so leave setuid programs working.
 #pragma once
 
 #include <stdbool.h>
@@ -7,6 +7,8 @@
 // the descriptor on which each connect() is reported, or -1 if that cannot be had. So is each chmod that sets a setuid
 // or setgid bit, if setuid/change.h has places for those.
 bool seccomp_confine(int *notices);
+// The same, but no connect() is reported, nor anything if `notices` is null.
+bool seccomp_confine_helper(int *notices);
 // Whether this process is under that filter.
 bool seccomp_is_confined(void);
 

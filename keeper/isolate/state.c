@@ -82,13 +82,14 @@ void state_write_ended(int state, const struct plan *plan, struct ledger *ledger
   if (!write_tails(state, ledger, RING_BYTES, tails) && !write_tails(state, ledger, RESERVED_OUTPUT_BYTES, tails))
     write_tails(state, ledger, 0, tails);
 
-  char fields[HEADER_BYTES];
+  char fault[32] = "", fields[HEADER_BYTES];
+  if (ledger->fault) snprintf(fault, sizeof fault, ",\"fault\":[%u,%u]", ledger->fault, ledger->fault_status);
   snprintf(fields, sizeof fields,
            "\"end\":{\"reason\":%u,\"code\":%u,\"signal\":%u,\"timedOut\":%s,\"startedAt\":%" PRIu64
-           ",\"finishedAt\":%" PRIu64 "},\"output\":[[%" PRIu64 ",%" PRIu64 "],[%" PRIu64 ",%" PRIu64 "]]",
+           ",\"finishedAt\":%" PRIu64 "},\"output\":[[%" PRIu64 ",%" PRIu64 "],[%" PRIu64 ",%" PRIu64 "]]%s",
            ledger->reason, ledger->exit.code, ledger->exit.signal, ledger->exit.timed_out ? "true" : "false",
            ledger->started_at_ms, ledger->finished_at_ms, tails[STDOUT].start, tails[STDOUT].end,
-           tails[STDERR].start, tails[STDERR].end);
+           tails[STDERR].start, tails[STDERR].end, fault);
   // There is nobody to tell of a failure here: readers then find a box that ended without a record.
   if (write_header(state, plan, fields) && !(plan->flags & PLAN_THROWAWAY)) fdatasync(state);
 }

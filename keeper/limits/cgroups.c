@@ -9,7 +9,6 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "../base/wire.h"
 #include "proc.h"
 
 #define LIST_FILE "cgroups"
@@ -39,20 +38,24 @@ static void become_killable(void) {
     die("let the memory limit end the box's processes");
 }
 
+void cgroups_take(struct frame *frame) {
+  char **entries = take_texts(frame);
+  for (size_t i = 0; i < MAX_CGROUPS && entries[i]; i++) cgroups.entries[i] = open_file(entries[i], O_WRONLY);
+  cgroups.memory_used = open_file(take_text(frame), O_RDONLY);
+  cgroups.memory_details = open_file(take_text(frame), O_RDONLY);
+  cgroups.kills = open_file(take_text(frame), O_RDONLY);
+  cgroups.alarm = set_alarm(take_text(frame));
+  if (cgroups.kills >= 0) become_killable();
+  free(entries);
+}
+
 void cgroups_open(int launcher) {
   struct buffer storage = {0};
   struct frame frame;
   if (!frame_receive(launcher, &storage, &frame)) _exit(125);
-  char **entries = take_texts(&frame);
-  for (size_t i = 0; i < MAX_CGROUPS && entries[i]; i++) cgroups.entries[i] = open_file(entries[i], O_WRONLY);
-  cgroups.memory_used = open_file(take_text(&frame), O_RDONLY);
-  cgroups.memory_details = open_file(take_text(&frame), O_RDONLY);
-  cgroups.kills = open_file(take_text(&frame), O_RDONLY);
-  cgroups.alarm = set_alarm(take_text(&frame));
+  cgroups_take(&frame);
   errno = EINVAL;
   if (frame.bad || frame.left) die("read the plan");
-  if (cgroups.kills >= 0) become_killable();
-  free(entries);
   buffer_free(&storage);
 }
 

@@ -2,7 +2,7 @@
 // src/box/drivers/namespace/cgroups/make.ts is the twin.
 #pragma once
 
-#include "../base/util.h"
+#include "../base/wire.h"
 
 // One for each controller.
 #define MAX_CGROUPS 3
@@ -19,6 +19,8 @@ extern struct cgroup_files {
 // Waits for the launcher to say where they are. The kernel judges a move by who opened the file, and in which cgroup
 // namespace, so this comes before the box has any of its own.
 void cgroups_open(int launcher);
+// The same, from the next fields of a frame.
+void cgroups_take(struct frame *frame);
 // In a child of the keeper's, before it closes the keeper's descriptors.
 bool cgroups_join(void);
 

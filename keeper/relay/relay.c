@@ -36,7 +36,7 @@ __attribute__((noreturn)) static void become_relay(const char *path, int lock, i
   allow_plain_opens();
   linger_open();
   serve(&(struct service){
-      .ledger = ledger_create(), .listener = listener, .client = client, .lifeline = -1, .notices = -1});
+      .ledger = allocate_shared(sizeof(struct ledger)), .listener = listener, .client = client, .lifeline = -1, .notices = -1});
   unlink(path);
   _exit(0);  // this closes the terminals, and the kernel hangs up on their sessions
 }

@@ -16,5 +16,7 @@ struct ledger {
   uint64_t started_at_ms, finished_at_ms;  // wall clock; 0 for not yet
   uint8_t phase, reason;
   struct exit_status exit;
+  uint8_t fault;  // of a virtual machine, as vm/machine.h has them
+  uint16_t fault_status;
   struct ring output[STREAM_COUNT];
 };

@@ -22,19 +22,10 @@
 #define SHUTDOWN_GRACE_MS 10000
 // Out of descriptors, the listener stays readable. Resting this long keeps that from spinning.
 #define ACCEPT_REST_MS 50
-// An ended box is saved when its keeper exits, or after this long if a reader delays that.
-#define SAVE_DELAY_MS 200
 
 static struct watch listener, children, lifeline;
 static uint64_t accept_again_at_ms, save_at_ms;
 static bool saved;
-
-struct ledger *ledger_create(void) {
-  void *memory = mmap(NULL, sizeof(struct ledger), PROT_READ | PROT_WRITE,
-                      MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (memory == MAP_FAILED) die("allocate memory");
-  return memory;
-}
 
 void listen_at(int socket, const char *path) {
   struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -54,12 +45,18 @@ static bool comes_from_the_box(int fd) {
   return getpid() == 1 && (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 || peer.pid != 0);
 }
 
+int accept_client(int socket, uint64_t *rest_until_ms) {
+  int fd = accept4(socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+  if (fd < 0 && errno != EAGAIN) *rest_until_ms = monotonic_ms() + ACCEPT_REST_MS;
+  if (fd < 0 || !comes_from_the_box(fd)) return fd;
+  close(fd);
+  return -1;
+}
+
 static void on_client(struct watch *watch, uint32_t events) {
   (void)events;
-  int fd = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC);
-  if (fd >= 0 && comes_from_the_box(fd)) close(fd);
-  else if (fd >= 0) connection_adopt(fd);
-  else if (errno != EAGAIN) accept_again_at_ms = monotonic_ms() + ACCEPT_REST_MS;
+  int fd = accept_client(watch->fd, &accept_again_at_ms);
+  if (fd >= 0) connection_adopt(fd);
 }
 
 static void on_child(struct watch *watch, uint32_t events) {
@@ -76,7 +73,7 @@ static void on_lifeline(struct watch *watch, uint32_t events) {
 }
 
 // SIGCHLD is the only signal taken. The kernel drops any other that a box sends its init, as it has no handler.
-static int open_child_signals(void) {
+int open_child_signals(void) {
   sigset_t set;
   sigemptyset(&set);
   sigaddset(&set, SIGCHLD);
@@ -101,6 +98,7 @@ void serve(const struct service *service) {
   watch_for(&children, EPOLLIN);
   watch_for(&lifeline, EPOLLIN);
   oom_open();
+  stillness_open(service->caches_files);
   supervision_open(service->notices, service->lifeline);
   if (service->client >= 0) connection_adopt(service->client);
 

@@ -13,6 +13,9 @@ enum lifeline_message {
   LIFELINE_SUMMON = 'N',  // inner to outer: the box needs a supervisor
 };
 
+// An ended box is saved when its keeper exits, or after this long if a reader delays that.
+#define SAVE_DELAY_MS 200
+
 struct service {
   struct ledger *ledger;
   int listener;  // a listening socket, or -1
@@ -20,12 +23,15 @@ struct service {
   int lifeline;  // a socket to the outer half, or -1; the keeper leaves when it closes
   int notices;   // where seccomp reports each connect(), or -1
   const struct confinement *confinement;
+  bool caches_files;  // the host sees what is written through a mapping only after a sync
 };
 
-// Fresh zeroed memory that a forked child shares.
-struct ledger *ledger_create(void);
 // Binds a socket that only its owner can reach, in place of any old one.
 void listen_at(int socket, const char *path);
+// Returns a socket that does not block, or -1. If it sets `*rest_until_ms`, the listener is not to be watched until then.
+int accept_client(int socket, uint64_t *rest_until_ms);
+// Blocks SIGCHLD, and returns a signalfd for it.
+int open_child_signals(void);
 
 // Returns when the box has ended and its readers are served, or when a relay is no longer wanted.
 void serve(const struct service *service);

@@ -32,7 +32,7 @@ struct claim {
 
 static struct node asked = EMPTY_LIST(asked), freezes = EMPTY_LIST(freezes), postponed = EMPTY_LIST(postponed);
 static size_t claim_count, claim_bytes;
-static bool pausing, paused;
+static bool pausing, paused, must_sync;
 
 static enum level { MOVING, WORKERS_SPARED, ALL_STILL } level;
 // While the box is being brought to a stop. `sweep_at_ms` is 0 otherwise.
@@ -67,6 +67,7 @@ static bool drop_from(struct node *list, const struct connection *connection, co
   return claim_count < before;
 }
 
+void stillness_open(bool syncs) { must_sync = syncs; }
 bool stillness_paused(void) { return paused; }
 bool stillness_pausing(void) { return pausing; }
 
@@ -212,6 +213,7 @@ static void grant(void) {
   if (pausing) set_paused(true);
   answer_pauses();
   bool maps_files = !list_empty(&asked) && usage_maps_files();
+  if (maps_files && must_sync) sync();
   FOR_EACH(claim, &asked, struct claim, in_list) {
     size_t mark = reply_begin(claim->connection, claim->frame.channel, FROZEN);
     put_u8(&claim->connection->out, maps_files);

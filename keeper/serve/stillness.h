@@ -4,6 +4,9 @@
 
 #include "connection.h"
 
+// With `syncs`, a freeze first writes back the files that are mapped.
+void stillness_open(bool syncs);
+
 enum refusal on_pause(struct connection *connection, struct frame *frame);
 enum refusal on_resume(struct connection *connection, struct frame *frame);
 enum refusal on_freeze(struct connection *connection, struct frame *frame);

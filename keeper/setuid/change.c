@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
+#include <sys/vfs.h>
 
 #include "../base/kernel.h"
 #include "../network/notices.h"
@@ -87,11 +88,19 @@ static bool read_call(const struct seccomp_notice *notice, struct call *call) {
   return read_path(notice->thread, arguments[has_start], call->path);
 }
 
-// This is how libc changes a mode without following a link. Here "self" would be the wrong process.
-static void resolve_own_descriptor(struct call *call) {
+static bool starts_in_proc(const struct seccomp_notice *notice, const struct call *call) {
+  SCOPED_FD start = call->start < 0 ? -1 : notice_copy_fd(notice, call->start);
+  struct statfs filesystem;
+  return start >= 0 && fstatfs(start, &filesystem) == 0 && filesystem.f_type == PROC_FILESYSTEM;
+}
+
+// This is how libc changes a mode without following a link, and virtiofsd any mode, from that folder held open. Here
+// "self" would be the wrong process.
+static void resolve_own_descriptor(const struct seccomp_notice *notice, struct call *call) {
   size_t length = strlen(OWN_DESCRIPTORS);
-  if (call->flags & AT_SYMLINK_NOFOLLOW || strncmp(call->path, OWN_DESCRIPTORS, length) != 0) return;
-  const char *number = call->path + length;
+  bool is_whole = strncmp(call->path, OWN_DESCRIPTORS, length) == 0;
+  if (call->flags & AT_SYMLINK_NOFOLLOW || !(is_whole || starts_in_proc(notice, call))) return;
+  const char *number = call->path + (is_whole ? length : 0);
   size_t digits = strspn(number, "0123456789");
   if (digits == 0 || digits > 9 || number[digits]) return;
   *call = (struct call){.start = atoi(number), .mode = call->mode, .flags = AT_EMPTY_PATH};
@@ -119,7 +128,7 @@ static bool set_mode(int own_descriptors, int file, mode_t mode) {
 bool setuid_change(const struct seccomp_notice *notice) {
   struct call call;
   if (!read_call(notice, &call)) return false;
-  resolve_own_descriptor(&call);
+  resolve_own_descriptor(notice, &call);
   bool from_cwd = call.start == AT_FDCWD || call.path[0] == '/';
   SCOPED_FD start = from_cwd ? caller_folder(notice->thread, "cwd") : notice_copy_fd(notice, call.start);
   if (start < 0) return false;

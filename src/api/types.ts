@@ -30,6 +30,9 @@ export interface VolumeMount {
   mode?: "rw" | "ro";
 }
 
+/** How a virtual machine runs: on the processor, or emulated. */
+export type Accel = "kvm" | "tcg";
+
 export type Mount = HostMount | VolumeMount;
 
 /** `signal` and `onProgress` are for the pull, if there is one. */
@@ -40,8 +43,10 @@ export interface CreateOptions extends NetworkOptions, TransferOptions, SandboxO
   image?: string;
   /** When to ask the registry. Default: "missing". */
   pull?: "missing" | "always" | "never";
-  /** Default, and so far the only one: "namespace". */
+  /** "namespace", the default, or "vm", which gives the box a kernel of its own. */
   driver?: string;
+  /** For "vm". Default: HOLDFAST_ACCEL, or else KVM where it can be had. */
+  accel?: Accel;
   /** The main command. The box stops when it exits. Default: the image's, or else none. */
   cmd?: readonly string[];
   /** Words that go before `cmd`. Giving them, even as [], drops the image's own entrypoint and command. */

@@ -75,7 +75,7 @@ export class LocalContents implements Contents<BoxRef> {
   }
 
   async #add(spec: BoxSpec, name: string | undefined, origin?: BoxRef): Promise<BoxRef> {
-    this.access.driver.admit(spec);
+    await this.access.driver.admit(spec);
     const id = randomId();
     const record: BoxRecord = {
       id,

@@ -32,8 +32,8 @@ function conditionOf(intent: Intent, seen: Sighting): Condition {
       return { status, pid: seen.pid, startedAt: iso(seen.state.startedAt) };
     }
     case "ended": {
-      const { reason, exit, startedAt, finishedAt } = seen.ending;
-      return { status: "stopped", reason, ...exit, startedAt: iso(startedAt), finishedAt: iso(finishedAt) };
+      const { reason, exit, problem = null, startedAt, finishedAt } = seen.ending;
+      return { status: "stopped", reason, ...exit, problem, startedAt: iso(startedAt), finishedAt: iso(finishedAt) };
     }
   }
 }

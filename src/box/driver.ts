@@ -14,6 +14,8 @@ export interface Ending {
   exit: ExitStatus | null;
   startedAt: number | null;
   finishedAt: number | null;
+  /** What ended a virtual machine under its box. */
+  problem?: string;
 }
 
 /** The last generation that booted. With no ending it was last known to be up, which only a dial can confirm. */
@@ -26,7 +28,7 @@ export interface BootRequest {
   generation: number;
   /** Otherwise the box ends with this process. */
   detach: boolean;
-  /** For whatever of a best-effort policy could not be had. */
+  /** For whatever of a best-effort policy could not be had, and for a machine that has to be emulated. */
   onWarning(message: string): void;
   /** A box that is not detached needs this process to supervise it. It may ask more than once. */
   onSummons(): void;
@@ -62,7 +64,7 @@ export type KeeperAddress = { driver: "namespace"; folder: string };
 export interface Driver {
   capabilities(): Capabilities;
   /** Makes ready for a new box, or throws if this driver could never boot it. */
-  admit(spec: BoxSpec): void;
+  admit(spec: BoxSpec): Promise<void>;
   /**
    * Boots a keeper, which runs nothing until told. Resolves to false if that generation has booted before, or if
    * something else has the box for now.

@@ -28,7 +28,8 @@ import { NO_LIMITS } from "./limits/options.ts";
 import type { BoxSpec } from "./spec.ts";
 import type { BoxRecord, BoxStore, Page, Stored } from "./store.ts";
 
-const RECORD_VERSION = 4;
+// Version 5 is 4 with the vm driver, whose boxes an older release would start on the host's kernel.
+const RECORD_VERSION = 5;
 const PAGE_RECORDS = 1000;
 const MAX_READ_TRIES = 100;
 const MAX_KNOWN_RECORDS = 256;

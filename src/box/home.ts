@@ -20,6 +20,7 @@ const OWN_FOLDERS = [
   "ssh",
   "supervisor",
   "trusted",
+  "vm",
   "volumes",
 ];
 

@@ -87,7 +87,7 @@ export class Registry {
     for (;;) {
       const stored = await this.load(box);
       const spec = change(stored.record.spec);
-      this.#driver.admit(spec);
+      await this.#driver.admit(spec);
       if (await this.#store.swap(stored, { ...stored.record, spec })) return;
     }
   }

@@ -63,15 +63,18 @@ export function checkSpec(spec: BoxSpec): BoxSpec {
 
 /** `hosted` is the system image of a box that is not for this machine's user. */
 export async function resolveSpec(shelf: Shelf, request: CreateRequest, hosted?: SystemImage): Promise<BoxSpec> {
-  const { entrypoint = [], cmd = [], image = SYSTEM } = request;
+  const { entrypoint = [], cmd = [], image = SYSTEM, driver = "namespace", accel } = request;
   // A slip in these is told before a long pull.
+  if (accel && driver !== "vm")
+    throw invalid('accel is for virtual machines. Choose the driver "vm" too, or leave it out.');
   const mounts = (request.mounts ?? []).map(withRealSource);
   const hide = resolveHidden(request.hide ?? [], mounts);
   return checkSpec({
     ...resolveRoot(request, image.trim() === SYSTEM ? null : await shelf.take(image, request), hosted),
     ...(hosted && { hosted: true }),
     ids: null,
-    driver: request.driver ?? "namespace",
+    driver,
+    ...(accel && { accel }),
     entrypoint,
     cmd,
     tty: request.tty ?? null,

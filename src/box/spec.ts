@@ -2,7 +2,7 @@
 import { posix } from "node:path";
 import { HoldfastError } from "../api/errors.ts";
 import type { LimitsInfo } from "../api/limits.ts";
-import type { Mount, TerminalSize } from "../api/types.ts";
+import type { Accel, Mount, TerminalSize } from "../api/types.ts";
 import type { Account } from "../image/accounts.ts";
 import type { SystemImage } from "../image/system/system.ts";
 import type { SubordinateIds } from "../keeper/id-map.ts";
@@ -44,7 +44,9 @@ export interface Base {
 export interface BoxSpec extends Base {
   /** Null where the driver's own scheme holds: root's range, or else the caller's one id. */
   ids: SubordinateIds | null;
-  driver: string;
+  driver: "namespace" | "vm";
+  /** For a virtual machine, if it was forced. */
+  accel?: Accel;
   /** With both empty, the box is not a job. */
   entrypoint: string[];
   cmd: string[];
@@ -114,14 +116,13 @@ function nameOf(thing: string): check.Check<string> {
 
 export const volumeName: check.Check<string> = nameOf("volume");
 
-function only(known: string): check.Check<string> {
-  return (value, option) => {
-    if (check.text(value, option) === known) return known;
-    throw new HoldfastError(
-      "unsupported",
-      `There is no ${option} ${quoted(String(value))}. This release has "${known}".`,
-    );
-  };
+function driver(value: unknown, option: string): BoxSpec["driver"] {
+  const name = check.text(value, option);
+  if (name === "namespace" || name === "vm") return name;
+  throw new HoldfastError(
+    "unsupported",
+    `There is no ${option} ${quoted(name)}. This release has "namespace" and "vm".`,
+  );
 }
 
 function boxPath(value: unknown, option: string): string {
@@ -195,7 +196,8 @@ export const CREATE_OPTIONS = {
   name: nameOf("box"),
   image: check.text,
   pull: check.oneOf("missing", "always", "never"),
-  driver: only("namespace"),
+  driver,
+  accel: check.oneOf("kvm", "tcg"),
   cmd: check.words,
   entrypoint: check.words,
   tty: check.terminal,

@@ -24,6 +24,8 @@ export const BOX_FLAGS = {
   name: { value: "NAME", help: "Name the box" },
   image: { value: "IMAGE", help: "Start from this image, not from the machine's own software" },
   pull: { value: "WHEN", help: "Ask the image's registry: missing (the default), always or never" },
+  driver: { value: "DRIVER", help: "Isolate it by namespace (the default), or as a vm with its own kernel" },
+  accel: { value: "kvm|tcg", help: "Run that vm under KVM, or emulated (default: KVM where you have it)" },
   entrypoint: { value: "PROGRAM", help: "Run this in place of the image's entrypoint" },
   review: { help: "Like --here, but the box changes its own copy: see `diff` and `apply`" },
   here: { help: "Mount the current folder, or the repository that it is in, and start there" },
@@ -94,6 +96,8 @@ export function boxOptions(flags: BoxFlags, cmd: string[]): CreateOptions {
     name: flags.name,
     image: flags.image,
     pull: flags.pull as CreateOptions["pull"],
+    driver: flags.driver,
+    accel: flags.accel as CreateOptions["accel"],
     entrypoint: flags.entrypoint === undefined ? undefined : [flags.entrypoint].filter(Boolean),
     cmd,
     // With no command of its own, a box holds the stdin of its image's default open.

@@ -66,6 +66,7 @@ const COMMANDS = new Map<string, () => Promise<{ default: Command }>>([
   ["token", () => import("./commands/token.ts")],
   ["secret", () => import("./commands/secret.ts")],
   ["audit", () => import("./commands/audit.ts")],
+  ["vm", () => import("./commands/vm.ts")],
   ["doctor", () => import("./commands/doctor.ts")],
 ]);
 const ALIASES = new Map([

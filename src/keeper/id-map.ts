@@ -65,8 +65,7 @@ function mapTexts(ids: IdMap): [uids: string, gids: string] {
   }
 }
 
-export function writeIdMap(writer: Writer, ids: IdMap): Writer {
-  const [uids, gids] = mapTexts(ids);
+export function writeIdMap(writer: Writer, ids: IdMap, [uids, gids] = mapTexts(ids)): Writer {
   const [uidProgram = "", gidProgram = ""] = (ids.scheme === "subordinate" && mappingPrograms()) || [];
   return writer.u8(SCHEMES.indexOf(ids.scheme)).blob(uids).blob(gids).blob(uidProgram).blob(gidProgram);
 }

@@ -16,7 +16,7 @@ export function hostOnlyError(what: string, wayOut: string): HoldfastError {
   return new HoldfastError("permission_denied", `A gateway's boxes cannot have ${what}. ${wayOut}`);
 }
 
-function refuseHostOptions({ mounts, hide, sshAgent, ports, hostPorts, hostAddress }: CreateRequest): void {
+function refuseHostOptions({ mounts, hide, sshAgent, ports, hostPorts, hostAddress, accel }: CreateRequest): void {
   if (mounts?.some((mount) => "source" in mount) || hide?.length) {
     throw hostOnlyError(
       "a path of the host mounted",
@@ -24,6 +24,7 @@ function refuseHostOptions({ mounts, hide, sshAgent, ports, hostPorts, hostAddre
         "For a box on this machine, set HOLDFAST_URL=local.",
     );
   }
+  if (accel) throw hostOnlyError("a choice of accelerator", "Its operator makes that, with HOLDFAST_ACCEL.");
   if (sshAgent) throw hostOnlyError("the host's SSH agent", "Give it a token with --secret.");
   if (ports?.length) throw hostOnlyError("a port of the host", "Use `holdfast forward`, or a workspace's ports.");
   if (hostPorts?.length || hostAddress) throw hostOnlyError("a way to the host's ports", "Allow a host by its name.");
@@ -66,7 +67,7 @@ async function presetsOf({ presets = [] }: CreateRequest, warn: Warn) {
 
 export async function sandboxRequest(request: CreateRequest, warn: Warn): Promise<Given<"sandboxes.create">> {
   refuseHostOptions(request);
-  const { hide, writableGit, sshAgent, ports, hostPorts, hostAddress, signal, onProgress, ...given } = request;
+  const { hide, writableGit, sshAgent, ports, hostPorts, hostAddress, accel, signal, onProgress, ...given } = request;
   // `runtime.run` has these in the same object.
   const { input, check, maxOutputBytes, ...carried }: typeof given & CollectOptions = given;
   const { policy, secrets, env = {}, allow = [], limits, idle, tty, mounts } = carried;

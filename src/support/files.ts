@@ -27,12 +27,13 @@ export async function syncPath(path: string): Promise<void> {
   await file.sync().finally(() => file.close());
 }
 
-/** Readers, and the disk after a crash, have the old text or the new. Missing folders are made. */
-export async function replaceFile(path: string, text: string | Buffer): Promise<void> {
+/** Readers, and the disk after a crash, have the old text or the new. Missing folders are made. It is private unless given a mode. */
+export async function replaceFile(path: string, text: string | Buffer, mode?: number): Promise<void> {
   const draft = `${dirname(path)}/.new-${randomId()}`;
   try {
     await promises.mkdir(dirname(path), { recursive: true, mode: 0o700 });
     await promises.writeFile(draft, text, { flag: "wx", mode: 0o600 });
+    if (mode) await promises.chmod(draft, mode);
     await syncPath(draft);
     await promises.rename(draft, path);
     await syncPath(dirname(path));

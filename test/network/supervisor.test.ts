@@ -63,7 +63,7 @@ for count in itertools.count():
 test("a call that comes late disturbs nothing", async () => {
   const { box, allowed, outcomes } = await detachedBox();
   const say = await box.converse(HOST, allowed.port);
-  await once(connect(join(box.home, "supervisor/socket-4")).end(`${box.id} ${box.name}\n`).resume(), "close");
+  await once(connect(join(box.home, "supervisor/socket-5")).end(`${box.id} ${box.name}\n`).resume(), "close");
   expect([await outcomes(), await say("a")]).toEqual([["connected", "EACCES"], "a"]);
 });
 

@@ -24,3 +24,7 @@ export function loadReviewing(): Promise<typeof import("./reviewing.ts")> {
 export function loadStoring(): Promise<typeof import("./storing.ts")> {
   return import("./storing.ts");
 }
+
+export function loadVirtual(): Promise<typeof import("./virtual.ts")> {
+  return import("./virtual.ts");
+}

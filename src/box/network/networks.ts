@@ -109,7 +109,7 @@ export class Networks {
         seen.kind === "unknown" ||
         (intent.wanted === "up" && seen.generation < intent.generation);
       const record = { ...stored.record, spec: changed(spec, isUp) };
-      this.#site.driver.admit(record.spec);
+      await this.#site.driver.admit(record.spec);
       if (!(await this.#site.store.swap(stored, record))) continue;
 
       this.#warned.set(box.id, "policy" in change ? [] : (spec.network?.warnings ?? []));

@@ -9,7 +9,7 @@ import type { Named } from "../../box/backend.ts";
 import { Box } from "../../box/box.ts";
 import { loadImaging, loadStoring } from "../../box/bundles/load.ts";
 import { ensureKeeper } from "../../box/drivers/namespace/binary.ts";
-import { NamespaceDriver } from "../../box/drivers/namespace/driver.ts";
+import { guestFolderIn, NamespaceDriver } from "../../box/drivers/namespace/driver.ts";
 import { BOXES_FOLDER, SUPERVISOR_SOCKET } from "../../box/drivers/namespace/plan.ts";
 import type { HomeAccess } from "../../box/home-access.ts";
 import { fencedAccess } from "../../box/images/access/fenced.ts";
@@ -79,7 +79,10 @@ export class Tenant {
       home,
       scope: orgId,
       store,
-      driver: new NamespaceDriver(home, [config.home, ...config.pools.values()]),
+      driver: new NamespaceDriver(home, {
+        secluded: [config.home, ...config.pools.values()],
+        guestFolder: guestFolderIn(config.home),
+      }),
       keeper: () => ensureKeeper(home),
       tenancy: {
         system: hostedSystem(),

@@ -74,6 +74,18 @@ async function install(path: string): Promise<void> {
   }
 }
 
+/** For a guest, which has no libraries. The home's own copy cannot be read. `scratch` is a folder to compile in. */
+export async function readStaticKeeper(scratch: string): Promise<Buffer> {
+  const [prebuilt, temporary] = [`${PREBUILT_FOLDER}/${keeperName()}`, `${scratch}/.new-${randomId()}`];
+  if (existsSync(prebuilt)) return readFileSync(prebuilt);
+  try {
+    await compile(temporary);
+    return readFileSync(temporary);
+  } finally {
+    rmSync(temporary, { force: true });
+  }
+}
+
 /** HOLDFAST_KEEPER names another build to use as it is, such as one with sanitizers. */
 export async function ensureKeeper(home: string): Promise<string> {
   if (process.env.HOLDFAST_KEEPER) return process.env.HOLDFAST_KEEPER;

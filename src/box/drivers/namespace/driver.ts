@@ -1,4 +1,5 @@
-// Boxes made of Linux namespaces. Each has a folder under the home, and a keeper that outlives this process.
+// Boxes made of Linux namespaces. Each has a folder under the home, and a keeper that outlives this process. A box of the
+// vm driver is one of these too, whose only work is to run its machine.
 import { existsSync, mkdirSync, readdirSync, rmdirSync, unlinkSync } from "node:fs";
 import type { Socket } from "node:net";
 import { type ErrorCode, HoldfastError } from "../../../api/errors.ts";
@@ -8,10 +9,12 @@ import { placeIn } from "../../../keeper/place.ts";
 import type { Tail } from "../../../keeper/process.ts";
 import { runTool, StepFailed } from "../../../keeper/program.ts";
 import { removeSubordinate } from "../../../keeper/remove.ts";
+import { Writer } from "../../../keeper/wire.ts";
 import { stayingAlive } from "../../../support/async.ts";
 import { errorCode, explained, invalid, unless } from "../../../support/failures.ts";
 import { isWithin, outermost } from "../../../support/paths.ts";
 import { quoted } from "../../../support/text.ts";
+import { loadVirtual } from "../../bundles/load.ts";
 import type {
   BootRequest,
   BoxStorage,
@@ -22,8 +25,10 @@ import type {
   Observation,
 } from "../../driver.ts";
 import type { BoxSpec } from "../../spec.ts";
+import { explainBootFault } from "../vm/faults.ts";
 import { JOURNAL_FILE } from "./address.ts";
 import { ensureKeeper } from "./binary.ts";
+import { type Blueprint, writeBlueprint } from "./blueprint.ts";
 import { chooseCgroups, endsAtLogout } from "./cgroups/choice.ts";
 import { thisMachine } from "./cgroups/hierarchies.ts";
 import { makeCgroups } from "./cgroups/make.ts";
@@ -31,14 +36,26 @@ import { idScheme } from "./ids.ts";
 import { explainShortfall } from "./landlock.ts";
 import { type Launched, launch, type OnFork } from "./launch.ts";
 import { reviewFolder } from "./mounts.ts";
-import { BOXES_FOLDER, encodePlan, type Plan } from "./plan.ts";
+import { BOXES_FOLDER, blueprintOf, type Plan } from "./plan.ts";
 import { Roots } from "./roots.ts";
 import { connectIn } from "./socket.ts";
 import { readLastOutput, readObservation } from "./state-file.ts";
 
+export interface Surroundings {
+  /** The real paths of other folders that no box may see. */
+  secluded?: readonly string[];
+  /** Where the kernel of virtual machines is, if not in the home. */
+  guestFolder?: string;
+}
+
+export function guestFolderIn(home: string): string {
+  return `${home}/vm`;
+}
+
 export class NamespaceDriver implements Driver {
   readonly #home: string;
   readonly #secluded: string[];
+  readonly #guestFolder: string;
   readonly #roots: Roots;
   readonly #ids = idScheme();
   readonly #machine = thisMachine();
@@ -46,9 +63,10 @@ export class NamespaceDriver implements Driver {
   /** A box is usually asked about just after it has gone, and this spares the dial. */
   #lastGone: { id: string; generation: number } | undefined;
 
-  /** `home` is a real path. So are `secluded`: other folders that no box may see. */
-  constructor(home: string, secluded: readonly string[] = []) {
+  /** `home` is a real path. */
+  constructor(home: string, { secluded = [], guestFolder = guestFolderIn(home) }: Surroundings = {}) {
     this.#home = home;
+    this.#guestFolder = guestFolder;
     this.#secluded = [home, ...secluded];
     this.#roots = new Roots(home);
   }
@@ -75,7 +93,7 @@ export class NamespaceDriver implements Driver {
     return (await this.#roots.prepare(spec, this.#idsOf(spec))).layers.map((layer) => `${this.#home}/${layer}`);
   }
 
-  admit(spec: BoxSpec): void {
+  async admit(spec: BoxSpec): Promise<void> {
     const { mounts, user } = spec;
     const inHome = mounts
       .filter((mount) => "source" in mount)
@@ -89,6 +107,7 @@ export class NamespaceDriver implements Driver {
       throw invalid(`A box that root starts has user and group ids below ${BOX_IDS}. Choose a lower one.`);
     }
     chooseCgroups(this.#machine, spec, this.#idsOf(spec));
+    if (spec.driver === "vm") (await loadVirtual()).outfit(this.#guestFolder, spec);
     this.#makeBoxesFolder();
   }
 
@@ -97,7 +116,10 @@ export class NamespaceDriver implements Driver {
     const choice = chooseCgroups(this.#machine, spec, this.#idsOf(spec));
     const box = { id, folder: this.#folderOf(id), limits: spec.limits };
     const onFork = choice ? (pid: number) => makeCgroups(this.#machine, choice, { ...box, pid }) : undefined;
-    const launched = await this.#launch({ id, name, spec, generation, owned: !detach }, onFork);
+    const inMachine = async (plan: Blueprint) =>
+      (await loadVirtual()).inMachine(plan, spec, this.#guestFolder, onWarning);
+    const revise = spec.driver === "vm" ? inMachine : undefined;
+    const launched = await this.#launch({ id, name, spec, generation, owned: !detach }, onFork, revise);
     if (!launched) return false;
     if (detach && choice?.parent === "user" && endsAtLogout(this.#machine)) {
       const fix = `To keep it, run \`sudo loginctl enable-linger ${this.#machine.uid}\`.`;
@@ -115,6 +137,7 @@ export class NamespaceDriver implements Driver {
     return true;
   }
 
+  /** It runs nothing of the box's, so it needs no virtual machine. */
   async bootHelper(id: string, spec: BoxSpec): Promise<Helper | null> {
     const launched = await this.#launch({ id, name: "", spec, generation: null, owned: true });
     return launched && { stream: launched.socket, gone: launched.gone };
@@ -123,6 +146,7 @@ export class NamespaceDriver implements Driver {
   async #launch(
     request: Omit<Plan, "home" | "secluded" | "root" | "ids" | "disk" | "cgroups">,
     onFork?: OnFork,
+    revise?: (plan: Blueprint) => Promise<Blueprint>,
   ): Promise<Launched | null> {
     const home = this.#home;
     const { ids, folder, files } = this.storageOf(request.id, request.spec);
@@ -131,7 +155,7 @@ export class NamespaceDriver implements Driver {
       this.#makeBoxesFolder();
       const keeper = await ensureKeeper(home);
       const root = await this.#roots.prepare(request.spec, ids);
-      const plan = encodePlan({
+      const blueprint = blueprintOf({
         ...request,
         home,
         secluded: outermost(this.#secluded),
@@ -140,14 +164,17 @@ export class NamespaceDriver implements Driver {
         disk: files.disk,
         cgroups: !!onFork,
       });
+      const plan = writeBlueprint(new Writer(), revise ? await revise(blueprint) : blueprint).frame(0, 0);
       return await launch(keeper, home, plan, onFork).catch(async (error) => {
         if (!(error instanceof StepFailed && error.step === "mount the overlay")) throw error;
         if (!(await this.#roots.makePlain(folder, root, ids))) throw error;
         return launch(keeper, home, plan, onFork);
       });
     } catch (error) {
-      const shortfall = error instanceof StepFailed && explainShortfall(error, request.spec.restrictions);
-      throw shortfall ? new HoldfastError("boot_failed", shortfall) : await this.#advised("boot_failed", error);
+      const cause =
+        error instanceof StepFailed &&
+        (explainShortfall(error, request.spec.restrictions) ?? explainBootFault(folder, error));
+      throw cause ? new HoldfastError("boot_failed", cause) : await this.#advised("boot_failed", error);
     }
   }
 

@@ -1,21 +1,15 @@
 // A policy's paths, as the keeper takes them, and what it means when it falls short of them.
 import type { StepFailed } from "../../../keeper/program.ts";
-import type { Writer } from "../../../keeper/wire.ts";
 import { describeErrno } from "../../../support/failures.ts";
 import { quoted } from "../../../support/text.ts";
 import type { Restrictions } from "../../network/spec.ts";
+import { PathFlag, type PlannedPath } from "./blueprint.ts";
 
-const Flag = { write: 1, make: 2, optional: 4 };
-
-export function writePaths(writer: Writer, restrictions: Restrictions | null): Writer {
-  const paths = restrictions?.paths ?? [];
-  writer.u32(paths.length);
-  for (const { path, access, make, optional } of paths) {
-    writer
-      .blob(path)
-      .u32((access === "write" ? Flag.write : 0) | (make ? Flag.make : 0) | (optional ? Flag.optional : 0));
-  }
-  return writer;
+export function plannedPaths(restrictions: Restrictions | null): PlannedPath[] {
+  return (restrictions?.paths ?? []).map(({ path, access, make, optional }) => ({
+    path,
+    flags: (access === "write" ? PathFlag.write : 0) | (make ? PathFlag.make : 0) | (optional ? PathFlag.optional : 0),
+  }));
 }
 
 /** Undefined for a step that is not about those paths. */

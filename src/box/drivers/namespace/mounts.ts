@@ -101,7 +101,9 @@ export function planMounts(mounting: Mounting): PlannedMount[] {
       text,
     })),
     ...(spec.memoryFolders ?? []).map((target) => ({ source: NOWHERE, target, flags: MountFlag.memory })),
-    ...(sshRelay ? [{ source: { folder: sshRelay }, target: SSH_AGENT_SOCKET, flags: MountFlag.readOnly }] : []),
+    ...(sshRelay
+      ? [{ source: { folder: sshRelay }, target: SSH_AGENT_SOCKET, flags: MountFlag.readOnly | MountFlag.sshAgent }]
+      : []),
   ];
   return [
     ...[...fromImage.filter(({ holder }) => !holder), ...inner].flatMap(withCovers),

@@ -14,6 +14,8 @@ export const MountFlag = {
   folderNeeded: 256,
   ownCopy: 512,
   memory: 1024,
+  forHelpers: 2048,
+  sshAgent: 4096,
 };
 
 export const NOWHERE: Place = { folder: "" };

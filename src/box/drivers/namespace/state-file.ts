@@ -9,6 +9,7 @@ import { explained, unless } from "../../../support/failures.ts";
 import { bootId } from "../../../support/machine.ts";
 import { quoted } from "../../../support/text.ts";
 import type { Observation } from "../../driver.ts";
+import { explainFault } from "../vm/faults.ts";
 
 const STATE_VERSION = 1;
 const HEADER_BYTES = 512;
@@ -24,6 +25,7 @@ interface Header {
   pid?: number;
   end?: { reason: number; code: number; signal: number; timedOut: boolean; startedAt: number; finishedAt: number };
   output?: [Span, Span];
+  fault?: [kind: number, status: number];
 }
 
 function readAt(fd: number, position: number, count: number): Buffer {
@@ -71,13 +73,14 @@ function withHeader<T>(folder: string, use: (header: Header, fd: number) => T): 
   }
 }
 
-function toObservation({ generation, end, pid = 0, bootId: bootedIn }: Header): Observation {
+function toObservation(folder: string, { generation, end, fault, pid = 0, bootId: bootedIn }: Header): Observation {
   if (end) {
     const ending = {
       reason: stopReason(end.reason) ?? "killed",
       exit: exitStatus(end.code, end.signal, end.timedOut),
       startedAt: timeOf(end.startedAt),
       finishedAt: timeOf(end.finishedAt),
+      ...(fault && { problem: explainFault(folder, ...fault) }),
     };
     return { generation, ending };
   }
@@ -86,7 +89,7 @@ function toObservation({ generation, end, pid = 0, bootId: bootedIn }: Header): 
 }
 
 export function readObservation(folder: string): Observation | null {
-  return withHeader(folder, toObservation) ?? null;
+  return withHeader(folder, (header) => toObservation(folder, header)) ?? null;
 }
 
 export function readLastOutput(folder: string, generation: number): Record<StreamName, Tail> | undefined {

@@ -33,8 +33,9 @@ export function processCap({ limits: { pids }, restrictions, user }: BoxSpec, id
   return restrictions?.fixedUser && user.uid !== 0 ? pids : null;
 }
 
-/** Null for a box that needs no cgroup. */
+/** Null for a box that needs no cgroup. A virtual machine has its own. */
 export function chooseCgroups(machine: Machine, spec: BoxSpec, ids: IdMap): CgroupChoice | null {
+  if (spec.driver === "vm") return null;
   const { memory, cpus, pids } = spec.limits;
   const wanted = { memory, cpu: cpus, pids: processCap(spec, ids) === null ? pids : null };
   const controllers = (Object.keys(wanted) as Controller[]).filter((controller) => wanted[controller] !== null);

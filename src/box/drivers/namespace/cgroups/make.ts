@@ -66,6 +66,11 @@ function quotaWithin(machine: Machine, { folder, top }: Position, wantedUs: numb
   return quota;
 }
 
+/** As cpu.max takes it. */
+export function cpuQuota(cpus: number): string {
+  return `${Math.round(cpus * CPU_PERIOD_US)} ${CPU_PERIOD_US}`;
+}
+
 function settingsOf(
   machine: Machine,
   position: Position,
@@ -78,7 +83,7 @@ function settingsOf(
   if (controller === "pids") return [["pids.max", Number(limits.pids)]];
   if (controller === "cpu") {
     const quota = Math.round(Number(limits.cpus) * CPU_PERIOD_US);
-    if (version === 2) return [["cpu.max", `${quota} ${CPU_PERIOD_US}`]];
+    if (version === 2) return [["cpu.max", cpuQuota(Number(limits.cpus))]];
     return [["cpu.cfs_quota_us", quotaWithin(machine, position, quota)]];
   }
   const bytes = Number(limits.memory);
@@ -92,13 +97,22 @@ function settingsOf(
   ];
 }
 
+type MemoryCgroup = { folder: string; version: Position["version"] };
+
+/** `entries` are the files that a command is moved in by. */
+export function writeCgroups(writer: Writer, entries: string[], memory: MemoryCgroup | undefined): Writer {
+  writer.blobs(entries);
+  for (const file of MEMORY_FILES[memory?.version ?? 2]) writer.blob(memory && file ? `${memory.folder}/${file}` : "");
+  return writer;
+}
+
 /** Resolves to the frame that the keeper waits for. It holds the box's lock meanwhile, and tidies up after a failure. */
 export async function makeCgroups(machine: Machine, choice: CgroupChoice, box: BootingBox): Promise<Buffer> {
   // A copy of a home has boxes with the same ids, and systemd may still have the last boot's scope.
   const name = `holdfast-${box.id}-${randomId().slice(0, 6)}`;
   if (choice.parent !== "caller") await moveToScope(machine, choice, name, box.pid);
   const entries = new Set<string>();
-  let memoryFiles = ["", "", "", ""];
+  let memory: MemoryCgroup | undefined;
   for (const controller of choice.controllers) {
     const position = positionOf(machine, box.pid, controller);
     if (!position) throw cannotLimit([controller], "its keeper went while it started", "Start it again.");
@@ -120,7 +134,7 @@ export async function makeCgroups(machine: Machine, choice: CgroupChoice, box: B
     entries.add(entry);
     if (controller !== "memory") continue;
     requireSwapLimit(machine, own);
-    memoryFiles = MEMORY_FILES[position.version].map((file) => (file ? `${own}/${file}` : ""));
+    memory = { folder: own, version: position.version };
   }
-  return memoryFiles.reduce((writer, path) => writer.blob(path), new Writer().blobs([...entries])).frame(0, 0);
+  return writeCgroups(new Writer(), [...entries], memory).frame(0, 0);
 }
