@@ -25,6 +25,12 @@ export function provideDebian() {
   return provide("debian.tar", `mmdebstrap ${options} bookworm > "$0"`);
 }
 
+/** .cache/guest: a home in which `holdfast vm setup` has fetched a kernel. It needs the build. */
+export function provideGuest() {
+  const holdfast = `HOLDFAST_HOME="$0" HOLDFAST_ACCEL=tcg "${process.execPath}" "${ROOT}/entry/holdfast.cjs"`;
+  return provide("guest", `${holdfast} vm setup --fetch || { apt-get update -qq; ${holdfast} vm setup --fetch; }`);
+}
+
 /** .cache/kernel: a stock kernel's image and its module for overlays. The package is unpacked, and never installed. */
 export function provideKernel() {
   return provide(

@@ -1,35 +1,5 @@
-import * as fs from "node:fs";
-import { join } from "node:path";
-import { openRuntime, processesWith, ROOT, tempHome } from "../support/machine.ts";
-import { start } from "../support/programs.ts";
+import { tempHome } from "../support/machine.ts";
 import { boxContract } from "./contract.ts";
+import { localSite } from "./local.ts";
 
-boxContract({
-  missing: {},
-  async makeSite() {
-    const home = tempHome();
-    const boxes = join(home, "boxes");
-    return {
-      open: () => openRuntime(home),
-      client(code) {
-        const module = `import { Runtime } from "holdfast"; const runtime = await Runtime.open(); ${code}`;
-        const options = { cwd: ROOT, env: { HOLDFAST_HOME: home }, input: null };
-        return start([process.execPath, "--input-type=module", "-e", module], options);
-      },
-      killBox: async ({ pid }) => void process.kill(pid, "SIGKILL"),
-      async breakBoot() {
-        fs.rmSync(boxes, { recursive: true, force: true });
-        fs.writeFileSync(boxes, "");
-        return async () => {
-          fs.rmSync(boxes);
-          fs.mkdirSync(boxes);
-        };
-      },
-      async killOwner({ child, done }) {
-        child.kill("SIGKILL");
-        await done;
-      },
-      isRunning: async (word) => processesWith(word).length > 0,
-    };
-  },
-});
+boxContract({ missing: {}, makeSite: async () => localSite(tempHome()) });

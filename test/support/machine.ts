@@ -62,7 +62,7 @@ export function writeFiles(folder, files) {
   return folder;
 }
 
-function readProc(pid, name) {
+export function readProc(pid, name) {
   try {
     return fs.readFileSync(`/proc/${pid}/${name}`, "utf8");
   } catch {

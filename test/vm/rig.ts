@@ -1,0 +1,41 @@
+// Homes that can run virtual machines, from the kernel that `npm test` has set up once.
+import * as fs from "node:fs";
+import { join } from "node:path";
+import { test as testAlways } from "vitest";
+import { bootFiles, requireGuest } from "../../src/box/drivers/vm/guest-files.ts";
+import type { Runtime } from "../../src/index.ts";
+import { isInstalled, openRuntime, processesWith, ROOT, readProc, tempHome } from "../support/machine.ts";
+
+export const GUEST = join(ROOT, ".cache/guest/vm");
+export const canRunMachines = process.arch === "x64" && ["qemu-system-x86_64", GUEST].every(isInstalled);
+export const test = testAlways.skipIf(!canRunMachines);
+
+/** Its initramfs is its own, with `more` at its end. Resolves to the home. */
+export async function equip(home = tempHome(), more = Buffer.alloc(0)) {
+  const guest = requireGuest(GUEST);
+  const [{ initramfs }, files] = [await bootFiles(GUEST, guest), join(home, "vm", guest.files)];
+  fs.mkdirSync(files, { recursive: true });
+  fs.copyFileSync(join(GUEST, "guest.json"), join(home, "vm/guest.json"));
+  for (const name of ["kernel", "modules.cpio"]) fs.symlinkSync(join(GUEST, guest.files, name), join(files, name));
+  const own = join(files, initramfs.split("/").at(-1));
+  fs.writeFileSync(own, Buffer.concat([fs.readFileSync(initramfs), more]));
+  fs.chmodSync(own, 0o644);
+  return home;
+}
+
+/** Makes every box of a runtime a virtual machine. Other processes run this too, as text. */
+export function inMachines(runtime) {
+  const [create, run] = [runtime.create.bind(runtime), runtime.run.bind(runtime)];
+  runtime.create = (options) => create({ driver: "vm", ...options });
+  runtime.run = (argv, options) => run(argv, { driver: "vm", ...options });
+  return runtime as Runtime;
+}
+
+export async function openMachines(home?: string) {
+  return inMachines(await openRuntime(home ?? (await equip())));
+}
+
+/** The QEMUs of that home, which are known by their initramfs. */
+export function machinesOf(home) {
+  return processesWith("-initrd").filter((pid) => readProc(pid, "mountinfo").includes(`${home}/vm/`));
+}
