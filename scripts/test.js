@@ -138,7 +138,8 @@ if (missing.length > 0)
 if (!provideDebian()) omissions.push("The suites that need Debian's files: mmdebstrap needs root or subordinate ids.");
 if (isRoot && process.arch === "x64" && !provideKernel()) omissions.push("The suite that needs Debian's kernel.");
 build();
-if (process.arch === "x64" && !provideGuest()) omissions.push("The suites of the vm driver: `holdfast vm setup` failed.");
+if (process.arch === "x64" && !provideGuest())
+  omissions.push("The suites of the vm driver: `holdfast vm setup` failed.");
 // No test reaches a server outside, and with this variable Node takes more than twice as long to start.
 delete process.env.NODE_EXTRA_CA_CERTS;
 

@@ -25,6 +25,8 @@
 #define SUMMONS_PAUSE_MS 200
 #define MAX_REPORT_BYTES MIB
 #define MAX_AGENT_LANES 32
+// Each client adds to the port's queue even when that is crowded. Only a guest that has stopped reading gets it this far.
+#define MAX_UNREAD_BYTES MIB
 
 static struct helpers helpers;
 static struct watch listener, children, lifeline, console;
@@ -98,7 +100,8 @@ static struct lane *open_lane(int fd, enum lane_kind kind) {
 static void on_client(struct watch *watch, uint32_t events) {
   (void)events;
   int fd = accept_client(watch->fd, &accept_again_at_ms);
-  if (fd >= 0 && lanes_count() < MAX_LANES) referee_watch(&open_lane(fd, LANE_TO_KEEPER)->conduct);
+  bool has_room = lanes_count() < MAX_LANES && buffer_length(port_queue()) < MAX_UNREAD_BYTES;
+  if (fd >= 0 && has_room) referee_watch(&open_lane(fd, LANE_TO_KEEPER)->conduct);
   else close_scoped(&fd);
 }
 

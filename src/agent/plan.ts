@@ -113,11 +113,13 @@ function mcpServers(value: unknown, option: string): Record<string, McpServer> {
   return Object.fromEntries(checked(Object.entries(value), option));
 }
 
-const { image, pull, user, mounts, hide, limits, labels } = CREATE_OPTIONS;
+const { image, pull, driver, accel, user, mounts, hide, limits, labels } = CREATE_OPTIONS;
 const { policy, allow, allowInternet, presets, secrets, hostPorts } = CREATE_OPTIONS;
 const BOX_OPTIONS = {
   image,
   pull,
+  driver,
+  accel,
   user,
   mounts,
   hide,

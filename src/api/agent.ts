@@ -76,6 +76,8 @@ export type AgentBoxOptions = Pick<
   CreateOptions,
   | "image"
   | "pull"
+  | "driver"
+  | "accel"
   | "user"
   | "mounts"
   | "hide"

@@ -12,7 +12,7 @@ import type { Driver } from "./driver.ts";
 import { Helpers } from "./helpers.ts";
 import type { Sighting } from "./lookout.ts";
 import type { Registry } from "./registry.ts";
-import type { Stored } from "./store.ts";
+import type { BoxRecord, Stored } from "./store.ts";
 
 // Another process may be copying files out of a stopped box, which holds it for that long.
 const BUSY_PATIENCE_MS = 60_000;
@@ -24,6 +24,7 @@ export interface BootListener {
   onBoot(box: BoxRef, generation: number, detach: boolean): void;
   onWarning(message: string): void;
   onSummons(box: BoxRef): void;
+  requiresVm(): Promise<boolean>;
 }
 
 export class Booter {
@@ -50,11 +51,20 @@ export class Booter {
       const { intent } = stored.record;
       // Fixed at the first look: were it to move on, two starts of a quick job would run it twice.
       generation ??= Math.max(intent.generation, seen.generation + 1);
-      const recorded = intent.wanted === "up" && intent.generation === generation && intent.detach === detach;
-      if (!recorded && !(await this.#registry.intend(stored, { wanted: "up", generation, detach }))) return null;
+      const record = await this.#asRequired(stored.record);
+      const isWanted = intent.wanted === "up" && intent.generation === generation && intent.detach === detach;
+      const recorded = isWanted && record === stored.record;
+      if (!recorded && !(await this.#registry.intend({ ...stored, record }, { wanted: "up", generation, detach })))
+        return null;
       await this.#clearAway(box, seen);
-      return (await this.#boot(stored.record, generation, detach)) ? generation : null;
+      return (await this.#boot(record, generation, detach)) ? generation : null;
     });
+  }
+
+  /** Both drivers keep a box's files alike, so one that was made before the requirement loses nothing by it. */
+  async #asRequired(record: BoxRecord): Promise<BoxRecord> {
+    if (record.spec.driver === "vm" || !(await this.#listener.requiresVm())) return record;
+    return { ...record, spec: { ...record.spec, driver: "vm" } };
   }
 
   /** Resolves to the generation if the box is up, and otherwise to a helper. */

@@ -25,7 +25,7 @@ import { BoxPaused, type Command } from "../keeper/messages.ts";
 import { KeeperProcess, type ProcessRequest } from "../keeper/process.ts";
 import { MAIN_PROCESS_ID, Pacing, Program } from "../keeper/protocol.ts";
 import { SIGKILL, signalNumber } from "../keeper/signals.ts";
-import { abortable } from "../support/async.ts";
+import { abortable, within } from "../support/async.ts";
 import { errorCode, invalid } from "../support/failures.ts";
 import { randomId } from "../support/text.ts";
 import type { Backend, BootOptions, Named } from "./backend.ts";
@@ -34,7 +34,7 @@ import * as check from "./check.ts";
 import { isUp, notRunningError, pausedError, spentError, stoppingError, unknownError } from "./describe.ts";
 import { forkRequests, startAll } from "./forks.ts";
 import { listeningPorts } from "./listeners.ts";
-import { nullIfEnding, nullIfLost } from "./lookout.ts";
+import { ANSWER_PATIENCE_MS, nullIfEnding, nullIfLost } from "./lookout.ts";
 import * as network from "./network/options.ts";
 import { APPLY_OPTIONS, DIFF_OPTIONS } from "./review/options.ts";
 import { FORK_OPTIONS, SNAPSHOT_OPTIONS } from "./spec.ts";
@@ -249,7 +249,9 @@ export class Box implements AsyncDisposable {
     if (info.status === "unknown") throw unknownError(this.name, info.problem);
     if (!isUp(info)) return [];
     const connection = await this.#backend().route(this.#ref, info.generation).connect();
-    return (await connection?.processes().catch(nullIfLost)) ?? [];
+    const listed = connection && (await within(ANSWER_PATIENCE_MS, connection.processes().catch(nullIfLost)));
+    if (listed === undefined) throw unknownError(this.name, "Its keeper does not answer.");
+    return listed ?? [];
   }
 
   /** Connects to a TCP port on the box's own localhost. */

@@ -5,7 +5,9 @@ import { BOX_IDS, SHIFTED_BASE } from "../keeper/id-map.ts";
 import { StepFailed } from "../keeper/program.ts";
 import { howToGetSubordinateIds, subordinateRanges } from "../keeper/subordinate.ts";
 import { describeErrno, errorMessage } from "../support/failures.ts";
+import { loadVirtual } from "./bundles/load.ts";
 import { causesOf, obstacles } from "./drivers/namespace/advice.ts";
+import { guestFolderIn } from "./drivers/namespace/driver.ts";
 import { type Facts, gatherFacts } from "./drivers/namespace/facts.ts";
 import { defaultHome, openHome } from "./home.ts";
 import { Runtime } from "./runtime.ts";
@@ -72,10 +74,10 @@ function protections(portrait: string): Finding[] {
 }
 
 /** Boxes work without any of these, but one that asks for what is missing is refused. */
-async function extras(runtime: Runtime): Promise<Finding[]> {
+async function extras(runtime: Runtime, home: string): Promise<Finding[]> {
   const trial = (
     subject: string,
-    options: Pick<CreateOptions, "policy" | "limits">,
+    options: Pick<CreateOptions, "policy" | "limits" | "driver">,
     detail: string,
   ): Promise<Finding> =>
     runtime.run(["true"], { ...options, check: true }).then(
@@ -94,6 +96,11 @@ async function extras(runtime: Runtime): Promise<Finding[]> {
     await trial("cpu limit", { limits: { cpus: 1 } }, "--cpus can be enforced."),
     await trial("process limit", { limits: { pids: 64 } }, "--pids can be enforced."),
     await trial("disk limit", { limits: { disk: "16m" } }, "--disk can be enforced."),
+    ...(await (
+      await loadVirtual()
+    ).diagnoseMachines(guestFolderIn(home), () =>
+      trial("vm", { driver: "vm" }, "A trial box ran on a kernel of its own."),
+    )),
   ];
 }
 
@@ -114,7 +121,7 @@ export async function diagnose(): Promise<Finding[]> {
   const facts = gatherFacts(openHome(defaultHome()));
   try {
     const { stdout } = await runtime.run(SELF_PORTRAIT, { check: true });
-    return [...machine(facts), ...protections(stdout), ...(await extras(runtime))];
+    return [...machine(facts), ...protections(stdout), ...(await extras(runtime, facts.home))];
   } catch (error) {
     return [...machine(facts), ...failures(error, facts)];
   } finally {

@@ -64,6 +64,7 @@ export class Lifecycle implements Backend<BoxRef> {
       onBoot: (...boot) => this.#onBoot(...boot),
       onWarning,
       onSummons: (box) => this.#networks.supervise(box),
+      requiresVm: async () => !!(await site.tenancy?.requiresVm()),
     });
     this.contents = new LocalContents(site, this.#registry, this.#networks, {
       warn: onWarning,
@@ -196,17 +197,16 @@ export class Lifecycle implements Backend<BoxRef> {
   async #halt({ id }: BoxRef, seen: Sighting, graceMs: number): Promise<boolean> {
     if (seen.kind === "none" || seen.kind === "ended") return false;
     if (seen.kind === "live") {
-      const connection = await this.#lookout.connect(id, seen.generation);
       const stopping = async () => {
+        const connection = await this.#lookout.connect(id, seen.generation);
         const asked = await connection?.stop(graceMs).catch(nullIfLost);
-        await connection?.ended();
-        return asked?.reason === "stopped";
+        return { stopped: asked?.reason === "stopped", saidItEnded: !!(await connection?.ended()) };
       };
-      const stopped = await within(graceMs + STOP_OVERRUN_MS, stopping());
-      if (stopped !== undefined) {
-        await this.#registry.hasLeft(id, seen.generation);
-        return stopped;
-      }
+      // A guest's keeper can refuse, or hang up, and run on.
+      const told = await within(graceMs + STOP_OVERRUN_MS, stopping()).catch((error) =>
+        errorCode(error) === "closed" ? Promise.reject(error) : undefined,
+      );
+      if (told && ((await this.#registry.hasLeft(id, seen.generation)) || told.saidItEnded)) return told.stopped;
     }
     await this.#driver.kill(id, seen.generation);
     return true;

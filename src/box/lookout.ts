@@ -8,7 +8,7 @@ import { RecentMap } from "../support/recent-map.ts";
 import type { Driver, Ending } from "./driver.ts";
 
 // A keeper answers in microseconds. Only a stopped one, or a badly starved machine, takes this long.
-const ANSWER_PATIENCE_MS = 5000;
+export const ANSWER_PATIENCE_MS = 5000;
 // Reconnecting takes about 0.2 ms, so keeping more would only use up descriptors.
 const MAX_IDLE_CONNECTIONS = 256;
 // Each look again is for a change that came in the middle of the last one.

@@ -9,7 +9,7 @@ import { quoted } from "../support/text.ts";
 import type { BoxRef, Found } from "./backend.ts";
 import { describe, removedError } from "./describe.ts";
 import type { Driver } from "./driver.ts";
-import { type Lookout, MAX_ENDS_KEPT, NEVER_BOOTED, type Sighting } from "./lookout.ts";
+import { ANSWER_PATIENCE_MS, type Lookout, MAX_ENDS_KEPT, NEVER_BOOTED, type Sighting } from "./lookout.ts";
 import { readJournal } from "./network/journal.ts";
 import { type BoxSpec, isBoxName } from "./spec.ts";
 import type { BoxRecord, BoxStore, Farewell, Intent, Stored } from "./store.ts";
@@ -152,7 +152,7 @@ export class Registry {
     }
     const seen = await this.look(record);
     if (seen.kind === "live" && wanted === "stopped" && seen.generation === generation && !seen.state.reason) {
-      await seen.connection.stop(graceMs).catch(ignore);
+      await within(ANSWER_PATIENCE_MS, seen.connection.stop(graceMs)).catch(ignore);
     }
     return (await this.sweep(record, seen)) ? null : describe(record, seen);
   }

@@ -21,6 +21,8 @@ export interface Tenancy {
   admitVolume(name: string): Promise<void>;
   /** Adds what the box's org, and not its own record, has to say of its connections. */
   amend(charter: Charter, box: BoxRecord): Promise<Charter>;
+  /** Whether every box must be a virtual machine, from its next boot. */
+  requiresVm(): Promise<boolean>;
   /** That generation's keeper is up, and its main command waits for this. It may be called more than once. */
   onStarting(box: Named, generation: number): Promise<void>;
 }

@@ -3,6 +3,7 @@ import type { BoxInfo, Process } from "../api/types.ts";
 import type { Box } from "../box/box.ts";
 import { isUp } from "../box/describe.ts";
 import { ignore } from "../support/async.ts";
+import { printable } from "../support/text.ts";
 import { type IsNews, reportDenials } from "./denials.ts";
 import { reportRisksInMounts } from "./host-risks/report.ts";
 import { reportOom } from "./out-of-memory.ts";
@@ -21,7 +22,13 @@ export function noticeKeptChanges(name: string): void {
   );
 }
 
+/** Its exit status alone would not tell a virtual machine's failure from any other kill. */
+export function reportFault({ status, problem }: BoxInfo): void {
+  if (status === "stopped" && problem) notice(problem.split("\n").map(printable).join("\n"));
+}
+
 export async function concludeEnded(box: Box, info: BoxInfo): Promise<void> {
+  reportFault(info);
   reportRisksInMounts(info);
   if (isUnderReview(info)) noticeKeptChanges(box.name);
   // A stop may be half of a restart, and a fork has its origin's labels.

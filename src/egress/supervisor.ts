@@ -55,6 +55,8 @@ export class Supervisor {
   #problem: string | undefined;
   /** The last that was applied. */
   #notice: PolicyNotice | undefined;
+  /** The newest that waits for its turn. It stands for those before it, so a flood of them takes no memory. */
+  #waiting: PolicyNotice | undefined;
   readonly #budget = new Budget();
   readonly #asks: Ask[] = [];
   #isAnswering = false;
@@ -71,7 +73,7 @@ export class Supervisor {
     const link = new SupervisorLink(
       stream,
       {
-        onPolicy: (notice) => this.#inTurn(() => this.#apply(notice)),
+        onPolicy: (notice) => this.#heed(notice),
         onAsk: (ask) => this.#hear(ask),
         onFenced: office && onFenced,
       },
@@ -123,6 +125,17 @@ export class Supervisor {
 
   #inTurn(work: () => Promise<unknown>): void {
     this.#applying = this.#applying.then(work).then(ignore, (error) => this.#around.link.connection.close(error));
+  }
+
+  #heed(notice: PolicyNotice): void {
+    if (!this.#waiting) {
+      this.#inTurn(() => {
+        const newest = this.#waiting ?? notice;
+        this.#waiting = undefined;
+        return this.#apply(newest);
+      });
+    }
+    this.#waiting = notice;
   }
 
   async #apply(notice: PolicyNotice): Promise<void> {

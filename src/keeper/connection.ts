@@ -20,6 +20,22 @@ import { type Frame, FrameDecoder, protocolError, Reader, Writer } from "./wire.
 
 // The input windows of as many processes as a keeper takes.
 const MAX_UNSENT_BYTES = 1024 * INPUT_WINDOW_BYTES;
+// However small, each holds a few hundred bytes. A keeper that reads at all is never behind by a tenth of this.
+const MAX_UNSENT_FRAMES = 262_144;
+
+/** Every other request that is answered at all gets DONE. */
+const REPLY_TO: Record<number, number> = {
+  [Request.status]: Reply.state,
+  [Request.start]: Reply.state,
+  [Request.stop]: Reply.state,
+  [Request.pause]: Reply.state,
+  [Request.resume]: Reply.state,
+  [Request.list]: Reply.processes,
+  [Request.revise]: Reply.revised,
+  [Request.freeze]: Reply.frozen,
+  [Request.measure]: Reply.usage,
+  [Request.census]: Reply.session,
+};
 
 /** The byte stream broke. That says nothing of the box, which has to be looked at again. */
 export class LinkLost extends HoldfastError {
@@ -56,6 +72,8 @@ export class KeeperConnection {
   readonly #ended = deferred<KeeperState | undefined>();
   readonly #closed = deferred<void>();
   #lastChannel = 0;
+  #unsentFrames = 0;
+  readonly #onSent = () => void this.#unsentFrames--;
   #welcomed = false;
   #watched = false;
   #failure: Error | undefined;
@@ -137,8 +155,9 @@ export class KeeperConnection {
 
   send(channel: number, type: number, payload: Writer = new Writer()): void {
     const frame = payload.frame(channel, type);
-    if (this.#stream.writableLength > MAX_UNSENT_BYTES) this.close(protocolError("frames, but has stopped reading"));
-    if (!this.#failure) this.#stream.write(frame);
+    if (this.#stream.writableLength > MAX_UNSENT_BYTES || ++this.#unsentFrames > MAX_UNSENT_FRAMES)
+      this.close(protocolError("frames, but has stopped reading"));
+    if (!this.#failure) this.#stream.write(frame, this.#onSent);
   }
 
   /** One frame out, and one back. */
@@ -156,6 +175,8 @@ export class KeeperConnection {
       this.send(channel, type, payload);
       const frame = await reply.promise;
       if (frame.type === Reply.error) throw readRefusal(new Reader(frame.parts));
+      // The host holds a guest's keeper to what it says in the right frames, so no other may pass for one.
+      if (frame.type !== (REPLY_TO[type] ?? Reply.done)) throw protocolError("the wrong kind of reply");
       return { channel, reader: new Reader(frame.parts) };
     } catch (error) {
       this.closeChannel(channel);

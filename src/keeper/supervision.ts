@@ -6,6 +6,8 @@ import { type Destination, PROTOCOL_VERSION, Refusal, Reply, Request, Right, typ
 import { type Frame, HEADER_BYTES, protocolError, Reader, Writer } from "./wire.ts";
 
 const MAX_PROGRAMS = 64;
+// For all of an ask's paths. Thousands of asks may be held at once, and usual ones have a few hundred bytes.
+const MAX_PATHS_BYTES = 16 * 1024;
 // A greeting and a refusal are a few bytes each.
 const MAX_GREETING_BYTES = 1024;
 const NEXT_TERM = 0;
@@ -44,6 +46,15 @@ export interface Claim {
   generation: number;
 }
 
+/** An ancestor that is left out can only cost the caller a rule that would have let it through. */
+function nearest(programs: Ask["programs"]): Ask["programs"] {
+  let bytes = 0;
+  return programs.filter(({ path }) => {
+    bytes += path.length;
+    return bytes <= MAX_PATHS_BYTES;
+  });
+}
+
 function readAsk(reader: Reader): Ask {
   const [id, destination] = [reader.u64(), reader.u8() as Ask["destination"]];
   const [host, port, blocking, count] = [reader.text(), reader.u32(), reader.u8() !== 0, reader.u32()];
@@ -51,7 +62,7 @@ function readAsk(reader: Reader): Ask {
     throw protocolError("a connection that cannot be one");
   }
   const programs = Array.from({ length: count }, () => ({ path: reader.text(), changed: reader.u8() !== 0 }));
-  return { id, destination, host: host.toLowerCase(), port, blocking, programs };
+  return { id, destination, host: host.toLowerCase(), port, blocking, programs: nearest(programs) };
 }
 
 /** Resolves to whether the keeper agreed. What follows its answer is left in the stream, which is paused. */
@@ -93,6 +104,7 @@ export class SupervisorLink {
   readonly #channel: number;
   #generation = 0;
   #term = 0;
+  #revision = 0;
   #isFenced = false;
 
   constructor(stream: Duplex, handlers: SupervisorHandlers, claim?: Claim) {
@@ -127,6 +139,9 @@ export class SupervisorLink {
     if (type !== Reply.policy) return;
     [this.#generation, this.#term] = [reader.u64(), reader.u64()];
     const notice: PolicyNotice = { revision: reader.u64(), links: new Map() };
+    // A guest could otherwise have a revision confirmed ahead of its making, and then go back to the one in force.
+    if (notice.revision < this.#revision) throw protocolError("an older policy than its last");
+    this.#revision = notice.revision;
     while (!reader.done) notice.links.set(reader.text(), reader.text());
     onPolicy(notice);
   }

@@ -71,7 +71,8 @@ export function storedIn({ id, org_id, name, revision, record }: RecordRow): Sto
 
 function columnsOf({ createdAt, spec, intent }: BoxRecord) {
   const { memory, cpus, disk } = spec.limits;
-  return { revision: randomId(), record: writeDocument({ createdAt, spec, intent }), memory, cpus, disk };
+  const record = writeDocument({ createdAt, spec, intent }, { asksForVm: spec.driver === "vm" });
+  return { revision: randomId(), record, memory, cpus, disk };
 }
 
 /** Within the transaction that has written it. */

@@ -2,18 +2,20 @@
 import { HoldfastError } from "../api/errors.ts";
 import { type Fields, fieldsOf, parseJson } from "../support/json.ts";
 
-const DOCUMENT_VERSION = 1;
+const PLAIN_VERSION = 1;
+// The same, but it asks for the vm driver, which an older gateway would pass over for the host's kernel.
+const VM_VERSION = 2;
 
-export function writeDocument(content: object): string {
-  return JSON.stringify({ version: DOCUMENT_VERSION, ...content });
+export function writeDocument(content: object, { asksForVm = false } = {}): string {
+  return JSON.stringify({ version: asksForVm ? VM_VERSION : PLAIN_VERSION, ...content });
 }
 
 /** `what` starts a sentence. */
 export function readDocument<T>(text: string, what: string, isWhole: (content: Fields) => unknown): T {
   const { version, ...content } = fieldsOf(parseJson(text));
-  if (typeof version === "number" && version > DOCUMENT_VERSION) {
+  if (typeof version === "number" && version > VM_VERSION) {
     throw new HoldfastError("unsupported", `${what} is from a newer Holdfast. Upgrade the gateway.`);
   }
-  if (version === DOCUMENT_VERSION && isWhole(content)) return content as T;
+  if ((version === PLAIN_VERSION || version === VM_VERSION) && isWhole(content)) return content as T;
   throw new HoldfastError("corrupt", `${what} is damaged. Restore it from a backup of the database, or remove it.`);
 }

@@ -1,6 +1,6 @@
 // Orgs, their settings and their secrets.
 import { z } from "zod";
-import { count, duration, limits, nothing, PAGING, pageOf, policy, size, text, time } from "./fields.ts";
+import { count, duration, limits, nothing, PAGING, pageOf, policy, size, text, time, words } from "./fields.ts";
 import { operation } from "./operation.ts";
 
 const MAX_LISTED = 256;
@@ -27,6 +27,7 @@ export const PLATFORM_SETTINGS = {
     cpus: z.number().min(0).optional(),
     disk: size.optional(),
   }),
+  require_vm: z.boolean().describe("Whether each of its boxes is a virtual machine, from its next start"),
   home_kind: z.enum(["volume", "host"]),
   home_pool: text(64),
   hostnames: listed.describe("What a port may be published as: names, and patterns such as *.example.com"),
@@ -52,6 +53,7 @@ const settings = z.object({
   secret_refresh: z.string(),
   max_workspaces: count,
   quotas: z.object({ ...amounts, boxes: count.optional() }),
+  require_vm: z.boolean(),
   home_kind: PLATFORM_SETTINGS.home_kind,
   home_pool: z.string().nullable(),
   hostnames: listed,
@@ -99,7 +101,7 @@ export const ORGS = {
     summary: "Change settings. Null puts one back to its default",
     role: "admin",
     input: SETTINGS_CHANGE,
-    output: org,
+    output: org.extend({ warnings: words.optional() }),
   }),
   "orgs.remove": operation("DELETE /orgs/{org}", {
     summary: "Remove an org that has no boxes or volumes, with its members, secrets and images",

@@ -12,6 +12,7 @@ const AT_WORKSPACE = "/orgs/{org}/workspaces/{workspace}";
 const PORT = { ...WORKSPACE, port: z.int().min(1).max(65_535) };
 
 const secrets = z.array(secretName).max(MAX_SECRETS).describe("Names of the org's secrets");
+const driver = text(32).optional().describe('"namespace", or "vm" for a kernel of its own');
 const changes = z.record(z.string(), z.string().nullable()).describe("Added to those it has. Null removes one");
 
 const setup = z.object({
@@ -40,6 +41,7 @@ const workspace = z.object({
   problem: z.string().nullable(),
   user: z.string(),
   image: z.string(),
+  driver: z.string().describe("For its next start"),
   cpus: z.number().nullable(),
   memory: count.nullable(),
   root_size: count.nullable(),
@@ -57,6 +59,7 @@ const workspace = z.object({
   policy: policy.nullable(),
   allow: words.describe("The hosts that have been allowed besides"),
   root_image: z.string().nullable().describe("What its present root was made from"),
+  root_driver: z.string().nullable().describe("What its present root last started with"),
   token_role: role,
   token_id: z.string(),
   setup: setup.nullable(),
@@ -81,6 +84,7 @@ export const WORKSPACES = {
       name: z.string().max(256).default("workspace"),
       user: z.string().max(256).default("dev"),
       image: text(1024).optional(),
+      driver,
       cpus: z.number().optional(),
       memory: size.optional(),
       root_size: size.optional(),
@@ -110,11 +114,12 @@ export const WORKSPACES = {
     output: workspace,
   }),
   "workspaces.update": operation(`PATCH ${AT_WORKSPACE}`, {
-    summary: "Change a workspace. Limits wait for its next start, and the image and the root's size for a rebuild",
+    summary: "Change a workspace. Limits and the driver wait for a start, and the image and root size for a rebuild",
     role: "member",
     input: {
       ...WORKSPACE,
       image: text(1024).optional(),
+      driver,
       cpus: z.number().nullish(),
       memory: size.nullish(),
       root_size: size.nullish(),

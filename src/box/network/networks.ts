@@ -4,7 +4,7 @@ import type { NetworkEvent } from "../../api/network.ts";
 import type { KeeperConnection } from "../../keeper/connection.ts";
 import { KeeperProcess, routeOver } from "../../keeper/process.ts";
 import { Pacing, Program } from "../../keeper/protocol.ts";
-import { ignore, sleep } from "../../support/async.ts";
+import { ignore, sleep, within } from "../../support/async.ts";
 import { describeErrno, errorMessage } from "../../support/failures.ts";
 import { RecentMap } from "../../support/recent-map.ts";
 import { quoted, randomId } from "../../support/text.ts";
@@ -23,6 +23,8 @@ import { Supervisors } from "./supervisors.ts";
 
 // It takes a millisecond or two, unless the box has stopped the worker.
 const TRUST_PATIENCE_MS = 5000;
+// A keeper gives up on its supervisor after 10 s, and says so.
+const REVISION_PATIENCE_MS = 60_000;
 const EVENTS_POLL_MS = 50;
 // A gateway may have hundreds of followers.
 const HOSTED_EVENTS_POLL_MS = 250;
@@ -78,10 +80,21 @@ export class Networks {
   }
 
   /** Tells the keeper of the revision in the spec. Resolves to what its supervisor could not do of that. */
-  async announce({ spec: { network } }: BoxRef, keeper: KeeperConnection): Promise<string | null> {
-    if (!network) return null;
-    const { revision, hostPorts, programs, ports } = network;
-    return keeper.revise({ revision, hostPorts, programs, standing: ports.length > 0 }).catch(nullIfLost);
+  async announce(box: BoxRef, keeper: KeeperConnection): Promise<string | null> {
+    if (!box.spec.network) return null;
+    const { revision, hostPorts, programs, ports } = box.spec.network;
+    const revising = keeper.revise({ revision, hostPorts, programs, standing: ports.length > 0 });
+    const answer = await within(REVISION_PATIENCE_MS, revising.catch(nullIfLost));
+    if (typeof answer === "string") return answer;
+    if (await this.#hasGone(box, keeper)) return null;
+    throw unknownError(box.name, "Its keeper has not taken its policy, which is stored but may not be in force.");
+  }
+
+  /** A guest's keeper can hang up, or stay silent, and run on. */
+  async #hasGone(box: BoxRef, { state }: KeeperConnection): Promise<boolean> {
+    const stored = await this.#registry.read(box);
+    const seen = stored && (await this.#registry.look(stored.record));
+    return seen?.kind === "live" ? seen.generation !== state?.generation : seen?.kind !== "unknown";
   }
 
   async #trust({ id, name, spec }: BoxRef, network: NetworkSpec, keeper: KeeperConnection): Promise<void> {

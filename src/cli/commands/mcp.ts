@@ -8,10 +8,12 @@ import { LIMIT_FLAGS } from "../limit-flags.ts";
 import { NETWORK_FLAGS } from "../network-flags.ts";
 import { newBox } from "../new-box.ts";
 
-const { image, env, workdir, user, here, hide, github, volume, label } = BOX_FLAGS;
+const { image, driver, accel, env, workdir, user, here, hide, github, volume, label } = BOX_FLAGS;
 const { publish: _publish, ...REACH_FLAGS } = NETWORK_FLAGS;
 const MCP_FLAGS = {
   image,
+  driver,
+  accel,
   env,
   "env-file": BOX_FLAGS["env-file"],
   workdir,

@@ -2,7 +2,7 @@ import { printable, quoted } from "../../support/text.ts";
 import { ANY_NUMBER, defineGroup } from "../command.ts";
 import { gatewayCommand, JSON_FLAG, listCommand, requireConsent, YES_FLAG } from "../gateway/commands.ts";
 import { settingRows, settingsChange } from "../gateway/org-settings.ts";
-import { printJson, printLine } from "../report.ts";
+import { printJson, printLine, warn } from "../report.ts";
 import { age, printFacts } from "../table.ts";
 
 export default defineGroup("List, create, show, set or remove a gateway's orgs", {
@@ -36,7 +36,7 @@ export default defineGroup("List, create, show, set or remove a gateway's orgs",
     operands: [1, ANY_NUMBER],
     async run(client, { operands }) {
       const { settings } = await client.call("orgs.get", {});
-      await client.call("orgs.update", await settingsChange(settings, operands));
+      (await client.call("orgs.update", await settingsChange(settings, operands))).warnings?.forEach(warn);
     },
   }),
   strays: gatewayCommand({

@@ -1,8 +1,12 @@
 import type { ExecOptions } from "../../api/types.ts";
 import type { Box } from "../../box/box.ts";
+import { ignore } from "../../support/async.ts";
+import { reportFault } from "../aftermath.ts";
 import { reportDenials } from "../denials.ts";
 import { reportOom } from "../out-of-memory.ts";
 import type { Foreground } from "./foreground.ts";
+
+const KILLED_STATUS = 137;
 
 /** Runs a command in a box before the user's eyes, and resolves to the status to exit with. */
 export async function attendExec(
@@ -17,6 +21,7 @@ export async function attendExec(
   const wayBack = `holdfast attach ${box.name} ${process.id}`;
   const { status, detached } = await foreground.attend(process, { interactive: !!options.stdin, keys, wayBack });
   reportOom(process);
+  if (status === KILLED_STATUS) await box.info().then(reportFault, ignore);
   // A busy box's events take a while to read, and other commands may have made them.
   if (status !== 0 && !detached) await reportDenials(box, { since });
   return status;

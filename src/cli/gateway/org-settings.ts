@@ -17,10 +17,16 @@ function namesOf(settings: Settings): string[] {
   );
 }
 
+function truthOf(name: string, text: string): boolean {
+  if (/^(true|false)$/i.test(text)) return text.toLowerCase() === "true";
+  throw invalid(`${name} takes true or false, and ${quoted(text)} is neither.`);
+}
+
 async function valueFor(name: string, text: string, present: unknown): Promise<unknown> {
   if (text === "") return null;
   if (name === "policy" || name === "ceiling") return policyData(text);
   if (Array.isArray(present)) return commaSeparated([text]).filter(Boolean);
+  if (typeof present === "boolean") return truthOf(name, text);
   if (!NUMBERS.test(name)) return text;
   if (/^(\d+|\d*\.\d+)$/.test(text)) return Number(text);
   throw invalid(`${name} takes a number, and ${quoted(text)} is not one.`);
@@ -43,6 +49,7 @@ export async function settingsChange(settings: Settings, assignments: string[]):
 
 function shown(name: string, value: unknown): string {
   if (typeof value === "number") return /\.(memory|disk)$/.test(name) ? formatSize(value) : String(value);
+  if (typeof value === "boolean") return String(value);
   if (Array.isArray(value)) return value.join(",") || "-";
   return typeof value === "string" ? value : value ? "set (--json shows it)" : "-";
 }

@@ -37,7 +37,7 @@ const RUN_FLAGS = {
   json: { help: "Print one summary, at the end" },
 } as const;
 
-const { pull, hide, volume, user, env, policy, allow, preset, secret } = BOX_FLAGS;
+const { pull, driver, accel, hide, volume, user, env, policy, allow, preset, secret } = BOX_FLAGS;
 const SANDBOX_FLAGS = {
   sandbox: { value: "KIND", help: "workspace-write (the default), read-only, or danger-full-access for no box" },
   review: { help: "Work on a copy, and leave it for `holdfast diff` and `apply`" },
@@ -47,6 +47,8 @@ const SANDBOX_FLAGS = {
   box: { value: "NAME", help: "Work in a box that exists" },
   "allow-home": { help: "Let the workspace be your home, or a folder above it" },
   pull,
+  driver,
+  accel,
   hide,
   volume,
   user,

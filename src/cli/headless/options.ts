@@ -37,11 +37,13 @@ function choice<const T extends string>(value: string | undefined, choices: read
 
 /** Undefined if no flag says anything of a box. */
 function boxOf(flags: AgentFlags): AgentOptions["box"] {
-  const { image, user, hide } = flags;
+  const { image, driver, user, hide } = flags;
   const pull = choice(flags.pull, ["missing", "always", "never"], "value of --pull");
   const all = {
     image,
     pull,
+    driver,
+    accel: choice(flags.accel, ["kvm", "tcg"], "value of --accel"),
     user,
     hide,
     mounts: flags.volume.map(parseMount),

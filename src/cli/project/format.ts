@@ -43,6 +43,7 @@ const PROJECT = record(
     here: flag,
     review: flag,
     image: checkedBy(refuseLocalImage),
+    driver: choice(["namespace", "vm"] as const, { anyCase: true }),
     presets: some(choice(PRESET_NAMES, { anyCase: true })),
     allow: some(host),
     allow_internet: flag,

@@ -17,6 +17,7 @@ export interface Project {
   here?: boolean;
   review?: boolean;
   image?: string;
+  driver?: "vm" | "namespace";
   presets?: string[];
   allow?: string[];
   allowInternet?: boolean;
@@ -41,6 +42,7 @@ export function effectsOf(project: Project): string[] {
   return [
     ...(project.here ? [project.review ? "--review" : "--here"] : []),
     ...each("--image", project.image ? [project.image] : []),
+    ...each("--driver", project.driver ? [project.driver] : []),
     ...each("--preset", project.presets),
     ...each("--allow", project.allow),
     ...(project.allowInternet ? ["--allow-internet"] : []),

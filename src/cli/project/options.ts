@@ -57,7 +57,7 @@ function cachesOf({ caches = [], folder }: Project): { mounts: Mount[]; env: Rec
 
 /** `given` is what the flags say, which wins wherever both cannot hold. */
 export async function projectOptions(project: Project, given: CreateOptions): Promise<CreateOptions> {
-  const { image, presets, allow, allowInternet, hostPorts } = project;
+  const { image, driver, presets, allow, allowInternet, hostPorts } = project;
   const caches = cachesOf(project);
   const isTaken = ({ target }: Mount) => given.mounts?.some((mount) => mount.target === target);
   const mounts = [...caches.mounts, ...(project.volumes ?? []).map(parseMount)].filter((mount) => !isTaken(mount));
@@ -66,6 +66,7 @@ export async function projectOptions(project: Project, given: CreateOptions): Pr
   );
   return {
     image,
+    driver,
     presets,
     allow,
     allowInternet,

@@ -20,6 +20,8 @@ here: true
 
 # "system" is this machine's own software. Any OCI image will do, such as ${image ? `this project's ${image}` : "debian:12"}.
 image: system
+# For a kernel of its own, after \`holdfast vm setup\`:
+# driver: vm
 
 # Package registries, as your own tools are set to use them: npm, pip, apt.
 ${listLine(

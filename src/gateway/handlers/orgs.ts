@@ -10,10 +10,12 @@ import { requirePlatform } from "../access/roles.ts";
 import type { Handlers, Under } from "../call.ts";
 import { countAmendment, enforceAmendment } from "../orgs/charters.ts";
 import { volumeBytes } from "../orgs/disk.ts";
+import { requireMachines, warnOfSharedKernels } from "../orgs/drivers.ts";
 import { addOrg, loadOrg, Org } from "../orgs/org.ts";
 import { usageOf } from "../orgs/quotas.ts";
 import { checkSettings } from "../orgs/settings.ts";
 import { nextPoll } from "../secrets/refresh.ts";
+import { withWarnings } from "../warnings.ts";
 
 function orgView({ name, createdAt, settings }: Org) {
   return { name, created_at: isoTime(createdAt), settings };
@@ -51,10 +53,12 @@ export const ORGS: Handlers<Under<"orgs" | "audit">> = {
       ...checkSettings(change, call.gateway.config),
       ...("image" in change && { is_operators_image: call.caller.isPlatformAdmin }),
     };
+    if (change.require_vm) await requireMachines(call.gateway.config);
     const isAmendment = "ceiling" in change || "open_ranges" in change;
     const org = await call.change(async (queries) => {
       await lockOrg(queries, id);
-      const settings = writeDocument({ ...(await loadOrg(queries, id)).chosen, ...checked });
+      const chosen = { ...(await loadOrg(queries, id)).chosen, ...checked };
+      const settings = writeDocument(chosen, { asksForVm: chosen.require_vm });
       await queries.updateTable("orgs").set({ settings }).where("id", "=", id).execute();
       if (isAmendment) await countAmendment(queries, id);
       const changed = await loadOrg(queries, id);
@@ -70,7 +74,10 @@ export const ORGS: Handlers<Under<"orgs" | "audit">> = {
     if ("hostnames" in change) await call.gateway.watches.recheck(id);
     if (isAmendment) await enforceAmendment(call.gateway, id);
     if ("open_ranges" in change) await call.gateway.workbench.of(id).refresh();
-    return orgView(org);
+    return withWarnings(async () => {
+      if (change.require_vm) await warnOfSharedKernels(call);
+      return orgView(org);
+    });
   },
 
   async "orgs.remove"(call) {

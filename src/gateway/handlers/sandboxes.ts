@@ -20,6 +20,7 @@ import { errorMessage, invalid } from "../../support/failures.ts";
 import { quoted } from "../../support/text.ts";
 import { isAtLeast } from "../access/roles.ts";
 import type { Call, Handlers } from "../call.ts";
+import { driverFor } from "../orgs/drivers.ts";
 import { checkImageName } from "../orgs/images.ts";
 import { expiryMs, idleMs } from "../orgs/settings.ts";
 import { dueAt, extended } from "../sandboxes/deadlines.ts";
@@ -52,6 +53,7 @@ function requestOf({ org, signal }: Call, input: Input<"sandboxes.create">): Cre
   const whole = {
     ...camelKeys(options),
     image: checkImageName(options.image ?? settings.image),
+    driver: driverFor(org, options.driver),
     limits: { ...settings.limits, ...options.limits },
     policy: options.policy ?? settings.policy ?? undefined,
     detach: options.detach ?? lease === undefined,

@@ -15,6 +15,7 @@ export const DEFAULT_SETTINGS: Settings = {
   secret_refresh: "1h",
   max_workspaces: 1,
   quotas: {},
+  require_vm: false,
   home_kind: "volume",
   home_pool: null,
   hostnames: [],

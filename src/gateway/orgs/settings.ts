@@ -83,6 +83,7 @@ const CHECKS: {
     ...counts,
     ...check.checkOptions({ memory, disk }, { memory: check.size(0), disk: check.size(0) }),
   }),
+  require_vm: (isRequired) => isRequired,
   home_kind(kind, { workspaceHomeRoot }) {
     if (kind === "volume" || workspaceHomeRoot) return kind;
     throw invalid('home_kind "host" needs a gateway that was started with --workspace-home-root FOLDER.');

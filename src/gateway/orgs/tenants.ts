@@ -99,6 +99,7 @@ export class Tenant {
           // A workspace whose home was lost has no other way to a new one.
           if (!isHomeVolume(org, name)) checkUncountedVolume(org, name);
         },
+        requiresVm: async () => (await loadOrg(database, orgId)).settings.require_vm,
         amend: (charter, box) => amendCharter(gateway, charter, box),
         onStarting: async ({ id }, generation) => pool?.open({ box_id: id, org_id: orgId, generation }),
       },

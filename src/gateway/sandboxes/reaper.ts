@@ -100,8 +100,11 @@ export class Reaper {
     const { tenants, traffic, database, metrics } = this.#gateway;
     const [tenant, { record }] = [tenants.of(row.org_id), storedIn(row)];
     const box = tenant.handle(record);
-    // It throws if the keeper does not answer. An image's own default command is no job: it is often a waiting shell.
-    const running = (await box.processes()).filter(({ id }) => id !== MAIN_PROCESS_ID || isJob(record.spec));
+    // This throws if the keeper does not answer, which a guest's could use to outlive its expiry.
+    const isOverdueVm = record.spec.driver === "vm" && (row.expires_at ?? Infinity) <= Date.now();
+    const processes = isOverdueVm ? [] : await box.processes();
+    // An image's own default command is no job: it is often a waiting shell.
+    const running = processes.filter(({ id }) => id !== MAIN_PROCESS_ID || isJob(record.spec));
     const verdict = judge(row, running.length > 0 || traffic.isIn(row.id), Date.now());
     if (verdict.cause === null) {
       const { active_at, is_busy } = verdict.deadlines;

@@ -14,6 +14,7 @@ import { requirePlatform } from "../access/roles.ts";
 import { requireMember } from "../access/tokens.ts";
 import { type Call, type Claim, releaseClaim } from "../call.ts";
 import { withVolumeBytes } from "../orgs/disk.ts";
+import { driverFor } from "../orgs/drivers.ts";
 import { checkImageName } from "../orgs/images.ts";
 import { checkQuotas } from "../orgs/quotas.ts";
 import { missingSecret, secretRowsOf } from "../secrets/secrets.ts";
@@ -74,6 +75,7 @@ function draft(call: Call, request: Request, token: Workspace["token"]): Workspa
     boxId: null,
     user: checkUserName(request.user),
     image: checkImageName(request.image ?? settings.image),
+    driver: driverFor(org, request.driver),
     cpus,
     memory,
     rootSize: disk,

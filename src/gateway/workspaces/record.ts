@@ -1,6 +1,7 @@
 // What is stored of a workspace. docs/storage.md has the format.
 import { HoldfastError } from "../../api/errors.ts";
 import { ROLES, type Role } from "../../api/operations/operation.ts";
+import type { BoxSpec } from "../../box/spec.ts";
 import type { BoxRecord } from "../../box/store.ts";
 import { MAIN_PROCESS_ID } from "../../keeper/protocol.ts";
 import { storedIn } from "../../store/boxes.ts";
@@ -39,6 +40,8 @@ export interface Workspace {
   image: string;
   /** Whether it was a platform admin who chose that. */
   isOperatorsImage: boolean;
+  /** Unless the org requires "vm". */
+  driver: BoxSpec["driver"];
   cpus: number | null;
   memory: number | null;
   rootSize: number | null;
@@ -77,11 +80,11 @@ export function workspaceIn({ id, org_id, name, record }: RecordRow): Workspace 
       [createdAt, updatedAt].every(Number.isFinite) &&
       ROLES.includes(tokenRole as Role),
   );
-  return { ...content, id, orgId: org_id, name };
+  return { ...content, driver: content.driver ?? "namespace", id, orgId: org_id, name };
 }
 
 export function recordOf({ id: _id, orgId: _org, name: _name, ...content }: Workspace): string {
-  return writeDocument(content);
+  return writeDocument(content, { asksForVm: content.driver === "vm" });
 }
 
 export function missingWorkspace(name: string): HoldfastError {

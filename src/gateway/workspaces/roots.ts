@@ -12,7 +12,7 @@ import type { Queries } from "../../store/tables.ts";
 import { quoted, randomId } from "../../support/text.ts";
 import { isAtLeast } from "../access/roles.ts";
 import type { Call } from "../call.ts";
-import { loadOrg } from "../orgs/org.ts";
+import { loadOrg, type Org } from "../orgs/org.ts";
 import type { Tenant } from "../orgs/tenants.ts";
 import { pulledAsOperator, recordBoxes } from "../sandboxes/making.ts";
 import { hostsOf, placeholderOf, secretRowsOf } from "../secrets/secrets.ts";
@@ -37,6 +37,10 @@ export function policyOf({ policy }: Workspace): object {
   return policy ?? { version: 1 };
 }
 
+export function nextDriver({ settings }: Org, { driver }: Workspace): BoxSpec["driver"] {
+  return settings.require_vm ? "vm" : driver;
+}
+
 /** A new policy takes the place of the hosts that were allowed too. */
 export async function imposePolicy({ lifecycle }: Tenant, root: BoxRecord, workspace: Workspace): Promise<void> {
   await lifecycle.changeNetwork(root, { policy: policyOf(workspace) });
@@ -46,7 +50,8 @@ export async function imposePolicy({ lifecycle }: Tenant, root: BoxRecord, works
 /** Resolves to what makes a spec say what the workspace does. */
 export async function conformer(queries: Queries, workspace: Workspace): Promise<(spec: BoxSpec) => BoxSpec> {
   const { orgId, name, cpus, memory, policy } = workspace;
-  const org = (await loadOrg(queries, orgId)).name;
+  const owner = await loadOrg(queries, orgId);
+  const [org, driver] = [owner.name, nextDriver(owner, workspace)];
   const bound = (await secretRowsOf(queries, workspace)).filter((row) => hostsOf(row).length > 0);
   const placeholders = Object.fromEntries(bound.map((row) => [row.name, placeholderOf(workspace, row.name)]));
   const env = { ...workspace.env, ...placeholders, ...ownVariables(org, name), HOLDFAST_TOKEN_FILE: TOKEN_FILE };
@@ -54,7 +59,7 @@ export async function conformer(queries: Queries, workspace: Workspace): Promise
   const inlineFiles: BoxSpec["inlineFiles"] = policy?.filesystem_policy
     ? { [PROFILE]: profileText(workspace.env, org, name) }
     : {};
-  return (spec) => ({ ...spec, env, inlineFiles, limits: { ...spec.limits, cpus, memory } });
+  return (spec) => ({ ...spec, driver, env, inlineFiles, limits: { ...spec.limits, cpus, memory } });
 }
 
 /** Any member can give any name to an image, and would so get the workspace's token. */

@@ -13,6 +13,7 @@ import { isAtLeast } from "../access/roles.ts";
 import { requireMember } from "../access/tokens.ts";
 import type { Call } from "../call.ts";
 import { countAmendment, enforceAmendment } from "../orgs/charters.ts";
+import { driverFor, requireMachines } from "../orgs/drivers.ts";
 import { checkImageName } from "../orgs/images.ts";
 import { checkQuotas } from "../orgs/quotas.ts";
 import { warn } from "../warnings.ts";
@@ -54,6 +55,7 @@ function settingsAfter({ org, caller }: Call, before: Workspace, request: Reques
   requireTokenRole(caller, tokenRole, `Giving a workspace the token_role ${tokenRole}`);
   return {
     image: checkImageName(request.image ?? before.image),
+    driver: request.driver === undefined ? before.driver : driverFor(org, request.driver),
     cpus,
     memory,
     rootSize: disk,
@@ -76,6 +78,7 @@ export async function updateWorkspace(call: Call, before: Workspace, request: Re
   const { lifecycle } = tenant;
   const settings = settingsAfter(call, before, request);
   const [after, root] = [{ ...before, ...settings }, await rootOf(database, before)];
+  if (request.driver === "vm") await requireMachines(gateway.config);
   // Those who could read the old token may not be able to use the workspace any more.
   const fresh = after.tokenRole === before.tokenRole ? undefined : await freshToken(gateway.vault);
   const isAmendment = !isDeepStrictEqual([after.secrets, !after.policy], [before.secrets, !before.policy]);
@@ -112,9 +115,9 @@ export async function updateWorkspace(call: Call, before: Workspace, request: Re
   // First, since a running root may refuse it. If the rest is then lost, its next start puts the old one back.
   if (hasNewPolicy) await imposePolicy(tenant, root, after);
   try {
-    // Its inline files are left for the next start, which has to see that they have changed.
+    // Its driver and inline files are left for the next start, which has to see that they have changed.
     await withRider({ onSwap: { id: root.id, write } }, () =>
-      lifecycle.respecify(root, (spec) => ({ ...conform(spec), inlineFiles: spec.inlineFiles })),
+      lifecycle.respecify(root, (spec) => ({ ...conform(spec), driver: spec.driver, inlineFiles: spec.inlineFiles })),
     );
   } catch (error) {
     if (hasNewPolicy) await imposePolicy(tenant, root, before).catch(logged("undo_failed", { workspace: before.name }));

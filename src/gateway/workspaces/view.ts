@@ -7,6 +7,7 @@ import { isUnsupervised, UNSUPERVISED } from "../pool/views.ts";
 import { homePath } from "./homes.ts";
 import { portView } from "./ports.ts";
 import { roleToUse, rootOf, type Workspace } from "./record.ts";
+import { nextDriver } from "./roots.ts";
 
 export function setupView({
   setup: { state, time, runs, exitCode, message },
@@ -20,15 +21,16 @@ export function setupView({
 async function conditionOf(
   { gateway, tenant, database }: Call,
   workspace: Workspace,
-): Promise<Pick<WorkspaceView, "status" | "problem" | "root_image">> {
-  if (workspace.wanted === "removed") return { status: "removing", problem: null, root_image: null };
-  if (workspace.boxId === null) return { status: "creating", problem: null, root_image: null };
+): Promise<Pick<WorkspaceView, "status" | "problem" | "root_image" | "root_driver">> {
+  const rootless = { problem: null, root_image: null, root_driver: null };
+  if (workspace.wanted === "removed") return { ...rootless, status: "removing" };
+  if (workspace.boxId === null) return { ...rootless, status: "creating" };
   try {
-    const { status, problem, image } = await tenant.lifecycle.inspect(await rootOf(database, workspace));
+    const { status, problem, image, driver } = await tenant.lifecycle.inspect(await rootOf(database, workspace));
     const isCutOff = status === "running" && (await isUnsupervised(gateway, workspace.boxId));
-    return { status, problem: isCutOff ? UNSUPERVISED : problem, root_image: image };
+    return { status, problem: isCutOff ? UNSUPERVISED : problem, root_image: image, root_driver: driver };
   } catch (error) {
-    return { status: "unknown", problem: errorMessage(error), root_image: null };
+    return { ...rootless, status: "unknown", problem: errorMessage(error) };
   }
 }
 
@@ -43,6 +45,7 @@ export async function workspaceView(call: Call, workspace: Workspace): Promise<W
     ...(await conditionOf(call, workspace)),
     user,
     image,
+    driver: nextDriver(call.org, workspace),
     cpus,
     memory,
     root_size: workspace.rootSize,

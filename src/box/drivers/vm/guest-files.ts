@@ -29,8 +29,7 @@ export interface Guest {
 
 const building = new SharedCalls<void>();
 
-/** Undefined if there has been no setup. */
-export function findGuest(folder: string): Guest | undefined {
+export function requireGuest(folder: string): Guest {
   const path = `${folder}/${RECORD_FILE}`;
   let bytes: Buffer | undefined;
   try {
@@ -38,7 +37,12 @@ export function findGuest(folder: string): Guest | undefined {
   } catch (error) {
     throw explained(`read ${quoted(path)}`, error);
   }
-  if (!bytes) return undefined;
+  if (!bytes) {
+    throw new HoldfastError(
+      "unsupported",
+      "The vm driver has no kernel for its guests yet. Run `holdfast vm setup` once.",
+    );
+  }
   const { version, release, board, files } = fieldsOf(parseJson(bytes));
   if (typeof version === "number" && version > GUEST_VERSION) {
     throw new HoldfastError("unsupported", `${quoted(path)} is from a newer Holdfast. Upgrade.`);
@@ -51,15 +55,6 @@ export function findGuest(folder: string): Guest | undefined {
   if (version === GUEST_VERSION && typeof release === "string" && known && isWhole)
     return { release, board: known, files };
   throw new HoldfastError("corrupt", `The guest's kernel in ${quoted(folder)} is damaged. Run \`holdfast vm setup\`.`);
-}
-
-export function requireGuest(folder: string): Guest {
-  const guest = findGuest(folder);
-  if (guest) return guest;
-  throw new HoldfastError(
-    "unsupported",
-    "The vm driver has no kernel for its guests yet. Run `holdfast vm setup` once.",
-  );
 }
 
 export function recordGuest(folder: string, guest: Guest): Promise<void> {

@@ -31,9 +31,11 @@ const PROGRAMS = {
 const LIBRARIES = ["/usr/lib", "/usr/lib64", "/lib", "/lib64", "/etc/ld.so.cache"];
 const FIRMWARE = ["qemu", "qemu-kvm", "seabios"];
 
+export const UNFIT_PLATFORM =
+  process.arch === "x64" ? null : `The vm driver needs an x86-64 host, and this is ${process.arch}.`;
+
 export function requirePlatform(): void {
-  if (process.arch === "x64") return;
-  throw new HoldfastError("unsupported", `The vm driver needs an x86-64 host, and this is ${process.arch}.`);
+  if (UNFIT_PLATFORM) throw new HoldfastError("unsupported", UNFIT_PLATFORM);
 }
 
 /** Its real path. */
@@ -99,7 +101,7 @@ export function chooseAccel(asked: Accel | undefined): { accel: Accel; warning?:
   const obstacle = forced === "tcg" ? null : whyNoKvm();
   if (!obstacle) return { accel: forced ?? "kvm" };
   if (forced) throw new HoldfastError("unsupported", `KVM was asked for, and cannot be had. ${obstacle}.`);
-  const cost = "The virtual machine is emulated, which is 10 to 50 times slower than KVM, and a weaker boundary";
+  const cost = "The virtual machine is emulated, which is many times slower than KVM, and a weaker boundary";
   return { accel: "tcg", warning: `${cost}. ${obstacle}. To accept that in silence, set HOLDFAST_ACCEL=tcg.` };
 }
 

@@ -15,14 +15,18 @@ import { encodeGuestPlan } from "./guest-plan.ts";
 import { bootTimeoutMs, chooseAccel, filesFor, findHelper, isRustVirtiofsd, requirePlatform } from "./host.ts";
 import { sizeOf } from "./size.ts";
 
-/** Throws unless this host can run the box as a virtual machine. `folder` holds the guest's kernel. */
-export function outfit(folder: string, spec: BoxSpec) {
+/** Throws unless this host can run virtual machines. `folder` holds the guest's kernel. */
+export function equipment(folder: string) {
   requirePlatform();
-  const [qemu, virtiofsd] = [findHelper("QEMU"), findHelper("virtiofsd")];
+  return { qemu: findHelper("QEMU"), virtiofsd: findHelper("virtiofsd"), guest: requireGuest(folder) };
+}
+
+/** Throws unless it can run this box as one. */
+export function outfit(folder: string, spec: BoxSpec) {
+  const { qemu, virtiofsd, guest } = equipment(folder);
   const exposed = [qemu, virtiofsd].find((path) => writableSources(spec).some((source) => isWithin(path, source)));
   if (exposed) throw invalid(`The box could replace ${quoted(exposed)}, which runs it. Mount that read-only.`);
   const { accel, warning } = chooseAccel(spec.accel);
-  const guest = requireGuest(folder);
   return { qemu, virtiofsd, guest, warning, hardware: { accel, board: guest.board, size: sizeOf(spec.limits, accel) } };
 }
 

@@ -5,7 +5,7 @@ import { policyData } from "../../../remote/request.ts";
 import { explained, invalid } from "../../../support/failures.ts";
 import { readBounded } from "../../../support/files.ts";
 import { decodeProse, printable, quoted } from "../../../support/text.ts";
-import { COMMAND_FLAGS, environment, labelsIn } from "../../box-flags.ts";
+import { BOX_FLAGS, COMMAND_FLAGS, environment, labelsIn } from "../../box-flags.ts";
 import type { Values } from "../../command.ts";
 import { JSON_FLAG, ROLE, roleIn } from "../../gateway/commands.ts";
 import { LIMIT_FLAGS, limitOptions } from "../../limit-flags.ts";
@@ -18,6 +18,7 @@ const MAX_SCRIPT_FILE_BYTES = 256 * 1024;
 
 export const WORKSPACE_FLAGS = {
   image: { value: "IMAGE", help: "What its root is made from (default: the org's)" },
+  driver: BOX_FLAGS.driver,
   env: COMMAND_FLAGS.env,
   "env-file": COMMAND_FLAGS["env-file"],
   label: { short: "l", value: "KEY=VALUE", repeats: true, help: "Label it" },
@@ -55,6 +56,7 @@ export async function requestIn(flags: Values<typeof WORKSPACE_FLAGS>) {
   const { cpus, memory } = limitOptions({ cpus: flags.cpus, memory: flags.memory });
   return {
     image: flags.image,
+    driver: flags.driver,
     cpus,
     memory,
     root_size: flags["root-size"],

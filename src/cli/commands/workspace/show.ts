@@ -12,7 +12,7 @@ export function describeSetup(setup: WorkspaceView["setup"]): string {
 }
 
 function factsOf(workspace: WorkspaceView): [string, string][] {
-  const { status, problem, home, token_role, token_id, rebuilt_at } = workspace;
+  const { status, problem, driver, root_driver, home, token_role, token_id, rebuilt_at } = workspace;
   const size = (bytes: number | null) => (bytes === null ? "no limit" : formatSize(bytes));
   const listed = (texts: string[]) => texts.join(", ") || "-";
   const place = home.kind === "volume" ? `volume ${home.volume} in pool ${home.pool}` : (home.folder ?? "on the host");
@@ -23,6 +23,7 @@ function factsOf(workspace: WorkspaceView): [string, string][] {
     user: workspace.user,
     image: workspace.root_image ?? "-",
     "image to rebuild from": workspace.image,
+    driver: !root_driver || root_driver === driver ? driver : `${root_driver}, and ${driver} from its next start`,
     cpus: String(workspace.cpus ?? "no limit"),
     memory: size(workspace.memory),
     "root size": size(workspace.root_size),

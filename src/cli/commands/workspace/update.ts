@@ -23,7 +23,7 @@ function fieldToReset(flag: string): string {
 }
 
 export default gatewayCommand({
-  summary: "Change a workspace. Limits wait for its next start, and the image and the root's size for a rebuild",
+  summary: "Change a workspace. Limits and the driver wait for a start, and the image and root size for a rebuild",
   usage: "NAME",
   flags: {
     ...WORKSPACE_FLAGS,
