@@ -6,7 +6,7 @@ import { median, runProgram, timed } from "./measure.js";
 const BOXES = 1000;
 const WATCH_MS = 5000;
 
-function field(pid, file, name) {
+export function field(pid, file, name) {
   return Number(new RegExp(`^${name}:\\s+(\\d+)`, "m").exec(fs.readFileSync(`/proc/${pid}/${file}`, "utf8"))[1]);
 }
 

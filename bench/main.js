@@ -9,6 +9,7 @@ import { isChosen, median, milliseconds, percentile, printHeading, printRow, wit
 import { measureIdlePool, measureTakeovers } from "./pool/cases.js";
 import { reviewCases } from "./review.js";
 import { SPEED_CASES } from "./speed.js";
+import { measureIdleMachines, vmCases } from "./vm.js";
 
 await withRuntime(async (runtime, folder) => {
   const cases = [
@@ -17,6 +18,7 @@ await withRuntime(async (runtime, folder) => {
     ...reviewCases(folder),
     ...headlessCases(folder),
     ...gatewayCases(folder),
+    ...(process.arch === "x64" ? vmCases(folder) : []),
   ].filter(({ key }) => isChosen(key));
   const notes = [];
   if (cases.length > 0) printHeading("Work", "Holdfast", "Peer", "Time ratio", "At the 90th percentile", "Target");
@@ -34,6 +36,7 @@ await withRuntime(async (runtime, folder) => {
     if (times.note) notes.push(times.note);
   }
   if (isChosen("idle")) notes.push(...(await measureIdle(runtime)));
+  if (isChosen("vm-idle") && process.arch === "x64") notes.push(await measureIdleMachines(runtime));
   if (isChosen("gateway-idle")) notes.push(await measureIdleGateway(folder));
   if (isChosen("pool")) notes.push(await measureTakeovers(folder));
   if (isChosen("pool-idle")) notes.push(...(await measureIdlePool(folder)));

@@ -1,5 +1,5 @@
 // npm run bench [-- CASE…]: measures as this user, and as an ordinary user too if this is root.
-import { provideDebian } from "./debian.js";
+import { provideDebian, provideGuest } from "./debian.js";
 import { build, installDependencies, installPrograms, run } from "./project.js";
 import { inOwnNetwork, isRoot, ordinaryUser, providePackages } from "./system.js";
 
@@ -24,6 +24,7 @@ const NEEDED = [
   "chromium",
   "psql",
   "pg_createcluster",
+  ...(process.arch === "x64" ? ["qemu-system-x86_64", "busybox"] : []),
 ];
 
 installDependencies();
@@ -37,6 +38,7 @@ if (missing.length > 0) {
 if (!provideDebian())
   console.error("The cases image, pull and fork will fail: mmdebstrap needs root or subordinate ids.");
 build();
+if (process.arch === "x64" && !provideGuest()) console.error("The cases of the vm driver will fail: it has no kernel.");
 
 function measure(asRoot, { node = process.execPath, options = {} } = {}) {
   const cases = process.argv.slice(2);
