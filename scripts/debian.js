@@ -31,16 +31,16 @@ export function provideGuest() {
   return provide("guest", `${holdfast} vm setup --fetch || { apt-get update -qq; ${holdfast} vm setup --fetch; }`);
 }
 
-/** .cache/kernel: a stock kernel's image and its module for overlays. The package is unpacked, and never installed. */
+/** .cache/kernel: a stock kernel's package, unpacked and never installed, with its image and its module for overlays. */
 export function provideKernel() {
   return provide(
     "kernel",
     `package() { apt-cache depends linux-image-cloud-amd64 2>&- | grep -om1 'linux-image-[0-9].*'; }
      name=$(package) || { apt-get update -qq; name=$(package); }
      apt-get download -qq -o APT::Sandbox::User=root "$name"
-     dpkg -x ./*.deb package
      mkdir "$0"
-     mv package/boot/vmlinuz-* "$0/vmlinuz"
-     mv $(find package -name overlay.ko) "$0"`,
+     dpkg -x ./*.deb "$0/package"
+     ln "$0"/package/boot/vmlinuz-* "$0/vmlinuz"
+     ln $(find "$0/package" -name overlay.ko) "$0"`,
   );
 }

@@ -104,7 +104,7 @@ export class Networks {
     const command = { ...workerCommand(spec, Program.trust, ""), ...owner, argv, timeoutMs: TRUST_PATIENCE_MS };
     const worker = new KeeperProcess(routeOver(keeper), { id: randomId(), pacing: Pacing.following, command });
     // It fails to start, or is killed, if the box is stopping.
-    const exit = await worker.wait().catch(ignore);
+    const exit = await within(REVISION_PATIENCE_MS, worker.wait()).catch(ignore);
     if (!exit || exit.exitCode === 0 || (exit.signal && !exit.timedOut)) return;
     const cause = exit.timedOut ? "it took too long" : describeErrno(exit.exitCode).text;
     this.#warn(`Box ${quoted(name)} may fail at HTTPS: its authorities could not be written to its /etc (${cause}).`);

@@ -84,10 +84,12 @@ export interface Serving {
   isRoot: boolean;
   /** Whether a file may be given capabilities. */
   setsCapabilities: boolean;
+  /** Whether much of what the box may change lies under an overlay: an OCI image, or a mount for review. */
+  isLayered: boolean;
 }
 
 /** Writes are never cached in the guest, and it believes what it has read for a second. */
-export function virtiofsdWords({ isRust, isRoot, setsCapabilities }: Serving): string[] {
+export function virtiofsdWords({ isRust, isRoot, setsCapabilities, isLayered }: Serving): string[] {
   const capabilities = `modcaps=-mknod${setsCapabilities ? "" : ":-setfcap"}`;
   const common = [`--fd=${LISTENER_FD}`, "--rlimit-nofile=0"];
   if (isRust) {
@@ -102,6 +104,9 @@ export function virtiofsdWords({ isRust, isRoot, setsCapabilities }: Serving): s
     return [...common, ...own, ...features, `--shared-dir=${SERVED_ROOT}`, "--cache=auto", "--log-level=warn"];
   }
   const features = "xattr,announce_submounts,killpriv_v2,no_readdirplus";
-  const options = `source=${SERVED_ROOT},sandbox=chroot,${capabilities},${features},cache=always,timeout=1,log_level=warn`;
+  // A hard link to an overlay's lower file has a new inode number, and this one cannot remove it until the guest has
+  // looked it up again. dpkg does that at once.
+  const caching = `cache=always,timeout=${isLayered ? 0 : 1}`;
+  const options = `source=${SERVED_ROOT},sandbox=chroot,${capabilities},${features},${caching},log_level=warn`;
   return [...common, "-o", options];
 }

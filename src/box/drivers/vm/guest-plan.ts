@@ -13,7 +13,8 @@ const CGROUP = "/cgroup/box";
 const AGENT_SOCKET = "/box/agent";
 
 function settingsOf({ limits: { memory, cpus, pids } }: Size, box: Blueprint): [path: string, text: string][] {
-  const limits = { memory, cpu: cpus && cpuQuota(cpus), pids };
+  // The box's root is the guest's, whom no rlimit on processes holds.
+  const limits = { memory, cpu: cpus && cpuQuota(cpus), pids: pids ?? box.maxProcesses };
   const held = Object.entries(limits).filter(([, most]) => most !== null);
   return [
     ["/cgroup/cgroup.subtree_control", held.map(([controller]) => `+${controller}`).join(" ")],
@@ -22,6 +23,7 @@ function settingsOf({ limits: { memory, cpus, pids } }: Size, box: Blueprint): [
     ["/proc/sys/kernel/threads-max", String(4 * box.maxProcesses)],
     ["/proc/sys/kernel/pid_max", String(Math.max(32_768, 4 * box.maxProcesses))],
     ["/proc/sys/fs/inotify/max_user_watches", "65536"],
+    ["/proc/sys/vm/overcommit_memory", "1"],
   ];
 }
 

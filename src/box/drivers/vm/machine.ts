@@ -62,6 +62,7 @@ export async function inMachine(
     isRust,
     isRoot: box.ids.scheme !== "single" || box.ids.uid === 0,
     setsCapabilities: !(box.flags & PlanFlag.noSetuid),
+    isLayered: !!spec.image || spec.mounts.some(({ mode }) => mode === "review"),
   };
   return {
     ...box,
