@@ -79,7 +79,7 @@ export function generationCases(it) {
   it("signals the main command, and kills the box", async (runtime) => {
     const { box, heard } = await startedAndReady(
       runtime,
-      "trap 'echo poked' USR1; echo ready; while :; do sleep 9; done",
+      "trap 'echo poked' USR1; echo ready; while :; do sleep 9 & wait; done",
     );
     await box.kill("USR1");
     await heard.until("poked");

@@ -28,7 +28,8 @@ test("once an org requires virtual machines, no box of it starts on the host's k
     );
   expect(await ada.call("sandboxes.create", { start: false })).toMatchObject({ driver: "vm" });
 
-  expect(await ada.call("sandboxes.restart", { sandbox: "old", grace_ms: 0 })).toMatchObject({ driver: "vm" });
+  await ada.call("sandboxes.restart", { sandbox: "old", grace_ms: 0 });
+  expect(await ada.call("sandboxes.get", { sandbox: "old" })).toMatchObject({ driver: "vm" });
   expect(await output(ada, "old", "uname -r; cat /tmp/file")).toBe(`${guestRelease()}\nkept`);
   // An older gateway must refuse these, and not read past what it does not know.
   const stored = [

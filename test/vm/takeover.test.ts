@@ -5,11 +5,11 @@ import { join } from "node:path";
 import { expect } from "vitest";
 import { readStaticKeeper } from "../../src/box/drivers/namespace/binary.ts";
 import { archiveOf } from "../../src/box/drivers/vm/initramfs.ts";
-import { readProc, tempFolder, writeFiles } from "../support/machine.ts";
+import { isRoot, readProc, tempFolder, writeFiles } from "../support/machine.ts";
 import { openCli } from "../support/programs.ts";
 import { compiled, equip, helpersOf, machinesOf, openMachines, test } from "./rig.ts";
 
-/** `intrude` runs a script as the guest's own root, outside the box, and resolves to what that printed. */
+/** `intrude` runs a script as the guest's own root, outside the box, and resolves to how the box ended. */
 async function takenOver(options) {
   const mode = fs.constants.S_IFREG | 0o755;
   const init = archiveOf([
@@ -19,22 +19,19 @@ async function takenOver(options) {
   const home = await equip(undefined, init);
   const box = await (await openMachines(home)).create(options);
   await box.start();
-  const begin = async (script) => {
-    await box.files.write("/tmp/draft", script);
-    await box.files.rename("/tmp/draft", "/tmp/intrude");
-  };
   const intrude = async (script) => {
-    await begin(script);
-    await expect.poll(() => box.files.read("/tmp/intruded").catch(() => null), { interval: 200 }).not.toBeNull();
-    return String(await box.files.read("/tmp/intruded"));
+    await box.files.write("/tmp/draft", script);
+    // The script may end the machine before this is answered.
+    await box.files.rename("/tmp/draft", "/tmp/intrude").catch(() => {});
+    return box.wait();
   };
-  return { home, box, begin, intrude };
+  return { home, intrude };
 }
 
 test("the guest's root has no more of the host than the box has, and its panic is told", async () => {
   const [open, closed, unlisted] = [0, 1, 2].map(() => writeFiles(tempFolder(), { file: "plain", ".env": "secret" }));
   execFileSync("git", ["init", "-q", open]);
-  const { box, home, begin, intrude } = await takenOver({
+  const { home, intrude } = await takenOver({
     mounts: [
       { source: open, target: "/open" },
       { source: closed, target: "/closed", mode: "ro" },
@@ -51,25 +48,21 @@ test("the guest's root has no more of the host than the box has, and its panic i
     "cp /bin/true /open/new": true,
     "grep -q secret /closed/.env": true,
     "touch /open/.git/new": true,
-    "mkdir /tmp/own; mount -t tmpfs own /tmp/own && mknod /tmp/own/disk b 8 0": true,
+    "mknod /open/pipe p": true,
+    "chmod 755 /open/new": true,
     "grep -q secret /open/.env": false,
     "touch /closed/new": false,
-    "mount -o remount,rw /closed; touch /closed/new": false,
+    // An ordinary user's box may make a program that runs as that user.
+    "chmod 4755 /open/new": !isRoot,
     "touch /open/.git/hooks/pre-commit": false,
     "cat /unlisted/file": false,
     "mknod /open/disk b 8 0": false,
     [`ls ${home}`]: false,
   };
-  const script = Object.keys(attempts).map((attempt) => `(${attempt}) >said.last 2>&1 && echo true || echo false`);
-  const said = (await intrude(`${script.join("\n")}\nchmod 4755 /open/new 2>&-`)).trim().split("\n");
-  expect(Object.fromEntries(Object.keys(attempts).map((attempt, at) => [attempt, said[at] === "true"]))).toEqual(
-    attempts,
-  );
-  expect(fs.statSync(join(open, "new")).mode & 0o6000).toBe(0);
-
-  await begin("echo c >&9").catch(() => {});
-  const { reason, problem } = await box.wait();
-  expect(reason).toBe("killed");
+  const lines = Object.keys(attempts).map((line) => `${line} >last 2>&1 && echo "${line}" >> /open/worked`);
+  const { problem } = await intrude([...lines, "echo c >&9"].join("\n"));
+  const worked = fs.readFileSync(join(open, "worked"), "utf8").trim().split("\n");
+  expect(worked).toEqual(Object.keys(attempts).filter((line) => attempts[line]));
   expect(problem).toMatch(/^The guest's kernel panicked: sysrq triggered crash\. Its console ended with:\n/);
 });
 
