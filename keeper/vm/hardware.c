@@ -17,6 +17,7 @@
 #include "machine.h"
 
 #define PORT_POLL_US 500
+#define CONSOLE_AND_DEFAULT_LEVELS "3 2"
 // More than virtiofsd can look up.
 #define FILES_PER_MS 60
 #define SHORTEST_LOOK_MS 20
@@ -29,6 +30,12 @@ static void leave_first_root(void) {
 }
 
 static void mount_kernels(const char *type, const char *path) { MUST(mount(type, path, type, 0, NULL), "mount %s", path); }
+
+// The console would still be sending init's last words when the kernel panics, and the kernel's own log is sent at once.
+static void report_through_kernel(void) {
+  int log = open("/dev/kmsg", O_WRONLY | O_CLOEXEC);
+  if (log >= 0 && write_text("/proc/sys/kernel/printk", CONSOLE_AND_DEFAULT_LEVELS)) report_fd = log;
+}
 
 // They are numbered in the order that they need each other.
 static void load_modules(void) {
@@ -64,6 +71,7 @@ int hardware_open(void) {
   mount_kernels("devtmpfs", "/dev");
   mount_kernels("proc", "/proc");
   mount_kernels("cgroup2", "/cgroup");
+  report_through_kernel();
   load_modules();
   MUST(mount("holdfast", GUEST_ROOT, "virtiofs", MS_NODEV, NULL), "mount the box's files");
   return open_port();

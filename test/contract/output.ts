@@ -83,11 +83,13 @@ export function outputCases(it) {
       const box = await runtime.create();
       const proc = await box.exec(["sh", "-c", "yes 0123456789abcde | head -c ${1024 * MIB}"]);
       const hash = createHash("md5");
-      let chunks = 0;
+      let unpaused = 0;
       for await (const chunk of proc.stdout) {
         hash.update(chunk);
         // Another command's whole life is time enough for an unpaced writer to run far ahead.
-        if (chunks++ % 500 === 0) await box.run(["sleep", "0.02"]);
+        if ((unpaused -= chunk.length) > 0) continue;
+        await box.run(["sleep", "0.02"]);
+        unpaused = ${64 * MIB};
       }
       console.log(JSON.stringify({ md5: hash.digest("hex"), dropped: proc.dropped, peakKib: process.resourceUsage().maxRSS }));
     `);

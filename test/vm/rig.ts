@@ -4,6 +4,7 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { test as testAlways } from "vitest";
 import { bootFiles, requireGuest } from "../../src/box/drivers/vm/guest-files.ts";
+import { inWholePages } from "../../src/box/drivers/vm/initramfs.ts";
 import type { Runtime } from "../../src/index.ts";
 import { isInstalled, openRuntime, processesWith, ROOT, readProc, tempFolder, tempHome } from "../support/machine.ts";
 
@@ -25,7 +26,7 @@ export async function equip(home = tempHome(), more = Buffer.alloc(0)) {
   for (const name of ["kernel", "modules.cpio"].filter((name) => !fs.existsSync(join(files, name))))
     fs.symlinkSync(join(GUEST, guest.files, name), join(files, name));
   const own = join(files, initramfs.split("/").at(-1));
-  fs.writeFileSync(own, Buffer.concat([fs.readFileSync(initramfs), more]));
+  fs.writeFileSync(own, inWholePages(fs.readFileSync(initramfs), more));
   fs.chmodSync(own, 0o644);
   return home;
 }

@@ -11,7 +11,11 @@ const SERVED_ROOT = "/box";
 const QemuFd = { memory: 3, port: 4, files: 5, console: 6 };
 const LISTENER_FD = 3;
 
-const BOARDS: Record<Board, string> = { microvm: "microvm,acpi=on,rtc=on", q35: "q35,smbus=off,sata=off,i8042=off" };
+const BOARDS: Record<Board, string> = {
+  // Linux leaves this board's PIC as it finds it, and one boot in twenty would take a tick from that for a fault.
+  microvm: "microvm,acpi=on,rtc=on,pic=off,pit=off",
+  q35: "q35,smbus=off,sata=off,i8042=off",
+};
 // An emulator is slower with five levels of page tables, and copies a byte at a time for a guest that thinks it fast.
 const PROCESSORS: Record<Accel, string> = { kvm: "host", tcg: "max,la57=off,erms=off,fsrm=off" };
 const ACCELERATORS: Record<Accel, string> = { kvm: "kvm", tcg: "tcg,tb-size=256" };
@@ -36,7 +40,7 @@ export interface Hardware {
 /** A panic resets the machine at once, at which QEMU exits. */
 export function kernelWords({ accel, board }: Hardware): string[] {
   return [
-    "console=ttyS0 loglevel=3 panic=-1 oops=panic reboot=t",
+    "loglevel=3 console=ttyS0 earlyprintk=ttyS0 panic=-1 oops=panic reboot=t",
     `memmap=${LEDGER_RANGE}`,
     "lsm=landlock audit=0 random.trust_cpu=on cryptomgr.notests no_timer_check",
     `initcall_blacklist=${NEEDLESS_INITCALLS}`,

@@ -5,6 +5,7 @@ import { constants } from "node:fs";
 const FOLDERS = ["proc", "cgroup", "box", "box/root", "box/work"];
 // No box has this id, so nothing in one can read or change the keeper.
 const KEEPERS_OWNER = 0x7ffffff0;
+const PAGE_BYTES = 4096;
 
 export interface Entry {
   path: string;
@@ -13,8 +14,8 @@ export interface Entry {
   owner?: number;
 }
 
-function padded(bytes: Buffer): Buffer {
-  return Buffer.concat([bytes], Math.ceil(bytes.length / 4) * 4);
+function padded(bytes: Buffer, unit = 4): Buffer {
+  return Buffer.concat([bytes], Math.ceil(bytes.length / unit) * unit);
 }
 
 function encode({ path, mode, content = Buffer.alloc(0), owner = 0 }: Entry, inode: number): Buffer[] {
@@ -41,7 +42,12 @@ export function modulesArchive(modules: Buffer[]): Buffer {
   return archiveOf([folder("modules"), ...files]);
 }
 
+/** QEMU puts it as high as it fits, and microvm's firmware has its tables in the last page. Whole pages leave that free. */
+export function inWholePages(...archives: Buffer[]): Buffer {
+  return padded(Buffer.concat(archives), PAGE_BYTES);
+}
+
 export function initramfsWith(keeper: Buffer, modules: Buffer): Buffer {
   const init = { path: "init", mode: constants.S_IFREG | 0o111, content: keeper, owner: KEEPERS_OWNER };
-  return Buffer.concat([archiveOf([folder("dev"), ...FOLDERS.map(folder), init]), modules]);
+  return inWholePages(archiveOf([folder("dev"), ...FOLDERS.map(folder), init]), modules);
 }

@@ -27,7 +27,8 @@ export function outfit(folder: string, spec: BoxSpec) {
   const exposed = [qemu, virtiofsd].find((path) => writableSources(spec).some((source) => isWithin(path, source)));
   if (exposed) throw invalid(`The box could replace ${quoted(exposed)}, which runs it. Mount that read-only.`);
   const { accel, warning } = chooseAccel(spec.accel);
-  return { qemu, virtiofsd, guest, warning, hardware: { accel, board: guest.board, size: sizeOf(spec.limits, accel) } };
+  const hardware = { accel, board: guest.board, size: sizeOf(spec.limits, accel, guest.board) };
+  return { qemu, virtiofsd, guest, warning, hardware };
 }
 
 function forHelpers(source: string, target: string): PlannedMount {
