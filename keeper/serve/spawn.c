@@ -101,7 +101,9 @@ static bool make_working_folder(const struct command *command) {
 
 // Root may enter any folder, but may have to do without that capability from its confinement until its exec.
 static bool enter_as_root(const struct command *command) {
-  SCOPED_FD folder = command->uid == 0 ? open_resolving(AT_FDCWD, command->cwd, O_PATH, 0, NO_MAGIC_LINKS) : -1;
+  // O_PATH alone stops beneath an automount, which is how a guest sees each of the box's mounts.
+  const int flags = O_PATH | O_DIRECTORY;
+  SCOPED_FD folder = command->uid == 0 ? open_resolving(AT_FDCWD, command->cwd, flags, 0, NO_MAGIC_LINKS) : -1;
   return folder >= 0 && fchdir(folder) == 0;
 }
 

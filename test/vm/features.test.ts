@@ -35,6 +35,9 @@ test("mounts, hidden files, volumes and review are as in any box", async () => {
     { volume: "kept", target: "/kept" },
   ];
   const box = await runtime.create({ mounts, hide: [join(open, ".env")] });
+  // Seen as two devices, a folder has two caches, and git overlooks what has just been written.
+  const seen = await shell(box, "stat -c %d . /open/file | uniq | wc -l", { cwd: "/open" });
+  expect(seen).toBe("1\n");
   const written = await box.run(sh("for each in open closed reviewed kept; do echo box > /$each/file; done"));
   expect(written.stderr).toMatch(/^[^\n]*closed\/file: Read-only file system\n$/);
   expect(await shell(box, "cat /open/.env /closed/.env")).toBe("KEY=1\n");
