@@ -7,7 +7,7 @@ const inOwnNetwork = !!process.env.HOLDFAST_TEST_NETWORK;
 
 // Begun last, one of these would leave the other processors idle.
 const LONGEST =
-  /\/(guest|install|debian|house-rules|restarts|clients|supervisor|namespace|outages|takeovers|gateways|workbench|page|views)\.test\.ts$/;
+  /\/(vm|guest|install|debian|house-rules|restarts|clients|supervisor|namespace|outages|takeovers|gateways|workbench|page|views)\.test\.ts$/;
 
 class LongestFirst extends BaseSequencer {
   async sort(files) {

@@ -62,6 +62,8 @@ const SANITIZED_SUITES = [
   "test/isolation/guards",
   "test/ssh/workers",
   "test/hosts/relay",
+  "test/vm/lies",
+  "test/vm/takeover",
 ];
 const SANITIZED_NETWORK_SUITES = ["ways-round", "changes", "supervisor", "keeper", "paths"].map(
   (name) => `test/network/${name}`,
@@ -74,7 +76,7 @@ const ONCE_ONLY = [
   "test/project/file.test.ts",
   "test/headless/!(boxes|own-files).test.ts",
   "test/unit/!(machine).test.ts",
-  "test/network/{clients,commands,gateway,github,reference,secrets,workbench}.test.ts",
+  "test/network/{clients,commands,gateway,github,reference,secrets,vm,workbench}.test.ts",
   "test/keeper/arm64.test.ts",
   "test/limits/guest.test.ts",
   "test/review/random.test.ts",
@@ -82,7 +84,8 @@ const ONCE_ONLY = [
   "test/ssh/**",
   "test/hosts/!(hosts).test.ts",
   "test/workbench/**",
-  "test/contract/gateway.test.ts",
+  "test/contract/{gateway,vm}.test.ts",
+  "test/vm/{lies,setup}.test.ts",
   "test/gateway/!(workspaces).test.ts",
   "test/pool/!(members).test.ts",
   "test/egress/**",
