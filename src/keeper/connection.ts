@@ -25,6 +25,7 @@ const MAX_UNSENT_FRAMES = 262_144;
 
 /** Every other request that is answered at all gets DONE. */
 const REPLY_TO: Record<number, number> = {
+  [Request.hello]: Reply.welcome,
   [Request.status]: Reply.state,
   [Request.start]: Reply.state,
   [Request.stop]: Reply.state,

@@ -112,7 +112,7 @@ for (const [name, makePlace] of Object.entries(PLACES)) {
 
     test("a damaged record and a newer one fail alone", async () => {
       const { database, store, scope, record, create } = await storeAt(await makePlace());
-      for (const [name, text] of Object.entries({ a: "{", b: null, c: '{"version":2}' })) {
+      for (const [name, text] of Object.entries({ a: "{", b: null, c: '{"version":99}' })) {
         await create(record(name));
         if (text) await database.updateTable("boxes").set({ record: text }).where("name", "=", name).execute();
       }

@@ -169,5 +169,5 @@ test("init writes what the project needs, and hands nothing over by itself", asy
 test("every sample in what init writes is valid", () => {
   const text = draftProject(writeFiles(tempFolder(), { "a.txt": "" }));
   expect(effects(text)).toEqual(["--here"]);
-  expect(effects(text.replace(/^# (?=[a-z_]+:| {2})/gm, ""))).toHaveLength(12);
+  expect(effects(text.replace(/^# (?=[a-z_]+:| {2})/gm, ""))).toHaveLength(13);
 });
