@@ -39,6 +39,7 @@ const PACKAGES = {
   newuidmap: ["uidmap"],
   htpasswd: ["apache2-utils"],
   chromium: ["chromium"],
+  "chromium-headless-shell": ["chromium-headless-shell"],
   psql: ["postgresql-client"],
   pg_createcluster: ["postgresql"],
   "ssh-agent": ["openssh-client"],

@@ -42,6 +42,7 @@ const NEEDED = [
   "htop",
   "rsync",
   "chromium",
+  "chromium-headless-shell",
   "psql",
   "pg_createcluster",
   ...CROSS,

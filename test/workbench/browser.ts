@@ -16,13 +16,13 @@ export const NARROW = { width: 390, height: 780 };
 
 /** Takes the other programs that a test needs. */
 export function browserTest(...programs) {
-  return testWith("chromium", PLAYWRIGHT, ...programs);
+  return testWith("chromium-headless-shell", PLAYWRIGHT, ...programs);
 }
 
-/** It can reach nothing but loopback. */
+/** It can reach nothing but loopback. The headless build takes half the processor time of the whole one. */
 export function launchChromium() {
   return createRequire(import.meta.url)(PLAYWRIGHT).chromium.launch({
-    executablePath: "/usr/bin/chromium",
+    executablePath: "/usr/bin/chromium-headless-shell",
     args: [
       "--disable-gpu",
       "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost, EXCLUDE *.localhost",
@@ -102,10 +102,17 @@ export async function newBrowser(chromium, options = {}) {
       paneAt(page, typeof which === "number" ? shown.nth(which) : page.locator(`[data-terminal="${which}"]:visible`)),
     /** Of the sidebar. */
     row: (name) => page.getByRole("treeitem", { name, exact: true }),
-    /** Chooses from a sidebar row's menu. */
+    /** Chooses from a sidebar row's menu. An open menu does not change, and a place that is not yet up offers less. */
     async choose(row, item) {
-      await browser.row(row).click({ button: "right" });
-      await page.getByRole("menuitem", { name: item, exact: true }).click();
+      const wanted = page.getByRole("menuitem", { name: item, exact: true });
+      const isOffered = async () => {
+        await browser.row(row).click({ button: "right" });
+        await page.getByRole("menu").waitFor();
+        if (await wanted.isVisible()) return true;
+        await page.keyboard.press("Escape");
+      };
+      await expect.poll(isOffered, POLLING).toBe(true);
+      await wanted.click();
     },
     /** Presses Ctrl+Shift and that key. */
     shortcut: (key) => page.keyboard.press(`Control+Shift+${key}`),
