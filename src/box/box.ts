@@ -72,6 +72,7 @@ export class Box implements AsyncDisposable {
   readonly #boot: BootOptions;
   readonly #attached = new Set<KeeperProcess>();
   #bound: number | undefined;
+  #binding: Promise<number> | undefined;
   #lastStopped = 0;
   #stopsUnderWay = 0;
 
@@ -438,7 +439,16 @@ export class Box implements AsyncDisposable {
     throw stoppingError(this.name, "exec in");
   }
 
-  async #bindForExec(): Promise<number> {
+  /** Commands that come together share one boot. If that fails, each finds out why for itself. */
+  #bindForExec(): Promise<number> {
+    if (this.#binding) return this.#binding.catch(() => this.#bindOrBoot());
+    this.#binding = this.#bindOrBoot().finally(() => {
+      this.#binding = undefined;
+    });
+    return this.#binding;
+  }
+
+  async #bindOrBoot(): Promise<number> {
     const info = await this.info();
     const mayBoot = info.status !== "paused" && !this.#backend().traitsOf(this.#ref).isJob;
     if (info.status !== "running" && !mayBoot) throw notRunningError("exec in", info);
