@@ -4,7 +4,7 @@ import { release } from "node:os";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { DEV, hasManyIds, imageWith, shell } from "../images/support.ts";
-import { isRoot, tempFolder, writeFiles } from "../support/machine.ts";
+import { isRepeat, isRoot, tempFolder, writeFiles } from "../support/machine.ts";
 import { openCli } from "../support/programs.ts";
 import { listen, sh } from "../support/streams.ts";
 import { equip, guestRelease, openMachines, test } from "./rig.ts";
@@ -77,6 +77,25 @@ test("limits hold in the guest, with no cgroup of the host's", async () => {
   if (isRoot) expect((await box.run(sh("head -c 20M /dev/zero > /tmp/large"))).stderr).toMatch("No space left");
   expect(await forks(box)).toBeLessThan(12);
 });
+
+if (!isRepeat) {
+  test("its keeper answers, however many commands want the processor", async () => {
+    const box = await (await openMachines()).create();
+    const spinner = "(read -r _ <&3; while :; do :; done) >&- 2>&- &";
+    await shell(
+      box,
+      `mkfifo /tmp/go; exec 3<>/tmp/go; for n in $(seq 200); do ${spinner} done; yes '' | head -200 >&3`,
+    );
+    // Counting them is long work for the keeper, unless it has its share of the processor.
+    let counted = false;
+    const stats = box.stats().finally(() => {
+      counted = true;
+    });
+    while (!counted) expect((await box.info()).status).toBe("running");
+    expect((await stats).pids).toBeGreaterThanOrEqual(200);
+    await box.remove({ force: true });
+  });
+}
 
 test("it outlives its client, and a port of it can be dialled", async () => {
   const home = await equip();

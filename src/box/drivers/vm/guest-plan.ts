@@ -17,7 +17,8 @@ function settingsOf({ limits: { memory, cpus, pids } }: Size, box: Blueprint): [
   const limits = { memory, cpu: cpus && cpuQuota(cpus), pids: pids ?? box.maxProcesses };
   const held = Object.entries(limits).filter(([, most]) => most !== null);
   return [
-    ["/cgroup/cgroup.subtree_control", held.map(([controller]) => `+${controller}`).join(" ")],
+    // With `cpu`, all the commands together weigh as much as the keeper, so that no number of them can starve it.
+    ["/cgroup/cgroup.subtree_control", "+cpu +memory +pids"],
     ...held.map(([controller, most]): [string, string] => [`${CGROUP}/${controller}.max`, String(most)]),
     // The kernel would go by the machine's memory and processors.
     ["/proc/sys/kernel/threads-max", String(4 * box.maxProcesses)],
