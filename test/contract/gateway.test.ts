@@ -1,9 +1,8 @@
-import * as fs from "node:fs";
-import { join } from "node:path";
 import { sharedGateway } from "../gateway/rig.ts";
-import { processesWith, ROOT } from "../support/machine.ts";
+import { ROOT } from "../support/machine.ts";
 import { start } from "../support/programs.ts";
 import { boxContract } from "./contract.ts";
+import { boxesIn } from "./local.ts";
 
 const openOrg = sharedGateway();
 
@@ -11,8 +10,9 @@ boxContract({
   missing: {},
   async makeSite() {
     const { gateway, folder, ...org } = await openOrg();
-    const [member, boxes] = [await org.join("ada"), join(folder, "boxes")];
+    const member = await org.join("ada");
     return {
+      ...boxesIn(folder),
       open: () => member.connect(),
       client(code) {
         const module = `import { connect } from "holdfast"; const runtime = await connect(); ${code}`;
@@ -22,21 +22,11 @@ boxContract({
           input: null,
         });
       },
-      killBox: async ({ pid }) => void process.kill(pid, "SIGKILL"),
-      async breakBoot() {
-        fs.rmSync(boxes, { recursive: true, force: true });
-        fs.writeFileSync(boxes, "");
-        return async () => {
-          fs.rmSync(boxes);
-          fs.mkdirSync(boxes);
-        };
-      },
       async killOwner({ child, done }) {
         child.kill("SIGKILL");
         await done;
         gateway.sql("update boxes set lease_expires_at = 0 where lease is not null");
       },
-      isRunning: async (word) => processesWith(word).length > 0,
     };
   },
 });

@@ -5,16 +5,10 @@ import { openRuntime, processesWith, ROOT } from "../support/machine.ts";
 import { start } from "../support/programs.ts";
 import type { Site } from "./target.ts";
 
-/** `adapt` is given each runtime, in this process and as text in others. */
-export function localSite(home, adapt = (runtime) => runtime): Site {
+/** What a site does behind the back of a runtime whose boxes are on this machine. */
+export function boxesIn(home) {
   const boxes = join(home, "boxes");
   return {
-    open: async () => adapt(await openRuntime(home)),
-    client(code) {
-      const module = `import { Runtime } from "holdfast"; const runtime = (${adapt})(await Runtime.open()); ${code}`;
-      const options = { cwd: ROOT, env: { HOLDFAST_HOME: home }, input: null };
-      return start([process.execPath, "--input-type=module", "-e", module], options);
-    },
     killBox: async ({ pid }) => void process.kill(pid, "SIGKILL"),
     async breakBoot() {
       fs.rmSync(boxes, { recursive: true, force: true });
@@ -24,10 +18,23 @@ export function localSite(home, adapt = (runtime) => runtime): Site {
         fs.mkdirSync(boxes);
       };
     },
+    isRunning: async (word) => processesWith(word).length > 0,
+  };
+}
+
+/** `adapt` is given each runtime, in this process and as text in others. */
+export function localSite(home, adapt = (runtime) => runtime): Site {
+  return {
+    ...boxesIn(home),
+    open: async () => adapt(await openRuntime(home)),
+    client(code) {
+      const module = `import { Runtime } from "holdfast"; const runtime = (${adapt})(await Runtime.open()); ${code}`;
+      const options = { cwd: ROOT, env: { HOLDFAST_HOME: home }, input: null };
+      return start([process.execPath, "--input-type=module", "-e", module], options);
+    },
     async killOwner({ child, done }) {
       child.kill("SIGKILL");
       await done;
     },
-    isRunning: async (word) => processesWith(word).length > 0,
   };
 }
