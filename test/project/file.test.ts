@@ -127,6 +127,7 @@ test.each([
   ["limits: { memory: lots }", /a size with a unit/],
   ["env: { VERSION: 1.5 }", /in quotes/],
   ["image: rootfs:./root", /could change/],
+  ["driver:", /:2:.*"driver" is empty/],
   ["policy: /dev/tty", /within this file's folder/],
   ["ssh_agent: true", /Pass its flag/],
 ])("%s is refused by its line", (line, message) => {

@@ -7,7 +7,7 @@ import { limits } from "../../box/limits/options.ts";
 import { PRESET_NAMES } from "../../box/network/presets.ts";
 import { loadPolicy } from "../../box/network/sources.ts";
 import { MAX_PORT } from "../../policy/read/place.ts";
-import { choice, flag, integer, record } from "../../policy/read/shape.ts";
+import { choice, flag, integer, neverEmpty, record } from "../../policy/read/shape.ts";
 import { invalid } from "../../support/failures.ts";
 import { realPath } from "../../support/links.ts";
 import { isWithin } from "../../support/paths.ts";
@@ -43,7 +43,7 @@ const PROJECT = record(
     here: flag,
     review: flag,
     image: checkedBy(refuseLocalImage),
-    driver: choice(["namespace", "vm"] as const, { anyCase: true }),
+    driver: neverEmpty(choice(["namespace", "vm"] as const, { anyCase: true })),
     presets: some(choice(PRESET_NAMES, { anyCase: true })),
     allow: some(host),
     allow_internet: flag,

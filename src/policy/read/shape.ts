@@ -15,6 +15,8 @@ export interface Shape<T> {
   /** Undefined if the value is absent, or has been rejected. */
   read(value: unknown, at: Spot, format: Format): T | undefined;
   fields?: Fields;
+  /** Otherwise a key with no value counts as absent. */
+  needsValue?: boolean;
   /** What a list or a map holds, and how a step into it is written. */
   inner?: { step: string; shape: Shape<unknown> };
 }
@@ -40,6 +42,10 @@ function kindOf(value: unknown): string {
 
 function mistyped(value: unknown, at: Spot, wanted: string, advice = ""): undefined {
   return at.reject(`${at.subject} must be ${wanted}, but is ${kindOf(value)}.${advice && ` ${advice}`}`);
+}
+
+function unfilled(at: Spot): undefined {
+  return at.reject(`${at.subject} is empty. Fill it in, or remove it.`);
 }
 
 /** Spaces and all. */
@@ -78,6 +84,15 @@ export function absentIfZero(shape: Shape<number>): Shape<number> {
   return { read: (value, at, format) => (value === 0 ? undefined : shape.read(value, at, format)) };
 }
 
+/** For a key whose absence is less safe than what its writer is likely to have meant. */
+export function neverEmpty<T>(shape: Shape<T>): Shape<T> {
+  return {
+    ...shape,
+    needsValue: true,
+    read: (value, at, format) => (isEmpty(value) ? unfilled(at) : shape.read(value, at, format)),
+  };
+}
+
 export function choice<const W extends string>(
   words: readonly W[],
   { anyCase = false, advice = {} }: { anyCase?: boolean; advice?: Record<string, string> } = {},
@@ -102,8 +117,7 @@ export function list<T>(shape: Shape<T>): Shape<Items<T>> {
       const items: Items<T> = [];
       for (const [index, written] of value.entries()) {
         const spot = at.in(index);
-        if (written === null) spot.reject(`${spot.subject} is empty. Fill it in, or remove it.`);
-        const item = written === null ? undefined : shape.read(written, spot, format);
+        const item = written === null ? unfilled(spot) : shape.read(written, spot, format);
         if (item !== undefined) items.push([item, spot]);
       }
       return items;
@@ -153,7 +167,8 @@ export function record<F extends Fields>(fields: F, rules: RecordRules = {}): Sh
       for (const key of Object.keys(written)) {
         const shape = shapes.get(key);
         if (shape) {
-          const field = isEmpty(written[key]) ? undefined : shape.read(written[key], at.in(key), format);
+          const isAbsent = isEmpty(written[key]) && !shape.needsValue;
+          const field = isAbsent ? undefined : shape.read(written[key], at.in(key), format);
           if (field !== undefined) read[key] = field;
           continue;
         }
