@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect } from "vitest";
 import { isRoot, ROOT, tempFolder, writeFiles } from "../support/machine.ts";
 import { openCli } from "../support/programs.ts";
-import { equip, GUEST, test } from "./rig.ts";
+import { compiled, equip, GUEST, test } from "./rig.ts";
 
 const KERNEL = join(ROOT, ".cache/kernel/package");
 const NO_QEMU = { env: { HOLDFAST_QEMU: "/nowhere/qemu" } };
@@ -64,12 +64,26 @@ test("a file that is no kernel is refused, and the one that was there stays", as
   expect(fs.readdirSync(join(cli.home, "vm"))).toEqual(before);
 });
 
+/** The machine's QEMU under another prefix, behind a program that refuses `microvm`. */
+function qemuWithoutMicrovm() {
+  const prefix = tempFolder();
+  for (const folder of ["bin", "lib", "share"]) fs.mkdirSync(join(prefix, folder));
+  for (const path of ["lib/x86_64-linux-gnu", "share/qemu", "share/seabios"])
+    fs.symlinkSync(join("/usr", path), join(prefix, path));
+  fs.copyFileSync("/usr/bin/qemu-system-x86_64", join(prefix, "lib/qemu"));
+  fs.writeFileSync(join(prefix, "bin/qemu"), compiled("no-microvm.c"), { mode: 0o755 });
+  return { env: { HOLDFAST_QEMU: join(prefix, "bin/qemu") } };
+}
+
 // Only root's `npm test` has the package.
 if (isRoot) {
-  test("a kernel that is named is set up, on q35 too, and doctor then tries a box", async () => {
-    const cli = openCli();
-    const result = await cli.json(`vm setup --json --board q35 --kernel ${KERNEL}`);
-    expect(result).toEqual({ release: expect.stringMatching(/^\d+\.\d+/), board: "q35", accel: "tcg" });
+  test("a kernel that is named is set up, on q35 if microvm fails, and doctor then tries a box", async () => {
+    const [cli, options] = [openCli(), qemuWithoutMicrovm()];
+    const refused = await cli.with(options, `vm setup --board microvm --kernel ${KERNEL}`);
+    expect(refused).toMatchObject({ status: 125, stderr: expect.stringMatching(/not kept.*On microvm.*No microvm/s) });
+    const { stdout, stderr } = await cli.with(options, `vm setup --json --kernel ${KERNEL}`);
+    expect(stderr).toMatch(/QEMU's microvm\n.*QEMU's q35\n$/);
+    expect(JSON.parse(stdout)).toEqual({ release: expect.stringMatching(/^\d+\.\d+/), board: "q35", accel: "tcg" });
     expect(findingsOf(await cli("doctor --json")).vm).toMatch(/^ok/);
   });
 }
