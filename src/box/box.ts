@@ -29,9 +29,10 @@ import { abortable, within } from "../support/async.ts";
 import { errorCode, invalid } from "../support/failures.ts";
 import { randomId } from "../support/text.ts";
 import type { Backend, BootOptions, Named } from "./backend.ts";
+import { Binding } from "./binding.ts";
 import { loadReviewing } from "./bundles/load.ts";
 import * as check from "./check.ts";
-import { isUp, notRunningError, pausedError, spentError, stoppingError, unknownError } from "./describe.ts";
+import { isUp, notRunningError, pausedError, stoppingError, unknownError } from "./describe.ts";
 import { forkRequests, startAll } from "./forks.ts";
 import { listeningPorts } from "./listeners.ts";
 import { ANSWER_PATIENCE_MS, nullIfEnding, nullIfLost } from "./lookout.ts";
@@ -71,10 +72,7 @@ export class Box implements AsyncDisposable {
   readonly #ref: Named;
   readonly #boot: BootOptions;
   readonly #attached = new Set<KeeperProcess>();
-  #bound: number | undefined;
-  #binding: Promise<number> | undefined;
-  #lastStopped = 0;
-  #stopsUnderWay = 0;
+  readonly #binding: Binding;
 
   /** @internal `backend` throws once the runtime has closed. */
   constructor(backend: () => Backend, ref: Named, boot: BootOptions, seen?: BoxInfo) {
@@ -85,23 +83,18 @@ export class Box implements AsyncDisposable {
     this.#backend = backend;
     this.#ref = ref;
     this.#boot = boot;
-    if (seen) this.#notice(seen);
+    this.#binding = new Binding(backend, ref, boot, seen);
   }
 
   async info(): Promise<BoxInfo> {
-    return this.#notice(await this.#backend().inspect(this.#ref));
+    return this.#binding.look();
   }
 
   /** Boots the box and runs its main command. A box that is running is left as it is. */
   async start(options: Abortable = {}): Promise<void> {
     const { signal } = check.checkOptions(options, ABORTABLE);
     signal?.throwIfAborted();
-    const starting = async () => {
-      const bound = await this.#lookIfBound("start");
-      if (bound?.status === "paused") throw pausedError(this.name, "start");
-      if (!bound) this.#bound = await this.#backend().start(this.#ref, this.#boot);
-    };
-    await abortable(starting(), signal);
+    await abortable(this.#binding.start(), signal);
   }
 
   /** @internal Boots even a stopped box without running its command, so that it can be attached to first. */
@@ -112,19 +105,13 @@ export class Box implements AsyncDisposable {
   /** TERM, then KILL after the grace period. The box's files are kept. Stopping a stopped box succeeds. */
   async stop(options: StopOptions = {}): Promise<void> {
     const { graceMs = DEFAULT_GRACE_MS, signal } = check.checkOptions(options, STOP_OPTIONS);
-    await this.#stopping(signal, async () => {
-      const stopped = await this.#backend().stop(this.#ref, graceMs);
-      this.#lastStopped = stopped ?? this.#lastStopped;
-      if (stopped === this.#bound) this.#bound = undefined;
-    });
+    await this.#stopping(signal, () => this.#binding.stop(graceMs));
   }
 
   async restart(options: StopOptions = {}): Promise<void> {
     const { graceMs = DEFAULT_GRACE_MS, signal } = check.checkOptions(options, STOP_OPTIONS);
-    await this.#lookIfBound("restart");
-    await this.#stopping(signal, async () => {
-      this.#bound = await this.#backend().restart(this.#ref, graceMs, this.#boot);
-    });
+    await this.#binding.lookIfBound("restart");
+    await this.#stopping(signal, () => this.#binding.restart(graceMs));
   }
 
   /** Signals the main command. SIGKILL, the default, ends the whole box at once. */
@@ -180,8 +167,7 @@ export class Box implements AsyncDisposable {
   /** Deletes the box and its files. One that is running needs `force`. */
   async remove(options: { force?: boolean } = {}): Promise<void> {
     const { force = false } = check.checkOptions(options, { force: check.flag });
-    await this.#backend().remove(this.#ref, force);
-    this.#bound = undefined;
+    await this.#binding.remove(force);
   }
 
   /**
@@ -352,7 +338,7 @@ export class Box implements AsyncDisposable {
   /** Stops the box if it would end with this process anyway. A detached box is left running. */
   async [Symbol.asyncDispose](): Promise<void> {
     try {
-      await this.#stopping(undefined, () => this.#backend().release(this.#ref));
+      await this.#stopping(undefined, () => this.#binding.release());
     } catch (error) {
       if (errorCode(error) !== "closed") throw error;
     }
@@ -374,37 +360,10 @@ export class Box implements AsyncDisposable {
     if (!(await this.#backend().setPaused(this.#ref, generation, paused))) throw stoppingError(this.name, verb);
   }
 
-  async #unbindIfIdled(generation: number): Promise<boolean> {
-    if (!(await this.#backend().wasIdled(this.#ref, generation))) return false;
-    this.#lastStopped = Math.max(this.#lastStopped, generation);
-    if (this.#bound === generation) this.#bound = undefined;
-    return true;
-  }
-
-  #notice(info: BoxInfo): BoxInfo {
-    if (isUp(info) && info.generation > this.#lastStopped) this.#bound ??= info.generation;
-    return info;
-  }
-
-  /** Null unless the handle is bound to a generation that is up. Throws if it is spent. */
-  async #lookIfBound(verb: string): Promise<BoxInfo | null> {
-    if (this.#bound === undefined) return null;
-    const info = await this.info();
-    if (this.#stopsUnderWay > 0 || this.#bound === undefined) return null;
-    if (info.status === "unknown") throw unknownError(this.name, info.problem);
-    if (isUp(info) && info.generation === this.#bound) return info;
-    if (await this.#unbindIfIdled(this.#bound)) return null;
-    throw spentError(this.name, verb);
-  }
-
   async #stopping(signal: AbortSignal | undefined, work: () => Promise<void>): Promise<void> {
     signal?.throwIfAborted();
     this.#followUnread();
-    this.#stopsUnderWay++;
-    await abortable(
-      work().finally(() => this.#stopsUnderWay--),
-      signal,
-    );
+    await abortable(work(), signal);
   }
 
   #followUnread(): void {
@@ -425,7 +384,7 @@ export class Box implements AsyncDisposable {
   ): Promise<Process> {
     const { signal, keeps } = request;
     signal?.throwIfAborted();
-    const generation = this.#bound ?? (await abortable(this.#bindForExec(), signal));
+    const generation = this.#binding.generation ?? (await abortable(this.#binding.bindForExec(), signal));
     const command = { ...(await abortable(this.#backend().commandFor(this.#ref, argv, request), signal)), ...how };
     const process = this.#open(generation, { id: randomId(), pacing: Pacing.paced, command, keeps });
     try {
@@ -434,26 +393,8 @@ export class Box implements AsyncDisposable {
       if (error instanceof BoxPaused) throw pausedError(this.name, "exec in");
       if (errorCode(error) !== "not_running") throw error;
     }
-    if (await this.#unbindIfIdled(generation)) return this.#exec(argv, request, how);
-    if (this.#stopsUnderWay === 0 && this.#bound === generation) throw spentError(this.name, "exec in");
-    throw stoppingError(this.name, "exec in");
-  }
-
-  /** Commands that come together share one boot. If that fails, each finds out why for itself. */
-  #bindForExec(): Promise<number> {
-    if (this.#binding) return this.#binding.catch(() => this.#bindOrBoot());
-    this.#binding = this.#bindOrBoot().finally(() => {
-      this.#binding = undefined;
-    });
-    return this.#binding;
-  }
-
-  async #bindOrBoot(): Promise<number> {
-    const info = await this.info();
-    const mayBoot = info.status !== "paused" && !this.#backend().traitsOf(this.#ref).isJob;
-    if (info.status !== "running" && !mayBoot) throw notRunningError("exec in", info);
-    this.#bound ??= await this.#backend().start(this.#ref, this.#boot);
-    return this.#bound;
+    await this.#binding.unbindForExec(generation);
+    return this.#exec(argv, request, how);
   }
 
   async #leaseFiles(): Promise<SessionLease> {
