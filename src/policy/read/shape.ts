@@ -15,8 +15,8 @@ export interface Shape<T> {
   /** Undefined if the value is absent, or has been rejected. */
   read(value: unknown, at: Spot, format: Format): T | undefined;
   fields?: Fields;
-  /** Otherwise a key with no value counts as absent. */
-  needsValue?: boolean;
+  /** Called for a key with no value, which otherwise counts as absent. */
+  ifEmpty?(at: Spot): undefined;
   /** What a list or a map holds, and how a step into it is written. */
   inner?: { step: string; shape: Shape<unknown> };
 }
@@ -86,11 +86,7 @@ export function absentIfZero(shape: Shape<number>): Shape<number> {
 
 /** For a key whose absence is less safe than what its writer is likely to have meant. */
 export function neverEmpty<T>(shape: Shape<T>): Shape<T> {
-  return {
-    ...shape,
-    needsValue: true,
-    read: (value, at, format) => (isEmpty(value) ? unfilled(at) : shape.read(value, at, format)),
-  };
+  return { ...shape, ifEmpty: unfilled };
 }
 
 export function choice<const W extends string>(
@@ -167,8 +163,9 @@ export function record<F extends Fields>(fields: F, rules: RecordRules = {}): Sh
       for (const key of Object.keys(written)) {
         const shape = shapes.get(key);
         if (shape) {
-          const isAbsent = isEmpty(written[key]) && !shape.needsValue;
-          const field = isAbsent ? undefined : shape.read(written[key], at.in(key), format);
+          const field = isEmpty(written[key])
+            ? shape.ifEmpty?.(at.in(key))
+            : shape.read(written[key], at.in(key), format);
           if (field !== undefined) read[key] = field;
           continue;
         }
