@@ -9,6 +9,8 @@ export const isRoot = process.geteuid?.() === 0;
 const NOBODY = 65534;
 // Above what useradd hands out, and below root's boxes.
 const FIRST_SUBORDINATE_ID = 0x60000000;
+// The cache is copied part by part: Kubernetes' programs are 700 MB, and only root runs them.
+const NOT_COPIED = [".git", ".cache", ".cache/kubernetes"];
 
 /** Debian's names for them, by a program that each brings. */
 const PACKAGES = {
@@ -52,6 +54,9 @@ const PACKAGES = {
   zstd: ["zstd"],
   getfattr: ["attr"],
   "mkfs.ext4": ["e2fsprogs"],
+  // Neither of these starts a daemon or loads a rule until it is given a configuration.
+  stunnel: ["stunnel4"],
+  nft: ["nftables"],
 };
 
 /** These count only as modules of the system's own Python. */
@@ -100,7 +105,9 @@ export function ordinaryUser() {
   const home = scratchFolder();
   const cwd = join(home, "project");
   fs.mkdirSync(cwd);
-  run("cp", ["-a", ...fs.readdirSync(ROOT).filter((name) => name !== ".git"), cwd]);
+  const cached = fs.existsSync(join(ROOT, ".cache")) ? fs.readdirSync(join(ROOT, ".cache")) : [];
+  const parts = [...fs.readdirSync(ROOT), ...cached.map((name) => `.cache/${name}`)];
+  run("cp", ["-a", "--parents", ...parts.filter((part) => !NOT_COPIED.includes(part)), cwd]);
 
   let node = process.execPath;
   if (spawnSync(node, ["-v"], { uid: NOBODY, gid: NOBODY, cwd: "/" }).status !== 0) {
