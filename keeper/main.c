@@ -13,6 +13,7 @@
 #include "base/kernel.h"
 #include "isolate/outer.h"
 #include "isolate/seccomp.h"
+#include "pod/pod.h"
 #include "relay/relay.h"
 #include "serve/serve.h"
 #include "tools/tools.h"
@@ -57,6 +58,8 @@ int main(int count, char **words) {
   umask(022);
   if (count == 2 && strcmp(mode, "boot") == 0) return boot_box();
   if (count == 2 && strcmp(mode, "guest") == 0 && getpid() == 1) run_guest();
+  if (count == 3 && strcmp(mode, "pod") == 0) return run_pod(words[2]);
+  if (count == 3 && strcmp(mode, "errand") == 0) return run_errand(words[2]);
   if (count == 3 && strcmp(mode, "serve") == 0) return serve_at(words[2]);
   if (count == 3 && strcmp(mode, "destroy") == 0) return destroy_box(words[2]);
   if (count == 4 && strcmp(mode, "kill") == 0) return kill_box(words[2], strtoull(words[3], NULL, 10));
@@ -64,7 +67,7 @@ int main(int count, char **words) {
   if (count == 3 && strcmp(mode, "remove") == 0) return remove_mapped(words[2]);
   if (count == 2 && strcmp(mode, "tree") == 0) serve_tree();
   fputs("usage: holdfast-keeper boot | serve SOCKET | kill FOLDER GENERATION | destroy FOLDER | lock MODE"
-        " | remove PATH | tree | relay FOLDER NAME\n",
+        " | remove PATH | tree | relay FOLDER NAME | pod PLAN | errand FOLDER\n",
         stderr);
   return 125;
 }

@@ -88,6 +88,9 @@ struct filter_program {
   const struct filter_instruction *instructions;
 };
 enum { BPF_LOAD = 0x20, BPF_IF_EQUAL = 0x15, BPF_IF_ABOVE = 0x25, BPF_IF_ANY_BIT = 0x45, BPF_RETURN = 0x06 };
+// For a filter on a socket: where it loads the index of a packet's interface from.
+#define PACKET_INTERFACE 0xfffff008U
+enum { SOCKET_ATTACH_FILTER = 26, SOCKET_LOCK_FILTER = 44, SOCKET_BIND_TO_INDEX = 62 };
 enum { SECCOMP_SET_FILTER = 1, SECCOMP_KEEP_SPECULATION = 4, SECCOMP_WITH_LISTENER = 8, SECCOMP_WAIT_KILLABLY = 32 };
 enum { VERDICT_ALLOW = 0x7fff0000, VERDICT_NOTIFY = 0x7fc00000, VERDICT_ERRNO = 0x00050000 };
 
@@ -102,11 +105,17 @@ struct seccomp_answer {
   int32_t error;
   uint32_t flags;
 };
+struct seccomp_gift {
+  uint64_t id;
+  uint32_t flags, fd, number, fd_flags;
+};
 #define NOTICE_RECEIVE 0xc0502100U
 #define NOTICE_ANSWER 0xc0182101U
 #define NOTICE_IS_LIVE 0x40082102U
+#define NOTICE_GIVE 0x40182103U
 #define NOTICE_SET_FLAGS 0x40082104U
 enum { ANSWER_CARRY_ON = 1, WAKE_ON_SAME_CPU = 1, PIDFD_OF_THREAD = 0x80 };
+enum { GIFT_AT_NUMBER = 1, GIFT_AS_ANSWER = 2 };
 
 // The keeper is under the box's filter, which lets a connect() by if its unused fourth argument is this. It is no
 // secret: a program that does the same has only given up its way out.

@@ -29,11 +29,12 @@ enum capability {
 static const struct plan *box;
 static struct confinement each_child;
 
-// Docker's default set, less raw sockets and device nodes.
+// Docker's default set, less raw sockets and device nodes. In a Pod the keeper has no more than that itself, so one is
+// withheld, which no_new_privs has made useless anyway.
 uint32_t confine_root_capabilities(const struct plan *plan) {
   return BIT(CHOWN) | BIT(DAC_OVERRIDE) | BIT(FOWNER) | BIT(FSETID) | BIT(KILL) | BIT(SETGID) | BIT(SETUID) |
          BIT(SETPCAP) | BIT(NET_BIND_SERVICE) | BIT(SYS_CHROOT) | BIT(AUDIT_WRITE) |
-         (plan->flags & PLAN_NO_SETUID ? 0 : BIT(SETFCAP));
+         (plan->flags & (PLAN_NO_SETUID | PLAN_POD) ? 0 : BIT(SETFCAP));
 }
 
 void confine_bound(const struct plan *plan) {
@@ -81,13 +82,24 @@ static bool confine_one(const struct command *command) {
          lower_limit(RLIMIT_NPROC, command->program == PROGRAM_COMMAND ? box->command_processes : box->max_processes);
 }
 
+// A cluster may have changed what the Pod asked for.
+static void check_own_capabilities(const struct plan *plan) {
+  struct capability_header header = {.version = CAPABILITY_ABI};
+  struct capability_words words[2] = {0};
+  uint32_t needed = confine_root_capabilities(plan) | BIT(SETFCAP);
+  errno = EPERM;
+  if (syscall(SYS_capget, &header, words) < 0 || (words[0].effective & needed) != needed) die("have its capabilities");
+}
+
 // The keeper itself keeps its capabilities. Having more than any process in the box is what stops them from
 // tracing it or changing its priority.
 void confine_box(const struct plan *plan, struct service *service) {
   box = plan;
+  if (plan->flags & PLAN_POD) check_own_capabilities(plan);
   confine_bound(plan);
   if (plan->flags & PLAN_NO_NEW_PRIVILEGES) MUST(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "forbid new privileges");
   each_child = (struct confinement){.apply = confine_one, .fd = landlock_prepare(plan)};
   service->confinement = &each_child;
-  if (!seccomp_confine(&service->notices)) die("install the seccomp filter");
+  if (!(plan->flags & PLAN_POD ? seccomp_confine_pod : seccomp_confine)(&service->notices))
+    die("install the seccomp filter");
 }

@@ -20,6 +20,15 @@ static void take_machine(struct frame *frame, struct machine_plan *machine) {
   if (!machine->qemu_argv[0] || !machine->files_argv[0]) frame->bad = true;
 }
 
+void plan_take_paths(struct frame *frame, struct plan *plan) {
+  plan->path_count = take_count(frame);
+  plan->paths = allocate((plan->path_count + 1) * sizeof *plan->paths);
+  for (size_t i = 0; i < plan->path_count; i++) {
+    plan->paths[i].path = take_text(frame);
+    plan->paths[i].flags = take_u32(frame);
+  }
+}
+
 struct plan *plan_take(struct frame *frame) {
   static struct plan plan;
   plan.home = take_text(frame);
@@ -51,12 +60,7 @@ struct plan *plan_take(struct frame *frame) {
     mount->flags = take_u32(frame);
     mount->maps = id_maps_take(frame);
   }
-  plan.path_count = take_count(frame);
-  plan.paths = allocate((plan.path_count + 1) * sizeof *plan.paths);
-  for (size_t i = 0; i < plan.path_count; i++) {
-    plan.paths[i].path = take_text(frame);
-    plan.paths[i].flags = take_u32(frame);
-  }
+  plan_take_paths(frame, &plan);
   plan.ssh_agent = take_text(frame);
   plan.ssh_agent_relay = take_text(frame);
   plan.uid = take_u32(frame);

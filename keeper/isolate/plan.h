@@ -22,6 +22,7 @@ enum plan_flag {
   PLAN_KVM = 256,               // that is not emulated
   PLAN_GUEST = 512,             // the box is in one, and its root comes ready made
   PLAN_OWN_SHM = 1024,          // for a guest: no mount is at or in /dev/shm, so that can be in its own memory
+  PLAN_POD = 2048,              // the box is a Pod's container, which the keeper did not make
 };
 
 enum path_flag {
@@ -106,3 +107,4 @@ struct plan {
 struct plan *plan_receive(void);
 // It is the rest of the frame, and points into that.
 struct plan *plan_take(struct frame *frame);
+void plan_take_paths(struct frame *frame, struct plan *plan);

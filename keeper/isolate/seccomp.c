@@ -13,6 +13,7 @@
 
 #include "../base/kernel.h"
 #include "../base/util.h"
+#include "../pod/socket-maker.h"
 #include "../setuid/change.h"
 
 // Offsets in the kernel's seccomp_data. An argument's low word comes first, and is all there is of an int.
@@ -100,6 +101,16 @@ static const struct filter_instruction box_filter[] = {
 #endif
 };
 
+// In a Pod this comes before `box_filter`, which judges whatever gets to its end.
+static const struct filter_instruction pod_filter[] = {
+    LOAD(ARCHITECTURE), UNLESS_EQUAL(NATIVE_ARCHITECTURE, 1), FAIL(ENOSYS),
+    LOAD(CALL_NUMBER), IF_EQUAL(SYS_bind, 1), NOTIFY, IF_EQUAL(SYS_listen, 1), NOTIFY,
+    IF_EQUAL(SYS_socket, 5), LOAD(ARGUMENT(0)), IF_EQUAL(AF_INET, 1), NOTIFY, IF_EQUAL(AF_INET6, 1), FAIL(EAFNOSUPPORT),
+    LOAD(CALL_NUMBER), IF_EQUAL(SYS_sendto, 3), LOAD(ARGUMENT(5)), IF_EQUAL(sizeof(struct sockaddr_in), 1), NOTIFY,
+};
+#define REFUSE_LIMITS_OF(thread) LOAD(CALL_NUMBER), IF_EQUAL(SYS_prlimit64, 3), LOAD(ARGUMENT(0)), REFUSE(thread)
+#define LIMITS_INSTRUCTIONS 5
+
 #define SETUID_BITS (S_ISUID | S_ISGID)
 #define CREATING_FLAGS (O_CREAT | (O_TMPFILE & ~O_DIRECTORY))
 // An open's mode is arbitrary unless it creates a file.
@@ -143,7 +154,8 @@ static const struct filter_instruction refused_mark[] = {
 };
 
 struct filter {
-  struct filter_instruction instructions[COUNT(box_filter) + COUNT(reported_modes) + 1];
+  struct filter_instruction
+      instructions[COUNT(pod_filter) + LIMITS_INSTRUCTIONS + COUNT(box_filter) + COUNT(reported_modes) + 1];
   size_t count;
 };
 
@@ -177,11 +189,15 @@ static bool install_without_notices(struct filter *filter) {
   return install(filter, 0) == 0;
 }
 
+static int install_listened(struct filter *filter) {
+  int notices = install(filter, SECCOMP_WITH_LISTENER | SECCOMP_WAIT_KILLABLY);
+  // Before Linux 5.19 any signal ends a program's wait for its answer.
+  return notices < 0 && errno == EINVAL ? install(filter, SECCOMP_WITH_LISTENER) : notices;
+}
+
 static bool install_with_notices(struct filter *filter, int *notices) {
   if (setuid_has_places()) ADD(filter, reported_modes);
-  *notices = install(filter, SECCOMP_WITH_LISTENER | SECCOMP_WAIT_KILLABLY);
-  // Before Linux 5.19 any signal ends a program's wait for its answer.
-  if (*notices < 0 && errno == EINVAL) *notices = install(filter, SECCOMP_WITH_LISTENER);
+  *notices = install_listened(filter);
   modes_are_reported = *notices >= 0 && setuid_has_places();
   // A process has one listener at most, and some container runtimes have taken it. Such a box has no way out.
   return *notices >= 0 || (errno == EBUSY && install_without_notices(filter));
@@ -191,6 +207,17 @@ bool seccomp_confine(int *notices) {
   struct filter filter = {0};
   ADD(&filter, box_filter);
   return install_with_notices(&filter, notices);
+}
+
+// With no listener to be had it fails, since the box would then have the Pod's own network.
+bool seccomp_confine_pod(int *notices) {
+  // Any thread's id stands for its process.
+  const struct filter_instruction limits[LIMITS_INSTRUCTIONS] = {REFUSE_LIMITS_OF((uint32_t)socket_maker_id())};
+  struct filter filter = {0};
+  ADD(&filter, pod_filter);
+  ADD(&filter, limits);
+  ADD(&filter, box_filter);
+  return (*notices = install_listened(&filter)) >= 0;
 }
 
 bool seccomp_confine_helper(int *notices) {

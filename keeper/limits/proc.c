@@ -1,9 +1,13 @@
 #include "proc.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/fsuid.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "../base/wire.h"
@@ -26,10 +30,32 @@ const char *proc_read_from(int fd) {
   return (const char *)text.bytes;
 }
 
-const char *proc_read(pid_t pid, const char *name) {
+// The change would make the keeper as dumpable as the machine's settings say.
+static void act_as(uid_t uid, gid_t gid) {
+  setfsgid(gid);
+  setfsuid(uid);
+  MUST(prctl(PR_SET_DUMPABLE, 0), "shield the keeper");
+}
+
+int proc_open(pid_t pid, const char *name, int flags) {
   char path[64];
-  snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
-  SCOPED_FD fd = open(path, O_RDONLY | O_CLOEXEC);
+  int folder_length = snprintf(path, sizeof path, "/proc/%d/%s", pid, name) - (int)strlen(name);
+  int fd = open(path, flags | O_CLOEXEC);
+  if (fd >= 0 || errno != EACCES || getpid() != 1) return fd;
+
+  // Without CAP_SYS_PTRACE, as in a Pod, only a process's own user and group may look into it.
+  char folder[sizeof path];
+  struct stat owner;
+  snprintf(folder, sizeof folder, "%.*s", folder_length, path);
+  if (stat(folder, &owner) < 0) return -1;
+  act_as(owner.st_uid, owner.st_gid);
+  fd = open(path, flags | O_CLOEXEC);
+  act_as(geteuid(), getegid());
+  return fd;
+}
+
+const char *proc_read(pid_t pid, const char *name) {
+  SCOPED_FD fd = proc_open(pid, name, O_RDONLY);
   return fd < 0 ? "" : proc_read_from(fd);
 }
 

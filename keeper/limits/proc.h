@@ -5,6 +5,8 @@
 
 #include "../base/util.h"
 
+// Opens /proc/PID/NAME, as that process's user if the keeper itself may not.
+int proc_open(pid_t pid, const char *name, int flags);
 // The whole of an open file from its start, or "" if it is unreadable or huge. It lasts until the next such call.
 const char *proc_read_from(int fd);
 // Likewise, for /proc/PID/NAME.

@@ -1,5 +1,6 @@
-// Nothing here keeps a box in: it has no route out. So a call that cannot be made sense of is left to the kernel,
-// and a program that changes its arguments behind the keeper's back reaches only the box.
+// Nothing here keeps a box in: it has no route out, or in a Pod no socket that can take one. So a call that cannot be
+// made sense of is left to the kernel, and a program that changes its arguments behind the keeper's back reaches only
+// the box.
 #include "asks.h"
 
 #include <arpa/inet.h>
@@ -11,6 +12,8 @@
 #include <unistd.h>
 
 #include "../base/kernel.h"
+#include "../pod/loans.h"
+#include "../serve/serve.h"
 #include "flows.h"
 #include "hurry.h"
 #include "names.h"
@@ -53,6 +56,7 @@ static void let_go(const int *socket) {
 
 static void finish(struct ask *ask, int error) {
   // The copy goes first, or the program could close its own and find the socket still there.
+  loans_end(ask->inode);
   let_go(&ask->socket);
   notice_answer(ask->notice, error, 0);
   sent_count -= ask->sent;
@@ -65,15 +69,13 @@ static void finish(struct ask *ask, int error) {
 static bool read_destination(const struct seccomp_notice *notice, struct ask *ask) {
   union socket_address address;
   size_t size = MIN((uint32_t)notice->arguments[2], sizeof address);
-  struct iovec here = {&address, size}, there = {(void *)(uintptr_t)notice->arguments[1], size};
-  if (syscall(SYS_process_vm_readv, notice->thread, &here, 1, &there, 1, 0) != (long)size) return false;
-  if (!place_read(&address, size, &ask->wanted)) return false;
+  if (!notice_read(notice, notice->arguments[1], &address, size) || !place_read(&address, size, &ask->wanted)) return false;
   ask->family = address.any.sa_family;
   return true;
 }
 
 static bool leaves_the_box(const struct place *wanted) {
-  if (!address_is_localhost(&wanted->address)) return address_to_v4(&wanted->address) != BOX_ADDRESS;
+  if (!address_is_localhost(&wanted->address)) return address_to_v4(&wanted->address) != box_address;
   for (size_t i = 0; i < host_port_count; i++)
     if (host_ports[i] == wanted->port) return true;
   return false;
@@ -125,11 +127,12 @@ static void enqueue(struct ask *draft, pid_t thread) {
 void asks_take(const struct seccomp_notice *notice) {
   struct ask draft = {.notice = notice->id, .socket = -1};
   if (read_destination(notice, &draft) && leaves_the_box(&draft.wanted))
-    draft.socket = notice_copy_fd(notice, (int)notice->arguments[0]);
+    draft.socket = is_serving_pod() ? loans_copy(notice) : notice_copy_fd(notice, (int)notice->arguments[0]);
 
   struct stat status;
   if (draft.socket < 0 || !has_option(draft.socket, SO_PROTOCOL, IPPROTO_TCP) ||
       !has_option(draft.socket, SO_DOMAIN, draft.family) || fstat(draft.socket, &status) < 0) {
+    loans_end_for(notice);
     notice_answer(notice->id, 0, ANSWER_CARRY_ON);
   } else {
     draft.inode = status.st_ino;

@@ -6,7 +6,6 @@
 #include "../base/util.h"
 #include "../serve/loop.h"
 #include "names.h"
-#include "place.h"
 
 // As in the box's /etc/resolv.conf.
 #define SERVER_ADDRESS 0x7f000035U
@@ -28,6 +27,7 @@ struct question {
 };
 
 static struct watch server;
+static bool has_ipv6 = true;
 
 static bool read_question(const uint8_t *packet, size_t size, struct question *question) {
   size_t at = HEADER_BYTES, length = 0;
@@ -59,8 +59,8 @@ static bool is_localhost(const char *name) {
 
 static size_t add_address(uint8_t *packet, const struct question *question) {
   bool local = is_localhost(question->name);
-  if (question->class != CLASS_INTERNET || (question->type != TYPE_A && (question->type != TYPE_AAAA || local)))
-    return question->end;
+  bool has_address = question->type == TYPE_A || (question->type == TYPE_AAAA && has_ipv6 && !local);
+  if (question->class != CLASS_INTERNET || !has_address) return question->end;
   struct in6_addr address = names_widen(local ? INADDR_LOOPBACK : names_address_of(question->name));
   uint8_t bytes = question->type == TYPE_A ? 4 : 16;
   const uint8_t record[] = {POINTER, HEADER_BYTES, 0, (uint8_t)question->type, 0, CLASS_INTERNET, 0, 0, 0, TTL_SECONDS, 0, bytes};
@@ -82,23 +82,47 @@ size_t dns_answer(uint8_t packet[static MAX_DNS_BYTES], size_t size) {
   return question.is_host_name ? add_address(packet, &question) : question.end;
 }
 
+void dns_reply(uint8_t packet[static MAX_DNS_BYTES], size_t size, const struct place *client) {
+  union socket_address address;
+  struct iovec answer = {packet, dns_answer(packet, size)};
+  struct msghdr message = {.msg_name = &address, .msg_iov = &answer, .msg_iovlen = 1};
+  message.msg_namelen = place_write(client, AF_INET, &address);
+  // Not sendto(), which a Pod's filter stops. If it is lost, the client asks again.
+  if (answer.iov_len > 0) sendmsg(server.fd, &message, 0);
+}
+
 static void on_query(struct watch *watch, uint32_t events) {
   (void)events;
   uint8_t packet[MAX_DNS_BYTES];
-  union socket_address client;
-  socklen_t client_size = sizeof client;
-  ssize_t size = recvfrom(watch->fd, packet, sizeof packet, 0, &client.any, &client_size);
-  size_t answer = size < 0 ? 0 : dns_answer(packet, (size_t)size);
-  if (answer > 0) sendto(watch->fd, packet, answer, 0, &client.any, client_size);  // if it is lost, the client asks again
+  union socket_address address;
+  socklen_t address_size = sizeof address;
+  struct place client;
+  ssize_t size = recvfrom(watch->fd, packet, sizeof packet, 0, &address.any, &address_size);
+  if (size >= 0 && place_read(&address, address_size, &client)) dns_reply(packet, (size_t)size, &client);
 }
 
-void dns_open(void) {
-  int fd = MUST(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "start the box's name server");
+static struct place server_place(void) { return (struct place){address_from_v4(SERVER_ADDRESS), SERVER_PORT}; }
+
+bool dns_is_at(const struct place *place) {
+  struct place own = server_place();
+  return places_equal(place, &own);
+}
+
+void dns_withhold_ipv6(void) { has_ipv6 = false; }
+
+int dns_bind(int type) {
+  int fd = MUST(socket(AF_INET, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "start the box's name server");
   union socket_address address;
-  socklen_t size = place_write(&(struct place){address_from_v4(SERVER_ADDRESS), SERVER_PORT}, AF_INET, &address);
+  struct place own = server_place();
+  socklen_t size = place_write(&own, AF_INET, &address);
   // So that the box can run a name server of its own on every address.
   MUST(setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)), "start the box's name server");
   MUST(bind(fd, &address.any, size), "start the box's name server");
-  server = (struct watch){.fd = fd, .ready = on_query};
+  return fd;
+}
+
+void dns_open(void) {
+  if (server.ready) return;
+  server = (struct watch){.fd = dns_bind(SOCK_DGRAM), .ready = on_query};
   watch_for(&server, EPOLLIN);
 }

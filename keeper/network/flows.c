@@ -25,6 +25,7 @@ struct end {
   bool drained;  // its end of stream has been passed on
   bool full;     // it took less than it was given
   bool hung_up;
+  bool at_end;  // its end of stream has come
 };
 
 struct flow {
@@ -43,6 +44,7 @@ static struct node *const live_states[] = {&arriving, &open_flows, &ending};
 static size_t flow_count;
 static struct watch listener = {.fd = -1};
 static uint16_t listener_port;
+static bool is_in_pod;
 static uint64_t accept_again_at_ms;
 
 static void enter(struct flow *flow, struct node *state) {
@@ -64,12 +66,20 @@ static void reset(struct flow *flow) {
   close_flow(flow);
 }
 
+// A Pod's door may end a stream just before it drops it, so there only the supervisor's word tells the two apart.
+static bool awaits_word(const struct end *end) {
+  const struct flow *flow = end->flow;
+  return is_in_pod && end == &flow->carrier && end->at_end && !flow->whole && !flow->program.drained;
+}
+
 // Bytes are only peeked at until the other side has taken them, so a flow needs no buffer of its own.
 static bool move(struct end *from, struct end *to, bool may_end) {
   static uint8_t bytes[CHUNK_BYTES];
   if (from->drained || to->full) return true;
   ssize_t count = recv(from->watch.fd, bytes, sizeof bytes, MSG_PEEK);
   if (count < 0) return errno == EAGAIN;
+  from->at_end = count == 0;
+  if (awaits_word(from)) return true;
   // The second end of stream is passed on by the close.
   if (count == 0) return from->drained = may_end && (to->drained || shutdown(to->watch.fd, SHUT_WR) == 0);
   ssize_t sent = send(to->watch.fd, bytes, (size_t)count, 0);
@@ -80,8 +90,8 @@ static bool move(struct end *from, struct end *to, bool may_end) {
 
 // An end that is neither read nor written is still watched for a failure, until its hang-up would wake the loop for ever.
 static void rewatch(struct end *end, const struct end *other) {
-  watch_for(&end->watch, (end->drained || other->full ? 0U : EPOLLIN) | (end->full ? EPOLLOUT : 0U) |
-                             (end->hung_up ? 0U : EPOLLERR));
+  bool reads = !end->drained && !other->full && !awaits_word(end);
+  watch_for(&end->watch, (reads ? EPOLLIN : 0U) | (end->full ? EPOLLOUT : 0U) | (end->hung_up ? 0U : EPOLLERR));
 }
 
 static void on_ready(struct watch *watch, uint32_t events) {
@@ -140,9 +150,9 @@ static void on_arrival(struct watch *watch, uint32_t events) {
   rewatch(&flow->carrier, &flow->program);
 }
 
-static bool listen_on(sa_family_t family) {
+static bool listen_on(sa_family_t family, const struct place *place) {
   union socket_address address;
-  socklen_t size = place_write(&(struct place){0}, family, &address);
+  socklen_t size = place_write(place, family, &address);
   struct place bound;
   int fd = socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
   if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0 ||
@@ -155,8 +165,19 @@ static bool listen_on(sa_family_t family) {
   return true;
 }
 
+static bool listen_everywhere(void) {
+  const struct place anywhere = {0};
+  return listener.fd >= 0 || listen_on(AF_INET6, &anywhere) || listen_on(AF_INET, &anywhere);
+}
+
+void flows_open_for_pod(void) {
+  if (!listen_on(AF_INET, &(struct place){.address = address_from_v4(INADDR_LOOPBACK)})) die("listen for connections");
+  is_in_pod = true;
+}
+
 // Where it can be had, the program sees the address that it asked for as its peer's.
 static struct place landing_for(const struct place *wanted) {
+  if (is_in_pod) return (struct place){address_from_v4(INADDR_LOOPBACK), listener_port};
   if (!IN6_IS_ADDR_V4MAPPED(&wanted->address)) return (struct place){in6addr_loopback, listener_port};
   uint32_t v4 = address_to_v4(&wanted->address);
   uint32_t fallback = address_is_localhost(&wanted->address) ? INADDR_LOOPBACK : BOX_ADDRESS;
@@ -183,7 +204,7 @@ int flow_open(int socket, sa_family_t family, const struct place *wanted, int ca
   enter(flow, &arriving);
 
   int error = ENOBUFS;
-  if (++flow_count <= MAX_FLOWS && (listener.fd >= 0 || listen_on(AF_INET6) || listen_on(AF_INET))) {
+  if (++flow_count <= MAX_FLOWS && listen_everywhere()) {
     flow->to = landing_for(wanted);
     error = connect_to_listener(socket, family, flow);
   }
@@ -204,6 +225,7 @@ void flow_closed(uint64_t id, bool whole) {
       flow->whole = whole;
       if (!whole) reset(flow);
       else if (live_states[i] == &ending) close_flow(flow);
+      else if (live_states[i] == &open_flows) rewatch(&flow->carrier, &flow->program);
       return;
     }
   }

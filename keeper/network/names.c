@@ -12,6 +12,8 @@
 #define FIRST_ADDRESS (SYNTHETIC_NETWORK + 256)
 #define PREFIX_BYTES 12
 
+uint32_t box_address = BOX_ADDRESS;
+
 // A unique local prefix.
 static const uint8_t prefix[PREFIX_BYTES] = {0xfd, 'h', 'o', 'l', 'd', 'f'};
 

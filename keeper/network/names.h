@@ -8,6 +8,9 @@
 #define SYNTHETIC_MASK 0xfffe0000U
 #define BOX_ADDRESS (SYNTHETIC_NETWORK + 1)
 
+// That one, unless the box is in a Pod, which has an address of its own.
+extern uint32_t box_address;
+
 // The IPv4 address, in host order, for a name in lower case.
 uint32_t names_address_of(const char *name);
 // The IPv6 address that goes with one of those.

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "../base/kernel.h"
+#include "../limits/proc.h"
 
 // Ancestors past this are left out. It bounds what a connection costs to hold here, and to judge.
 #define MAX_LINEAGE_BYTES (4 * KIB)
@@ -37,8 +38,7 @@ static char *copy_of(const char *text) { return strcpy(allocate(strlen(text) + 1
 // The path and the stamp come from one descriptor, so that an exec in between cannot mix two files.
 static bool identify(pid_t pid, struct executable *executable) {
   char path[PATH_MAX];
-  snprintf(path, sizeof path, "/proc/%d/exe", pid);
-  SCOPED_FD file = open(path, O_PATH | O_CLOEXEC);
+  SCOPED_FD file = proc_open(pid, "exe", O_PATH);
   struct stat status;
   if (!path_of(file, path) || fstat(file, &status) < 0) return false;
   executable->path = copy_of(path);

@@ -1,6 +1,7 @@
 #include "box.h"
 
 #include <signal.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "../network/flows.h"
@@ -79,6 +80,18 @@ void box_stop(uint64_t grace_ms) {
   if (main_process->pid == 0) process_exited(main_process, (struct exit_status){0});
   process_signal(main_process, SIGTERM);
   process_signal(main_process, SIGCONT);
+}
+
+void box_abort(void) {
+  if (!ledger->finished_at_ms) {
+    if (ledger->reason != REASON_STOPPED) ledger->reason = REASON_KILLED;
+    ledger->exit = (struct exit_status){.signal = SIGKILL};
+    ledger->finished_at_ms = wall_clock_ms();
+  }
+  // The kernel would do this too, but only after the keeper's clients have seen it go.
+  kill(-1, SIGKILL);
+  while (waitpid(-1, NULL, __WALL) > 0) continue;
+  _exit(128 + SIGKILL);
 }
 
 void box_reap(void) {

@@ -16,6 +16,8 @@ void box_announce(void);
 enum refusal box_start(struct command *command);
 // TERM now, and KILL when the grace period is over. A second call can only shorten it.
 void box_stop(uint64_t grace_ms);
+// Kills everything and exits, whoever is still reading. Only for the init of a PID namespace.
+__attribute__((noreturn)) void box_abort(void);
 // A child has ended.
 void box_reap(void);
 

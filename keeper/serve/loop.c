@@ -9,7 +9,9 @@
 static int epoll = -1;
 static uint64_t next_deadline_ms;
 
-void loop_open(void) { epoll = MUST(epoll_create1(EPOLL_CLOEXEC), "create the event loop"); }
+void loop_open(void) {
+  if (epoll < 0) epoll = MUST(epoll_create1(EPOLL_CLOEXEC), "create the event loop");
+}
 
 bool loop_turn(void) {
   int timeout_ms = -1;

@@ -34,6 +34,7 @@ enum request {
   FENCE = 26,
   LINGER = 27,
   CENSUS = 28,
+  ABORT = 29,
 };
 
 enum reply {

@@ -10,6 +10,7 @@
 #include "attachment.h"
 #include "box.h"
 #include "linger.h"
+#include "serve.h"
 #include "stillness.h"
 
 // A handler returns 0 when it has dealt with the frame, or the refusal to answer with.
@@ -45,6 +46,13 @@ static enum refusal on_stop(struct connection *connection, struct frame *frame) 
   if (frame->bad) return REFUSE_MALFORMED;
   box_stop(grace_ms);
   return on_status(connection, frame);
+}
+
+// Any other keeper has someone outside who can kill it.
+static enum refusal on_abort(struct connection *connection, struct frame *frame) {
+  (void)connection, (void)frame;
+  if (is_serving_pod()) box_abort();
+  return REFUSE_UNSUPPORTED;
 }
 
 static enum refusal on_list(struct connection *connection, struct frame *frame) {
@@ -190,6 +198,7 @@ static const struct {
     [FENCE] = {on_fence, RIGHT_SUPERVISE},
     [LINGER] = {on_linger, RIGHT_MANAGE},
     [CENSUS] = {on_census, RIGHT_OBSERVE},
+    [ABORT] = {on_abort, RIGHT_MANAGE},
 };
 
 static enum refusal dispatch(struct connection *connection, struct frame *frame) {

@@ -23,9 +23,12 @@
 // Out of descriptors, the listener stays readable. Resting this long keeps that from spinning.
 #define ACCEPT_REST_MS 50
 
-static struct watch listener, children, lifeline;
+static struct watch listener, children, lifeline, termination;
 static uint64_t accept_again_at_ms, save_at_ms;
 static bool saved;
+static const struct service *serving;
+
+bool is_serving_pod(void) { return serving && serving->is_pod; }
 
 void listen_at(int socket, const char *path) {
   struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -39,16 +42,18 @@ void listen_at(int socket, const char *path) {
 }
 
 // The socket is outside the box's view, so this is a second fence. A peer outside a PID namespace has no pid in it.
-static bool comes_from_the_box(int fd) {
+static bool is_admitted(int fd) {
   struct ucred peer;
   socklen_t size = sizeof peer;
-  return getpid() == 1 && (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 || peer.pid != 0);
+  if (getpid() != 1) return true;
+  if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 || peer.pid != 0) return false;
+  return !is_serving_pod() || peer.uid == serving->door;
 }
 
 int accept_client(int socket, uint64_t *rest_until_ms) {
   int fd = accept4(socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
   if (fd < 0 && errno != EAGAIN) *rest_until_ms = monotonic_ms() + ACCEPT_REST_MS;
-  if (fd < 0 || !comes_from_the_box(fd)) return fd;
+  if (fd < 0 || is_admitted(fd)) return fd;
   close(fd);
   return -1;
 }
@@ -65,6 +70,24 @@ static void on_child(struct watch *watch, uint32_t events) {
   if (read(watch->fd, &info, sizeof info) > 0) box_reap();
 }
 
+// Only the kernel can say that a signal was sent by kill(), from outside the PID namespace.
+static void on_termination(struct watch *watch, uint32_t events) {
+  (void)events;
+  struct signalfd_siginfo info;
+  if (read(watch->fd, &info, sizeof info) > 0 && info.ssi_pid == 0 && info.ssi_code == SI_USER)
+    box_stop(SHUTDOWN_GRACE_MS);
+}
+
+static void heed_termination(void) {
+  sigset_t set;
+  sigemptyset(&set);
+  sigaddset(&set, SIGTERM);
+  MUST(sigprocmask(SIG_BLOCK, &set, NULL), "block SIGTERM");
+  int fd = MUST(signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC), "watch for SIGTERM");
+  termination = (struct watch){.fd = fd, .ready = on_termination};
+  watch_for(&termination, EPOLLIN);
+}
+
 static void on_lifeline(struct watch *watch, uint32_t events) {
   (void)events;
   char message;
@@ -72,7 +95,7 @@ static void on_lifeline(struct watch *watch, uint32_t events) {
   if (message == LIFELINE_STOP) box_stop(SHUTDOWN_GRACE_MS);
 }
 
-// SIGCHLD is the only signal taken. The kernel drops any other that a box sends its init, as it has no handler.
+// The kernel drops any signal that a box sends its init, unless that has a handler or has blocked it.
 int open_child_signals(void) {
   sigset_t set;
   sigemptyset(&set);
@@ -89,6 +112,7 @@ static void save_if_lingering(void) {
 
 void serve(const struct service *service) {
   MUST(madvise(service->ledger, sizeof *service->ledger, MADV_DONTFORK), "keep the ledger from children");
+  serving = service;
   confinement = service->confinement;
   loop_open();
   box_open(service->ledger);
@@ -97,6 +121,7 @@ void serve(const struct service *service) {
   lifeline = (struct watch){.fd = service->lifeline, .ready = on_lifeline};
   watch_for(&children, EPOLLIN);
   watch_for(&lifeline, EPOLLIN);
+  if (service->is_pod) heed_termination();
   oom_open();
   stillness_open(service->caches_files);
   supervision_open(service->notices, service->lifeline);

@@ -24,7 +24,11 @@ struct service {
   int notices;   // where seccomp reports each connect(), or -1
   const struct confinement *confinement;
   bool caches_files;  // the host sees what is written through a mapping only after a sync
+  bool is_pod;        // its only client is the door, and Kubernetes stops it with SIGTERM
+  uid_t door;
 };
+
+bool is_serving_pod(void);
 
 // Binds a socket that only its owner can reach, in place of any old one.
 void listen_at(int socket, const char *path);
