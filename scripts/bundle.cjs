@@ -7,7 +7,16 @@ const ROOT = dirname(__dirname);
 const DIST = join(ROOT, "dist");
 // What the load.ts in each of these folders imports on demand.
 const LATE_SOURCES = {
-  "src/box/bundles": ["preparing", "supervising", "policy-tools", "imaging", "reviewing", "storing", "virtual"],
+  "src/box/bundles": [
+    "preparing",
+    "supervising",
+    "policy-tools",
+    "imaging",
+    "reviewing",
+    "storing",
+    "virtual",
+    "kubernetes",
+  ],
   "src/agent/bundles": ["agent", "openai", "anthropic", "inline-reasoning", "mcp"],
   "src/cli/bundles": ["formats", "headless", "ssh", "gateway", "member", "tools"],
   "src/hosts/bundles": ["screens"],

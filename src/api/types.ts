@@ -43,7 +43,7 @@ export interface CreateOptions extends NetworkOptions, TransferOptions, SandboxO
   image?: string;
   /** When to ask the registry. Default: "missing". */
   pull?: "missing" | "always" | "never";
-  /** "namespace", the default, or "vm", which gives the box a kernel of its own. */
+  /** "namespace", the default, or "vm", which gives the box a kernel of its own. A cluster's gateway has only "kubernetes". */
   driver?: string;
   /** For "vm". Default: HOLDFAST_ACCEL, or else KVM where it can be had. */
   accel?: Accel;

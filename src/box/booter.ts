@@ -36,8 +36,8 @@ export class Booter {
   constructor(registry: Registry, driver: Driver, listener: BootListener) {
     this.#registry = registry;
     this.#driver = driver;
-    this.#helpers = new Helpers(async ({ id, spec }) => {
-      const helper = await driver.bootHelper(id, spec);
+    this.#helpers = new Helpers(async (box) => {
+      const helper = await driver.bootHelper(box);
       return helper && { connection: new KeeperConnection(helper.stream), gone: helper.gone };
     });
     this.#listener = listener;
@@ -79,10 +79,10 @@ export class Booter {
 
   /** Like `reachFiles`, but the stream, and any helper, are the caller's alone. */
   dialFiles(box: BoxRef): Promise<Duplex> {
-    return this.#persist<Duplex>(box, async ({ record: { id, spec } }, seen) => {
-      if (seen.kind === "live") return this.#driver.dial(id);
+    return this.#persist<Duplex>(box, async ({ record }, seen) => {
+      if (seen.kind === "live") return this.#driver.dial(box.id);
       await this.#clearAway(box, seen);
-      const helper = await this.#driver.bootHelper(id, spec).catch((error) => this.#explainHelper(box, error));
+      const helper = await this.#driver.bootHelper(record).catch((error) => this.#explainHelper(box, error));
       helper?.gone.then(() => this.#undoIfRemoved(box)).catch(ignore);
       return helper?.stream ?? null;
     });

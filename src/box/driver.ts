@@ -1,6 +1,7 @@
 // The seam between the lifecycle and a way of isolating boxes. Only drivers know paths and process ids.
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
+import type { NetworkEvent } from "../api/network.ts";
 import type { ExitStatus, StopReason, StreamName } from "../api/types.ts";
 import type { IdMap } from "../keeper/id-map.ts";
 import type { Place } from "../keeper/place.ts";
@@ -14,7 +15,7 @@ export interface Ending {
   exit: ExitStatus | null;
   startedAt: number | null;
   finishedAt: number | null;
-  /** What ended a virtual machine under its box. */
+  /** What ended a virtual machine or a Pod under its box. */
   problem?: string;
 }
 
@@ -57,12 +58,32 @@ export interface Helper {
   gone: Promise<void>;
 }
 
+/** The way to a Pod's door. Its certificates are for that Pod alone. */
+export interface PodAddress {
+  driver: "kubernetes";
+  host: string;
+  route: string;
+  /** These are in PEM. */
+  ca: string;
+  cert: string;
+  key: string;
+}
+
 /** How a process that has neither a box's record nor its driver reaches its keeper. It is JSON. */
-export type KeeperAddress = { driver: "namespace"; folder: string };
+export type KeeperAddress = { driver: "namespace"; folder: string } | PodAddress;
+
+/** A box's network events. Each call of `next` gives those that have come since the last. */
+export interface Journal {
+  next(): NetworkEvent[] | Promise<NetworkEvent[]>;
+  close(): void;
+}
 
 /** Every call is idempotent, and one that names a generation does nothing to a later one. */
 export interface Driver {
-  capabilities(): Capabilities;
+  /** How long a keeper is to wait for a client whose link is lost: 0 where only the client's death loses one. */
+  readonly holdMs: number;
+  /** Otherwise the box has only one id, which is its user's. */
+  hasRoot(spec: BoxSpec): boolean;
   /** Makes ready for a new box, or throws if this driver could never boot it. */
   admit(spec: BoxSpec): Promise<void>;
   /**
@@ -71,22 +92,30 @@ export interface Driver {
    */
   boot(request: BootRequest): Promise<boolean>;
   /** Null if something else has the box for now. */
-  bootHelper(id: string, spec: BoxSpec): Promise<Helper | null>;
+  bootHelper(box: Pick<BootRequest, "id" | "name" | "spec">): Promise<Helper | null>;
   /** A byte stream to the box's keeper, or null if it has none. */
   dial(id: string): Promise<Socket | null>;
-  addressOf(id: string): KeeperAddress;
+  /** Null if it is known to have no keeper. */
+  addressOf(id: string): Promise<KeeperAddress | null>;
   /** Null if the box has never booted. Throws if it cannot be observed. */
   observe(id: string): Promise<Observation | null>;
+  /** Adds what the driver knows to an end that a keeper has announced. */
+  explainEnd?(id: string, generation: number, ending: Ending): Promise<Ending>;
   /** The main command's last output, once that generation has ended. */
   lastOutput(id: string, generation: number): Promise<Record<StreamName, Tail> | undefined>;
-  storageOf(id: string, spec: BoxSpec): BoxStorage;
-  /** The folders that the box's root starts from, top first, made ready if they are not. */
-  layersOf(spec: BoxSpec): Promise<string[]>;
-  /** Where the box's network events are kept. It goes with the box. */
-  journalFile(id: string): string;
+  /** It goes with the box. */
+  openJournal(id: string): Journal;
   /** Resolves when nothing is left running of that generation. It does not keep Node alive. */
   watch(id: string, generation: number): Promise<void>;
   kill(id: string, generation: number): Promise<void>;
   /** Kills the box and deletes its files. */
   destroy(id: string): Promise<void>;
+}
+
+/** One whose boxes' files are on this machine, which images, volumes, snapshots and review need. */
+export interface HostDriver extends Driver {
+  capabilities(): Capabilities;
+  storageOf(id: string, spec: BoxSpec): BoxStorage;
+  /** The folders that the box's root starts from, top first, made ready if they are not. */
+  layersOf(spec: BoxSpec): Promise<string[]>;
 }

@@ -1,6 +1,6 @@
 import type { RegistryAccess } from "../image/registry/access.ts";
 import type { FindKeeper } from "../keeper/program.ts";
-import type { Driver } from "./driver.ts";
+import type { HostDriver } from "./driver.ts";
 import type { BoxRecord } from "./store.ts";
 
 /** What the code for images, volumes and reviews is given of a home. */
@@ -8,7 +8,7 @@ export interface HomeAccess {
   /** A real path. */
   home: string;
   keeper: FindKeeper;
-  driver: Driver;
+  driver: HostDriver;
   /** Default: as this machine's user reaches them. */
   registries?: RegistryAccess;
   /** Throws if a box or an import may not make this volume, which is missing. It is asked under the volume's lock. */

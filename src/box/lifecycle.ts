@@ -13,10 +13,10 @@ import { accountIn } from "./accounts.ts";
 import type { Backend, BootOptions, BoxRef, FilesLease, Found, Named, Traits } from "./backend.ts";
 import { Booter } from "./booter.ts";
 import { type ExecWish, execCommand, mainCommand, workerCommand } from "./commands.ts";
-import { LocalContents } from "./contents.ts";
+import type { SiteContents } from "./contents.ts";
 import { describe, pausedError, unknownError } from "./describe.ts";
 import type { Driver } from "./driver.ts";
-import { endOf, Lookout, nullIfEnding, nullIfLost, type Sighting, unrecordedEnd } from "./lookout.ts";
+import { Lookout, nullIfEnding, nullIfLost, type Sighting, unrecordedEnd } from "./lookout.ts";
 import { Networks } from "./network/networks.ts";
 import type { NetworkChange } from "./network/options.ts";
 import { BOXES_AT_ONCE, Registry } from "./registry.ts";
@@ -38,7 +38,7 @@ export function closedError(): HoldfastError {
 }
 
 export class Lifecycle implements Backend<BoxRef> {
-  readonly contents: LocalContents;
+  readonly contents: SiteContents;
   readonly #driver: Driver;
   readonly #tenancy: Tenancy | undefined;
   readonly #lookout: Lookout;
@@ -66,7 +66,9 @@ export class Lifecycle implements Backend<BoxRef> {
       onSummons: (box) => this.#networks.supervise(box),
       requiresVm: async () => !!(await site.tenancy?.requiresVm()),
     });
-    this.contents = new LocalContents(site, this.#registry, this.#networks, {
+    this.contents = site.openContents({
+      registry: this.#registry,
+      networks: this.#networks,
       warn: onWarning,
       track: (work) => this.#track(work),
       onCreate: (box) => {
@@ -241,7 +243,7 @@ export class Lifecycle implements Backend<BoxRef> {
     const seen = await this.#registry.look(record);
     if (seen.kind !== "live") return seen;
     const last = await seen.connection.ended();
-    if (last) return endOf(last);
+    if (last) return this.#lookout.endIn(record.id, last);
     const after = await this.#lookout.look(record.id);
     // If it has been removed or has booted again, the record of the kill is gone.
     return after.kind === "unknown" || after.generation === seen.generation ? after : unrecordedEnd(seen.generation);
@@ -269,7 +271,7 @@ export class Lifecycle implements Backend<BoxRef> {
   }
 
   /** For what a box goes by at its next exec or boot. */
-  async respecify(box: BoxRef, change: (spec: BoxSpec) => BoxSpec): Promise<void> {
+  async respecify(box: Named, change: (spec: BoxSpec) => BoxSpec): Promise<void> {
     await this.#registry.respecify(box, change);
   }
 
@@ -326,8 +328,7 @@ export class Lifecycle implements Backend<BoxRef> {
       const output = await this.#driver.lastOutput(id, generation);
       return { exit: observed.ending?.exit ?? killedStatus(), oom: observed.ending?.reason === "oom", output };
     };
-    // A Unix socket is lost only when one of its ends dies, so the keeper need not wait for this client.
-    return { holdMs: 0, connect: () => this.#lookout.connect(id, generation), remains };
+    return { holdMs: this.#driver.holdMs, connect: () => this.#lookout.connect(id, generation), remains };
   }
 
   async leaseFiles(box: BoxRef): Promise<FilesLease> {

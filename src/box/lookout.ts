@@ -22,9 +22,11 @@ export type Sighting =
   /** `silent`: its keeper is there, and may yet answer. */
   | { kind: "unknown"; generation: number; problem: string; silent: boolean };
 
+type Ended = Extract<Sighting, { kind: "ended" }>;
+
 export const NEVER_BOOTED: Sighting = { kind: "none", generation: 0 };
 
-export function endOf({ generation, reason, exit, startedAt, finishedAt }: KeeperState): Sighting {
+function endOf({ generation, reason, exit, startedAt, finishedAt }: KeeperState): Ended {
   return { kind: "ended", generation, ending: { reason: reason ?? "killed", exit, startedAt, finishedAt } };
 }
 
@@ -73,14 +75,20 @@ export class Lookout {
     }
     // An end is final, and a keeper that has announced one is probably too far gone to be asked.
     const told = connection.state;
-    if (told?.generation === generation && told.phase === Phase.ended) return endOf(told);
+    if (told?.generation === generation && told.phase === Phase.ended) return this.endIn(id, told);
     const state = await within(ANSWER_PATIENCE_MS, settledState(connection));
     if (state === undefined)
       return { kind: "unknown", generation, problem: "Its keeper does not answer.", silent: true };
     if (state?.generation !== generation) return undefined;
     return state.phase === Phase.ended
-      ? endOf(state)
+      ? this.endIn(id, state)
       : { kind: "live", generation, pid: observed.pid, connection, state };
+  }
+
+  /** For a state that is a keeper's last. */
+  async endIn(id: string, state: KeeperState): Promise<Sighting> {
+    const end = endOf(state);
+    return { ...end, ending: (await this.#driver.explainEnd?.(id, end.generation, end.ending)) ?? end.ending };
   }
 
   /** Null once that generation's keeper has gone. */

@@ -6,11 +6,10 @@ import { ignore, mapLimited, SharedCalls, within } from "../support/async.ts";
 import { errorCode, errorMessage, invalid } from "../support/failures.ts";
 import { RecentMap } from "../support/recent-map.ts";
 import { quoted } from "../support/text.ts";
-import type { BoxRef, Found } from "./backend.ts";
+import type { BoxRef, Found, Named } from "./backend.ts";
 import { describe, removedError } from "./describe.ts";
 import type { Driver } from "./driver.ts";
 import { ANSWER_PATIENCE_MS, type Lookout, MAX_ENDS_KEPT, NEVER_BOOTED, type Sighting } from "./lookout.ts";
-import { readJournal } from "./network/journal.ts";
 import { type BoxSpec, isBoxName } from "./spec.ts";
 import type { BoxRecord, BoxStore, Farewell, Intent, Stored } from "./store.ts";
 
@@ -56,12 +55,12 @@ export class Registry {
   }
 
   /** Null once it is gone. Another box may have its name by then. */
-  async read(box: BoxRef): Promise<Stored | null> {
+  async read(box: Named): Promise<Stored | null> {
     const stored = await this.#store.get(this.scope, box.name);
     return stored?.record.id === box.id ? stored : null;
   }
 
-  async load(box: BoxRef): Promise<Stored> {
+  async load(box: Named): Promise<Stored> {
     const stored = await this.read(box);
     if (!stored || stored.record.intent.wanted === "removed") throw removedError(box.name);
     return stored;
@@ -83,7 +82,7 @@ export class Registry {
     }
   }
 
-  async respecify(box: BoxRef, change: (spec: BoxSpec) => BoxSpec): Promise<void> {
+  async respecify(box: Named, change: (spec: BoxSpec) => BoxSpec): Promise<void> {
     for (;;) {
       const stored = await this.load(box);
       const spec = change(stored.record.spec);
@@ -170,11 +169,20 @@ export class Registry {
       const stored = await this.read(box);
       if (!stored) return true;
       if (stored.record.intent.generation > seen.generation && !stored.record.intent.bootFailure) return false;
-      const farewell = { info: describe(stored.record, seen), events: readJournal(this.#driver.journalFile(box.id)) };
+      const farewell = { info: describe(stored.record, seen), events: await this.#eventsOf(box.id) };
       this.#remember(farewell);
       // Once its removal has begun, its events may be gone, and whoever began that has kept them.
       if (stored.record.intent.wanted !== "removed") await this.#store.farewells?.keep(farewell);
       if (await this.erase(stored)) return true;
+    }
+  }
+
+  async #eventsOf(id: string): Promise<NetworkEvent[]> {
+    const journal = this.#driver.openJournal(id);
+    try {
+      return await journal.next();
+    } finally {
+      journal.close();
     }
   }
 

@@ -17,6 +17,8 @@ import type { Base, BoxSpec, CreateRequest } from "./spec.ts";
 // Under what one frame carries, and over what Linux lets one program start with by default.
 const MAX_SPEC_BYTES = 3 * 1024 * 1024;
 
+export type Root = Base & Pick<BoxSpec, "user" | "cwd" | "hosted">;
+
 function withRealSource(mount: Required<Mount>): Required<Mount> {
   if (!("source" in mount)) return mount;
   try {
@@ -28,11 +30,7 @@ function withRealSource(mount: Required<Mount>): Required<Mount> {
 }
 
 /** With no image of its own, or with one that lies on it, a box has the machine's own software. */
-function resolveRoot(
-  request: CreateRequest,
-  taken: Taken | null,
-  hosted: SystemImage | undefined,
-): Base & Pick<BoxSpec, "user" | "cwd"> {
+function resolveRoot(request: CreateRequest, taken: Taken | null, hosted: SystemImage | undefined): Root {
   if (!taken) {
     const system = hosted ?? resolveSystemImage();
     const user = systemUser(system.caller, request.user);
@@ -51,6 +49,13 @@ function resolveRoot(
   };
 }
 
+/** `hosted` is the system image of a box that is not for this machine's user. */
+export async function localRoot(shelf: Shelf, request: CreateRequest, hosted: SystemImage | undefined): Promise<Root> {
+  const { image = SYSTEM } = request;
+  const taken = image.trim() === SYSTEM ? null : await shelf.take(image, request);
+  return { ...resolveRoot(request, taken, hosted), ...(hosted && { hosted: true }) };
+}
+
 export function checkSpec(spec: BoxSpec): BoxSpec {
   if ([...spec.entrypoint, ...spec.cmd][0] === "")
     throw invalid("The command is empty. Give at least a program's name.");
@@ -61,17 +66,16 @@ export function checkSpec(spec: BoxSpec): BoxSpec {
   );
 }
 
-/** `hosted` is the system image of a box that is not for this machine's user. */
-export async function resolveSpec(shelf: Shelf, request: CreateRequest, hosted?: SystemImage): Promise<BoxSpec> {
-  const { entrypoint = [], cmd = [], image = SYSTEM, driver = "namespace", accel } = request;
+/** `findRoot` gives what comes of its image. */
+export async function resolveSpec(request: CreateRequest, findRoot: () => Promise<Root>): Promise<BoxSpec> {
+  const { entrypoint = [], cmd = [], driver = "namespace", accel } = request;
   // A slip in these is told before a long pull.
   if (accel && driver !== "vm")
     throw invalid('accel is for virtual machines. Choose the driver "vm" too, or leave it out.');
   const mounts = (request.mounts ?? []).map(withRealSource);
   const hide = resolveHidden(request.hide ?? [], mounts);
   return checkSpec({
-    ...resolveRoot(request, image.trim() === SYSTEM ? null : await shelf.take(image, request), hosted),
-    ...(hosted && { hosted: true }),
+    ...(await findRoot()),
     ids: null,
     driver,
     ...(accel && { accel }),

@@ -1,13 +1,12 @@
 // Where a home's boxes are recorded and run.
 import type { Charter } from "../egress/charter.ts";
-import type { RegistryAccess } from "../image/registry/access.ts";
-import type { SystemImage } from "../image/system/system.ts";
-import type { FindKeeper } from "../keeper/program.ts";
 import type { Named } from "./backend.ts";
+import type { Life, SiteContents } from "./contents.ts";
 import type { Driver } from "./driver.ts";
 import { ensureKeeper } from "./drivers/namespace/binary.ts";
 import { NamespaceDriver } from "./drivers/namespace/driver.ts";
 import { FileStore } from "./file-store.ts";
+import { LocalContents } from "./local-contents.ts";
 import type { BoxRecord, BoxStore } from "./store.ts";
 
 /** The one scope of a home that is used without a gateway. */
@@ -15,10 +14,6 @@ const LOCAL_SCOPE = "local";
 
 /** For a home whose users are not this machine's, and are lent nothing of it. */
 export interface Tenancy {
-  system: SystemImage;
-  registries: RegistryAccess;
-  /** Throws if a volume that is missing may not be made on the way to something else. */
-  admitVolume(name: string): Promise<void>;
   /** Adds what the box's org, and not its own record, has to say of its connections. */
   amend(charter: Charter, box: BoxRecord): Promise<Charter>;
   /** Whether every box must be a virtual machine, from its next boot. */
@@ -32,11 +27,12 @@ export interface Site {
   scope: string;
   store: BoxStore;
   driver: Driver;
-  keeper: FindKeeper;
+  openContents(life: Life): SiteContents;
   tenancy?: Tenancy;
 }
 
 export function localSite(home: string): Site {
   const [store, driver] = [new FileStore(`${home}/records`), new NamespaceDriver(home)];
-  return { home, scope: LOCAL_SCOPE, store, driver, keeper: () => ensureKeeper(home) };
+  const openContents = (life: Life) => new LocalContents({ home, driver, keeper: () => ensureKeeper(home) }, life);
+  return { home, scope: LOCAL_SCOPE, store, driver, openContents };
 }

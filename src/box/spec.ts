@@ -28,6 +28,7 @@ export const SSH_AGENT_SOCKET = "/etc/holdfast/ssh-agent";
 export interface ImageUse {
   /** As it was asked for. */
   name: string;
+  /** Empty for one whose registry a cluster's gateway could not ask. Its variables are then learnt at each boot. */
   digest: string;
   /** Its own, unless the box was given an entrypoint. */
   entrypoint: string[];
@@ -44,7 +45,7 @@ export interface Base {
 export interface BoxSpec extends Base {
   /** Null where the driver's own scheme holds: root's range, or else the caller's one id. */
   ids: SubordinateIds | null;
-  driver: "namespace" | "vm";
+  driver: "namespace" | "vm" | "kubernetes";
   /** For a virtual machine, if it was forced. */
   accel?: Accel;
   /** With both empty, the box is not a job. */
@@ -54,7 +55,8 @@ export interface BoxSpec extends Base {
   /** Null: open with a terminal, or if a client attached before the start. */
   stdin: boolean | null;
   env: Record<string, string>;
-  user: Account;
+  /** With `toFind`, the rest stands in until that has been looked up in the box's own /etc, at its first boot. */
+  user: Account & { toFind?: string };
   cwd: string;
   /** Sources are real paths. */
   mounts: Required<Mount>[];
@@ -118,10 +120,10 @@ export const volumeName: check.Check<string> = nameOf("volume");
 
 function driver(value: unknown, option: string): BoxSpec["driver"] {
   const name = check.text(value, option);
-  if (name === "namespace" || name === "vm") return name;
+  if (name === "namespace" || name === "vm" || name === "kubernetes") return name;
   throw new HoldfastError(
     "unsupported",
-    `There is no ${option} ${quoted(name)}. This release has "namespace" and "vm".`,
+    `There is no ${option} ${quoted(name)}. This release has "namespace", "vm" and "kubernetes".`,
   );
 }
 
@@ -220,7 +222,10 @@ export const CREATE_OPTIONS = {
   ...check.TRANSFER_OPTIONS,
 };
 
-export type CreateRequest = check.Checked<typeof CREATE_OPTIONS>;
+export type CreateRequest = check.Checked<typeof CREATE_OPTIONS> & {
+  /** No option: a gateway says that its operator has chosen the image. */
+  isOperatorsImage?: boolean;
+};
 
 const { name, cmd, entrypoint, env, detach, autoRemove, signal } = CREATE_OPTIONS;
 export const SNAPSHOT_OPTIONS = { cmd, entrypoint, env, signal };

@@ -50,6 +50,7 @@ const COMMANDS = new Map<string, () => Promise<{ default: Command }>>([
   ["serve", () => import("./commands/serve.ts")],
   ["supervisor", () => import("./commands/supervisor.ts")],
   ["pool", () => import("./commands/pool.ts")],
+  ["cluster-keys", () => import("./commands/cluster-keys.ts")],
   ["login", () => import("./commands/login.ts")],
   ["logout", () => import("./commands/logout.ts")],
   ["whoami", () => import("./commands/whoami.ts")],

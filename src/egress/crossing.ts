@@ -2,6 +2,7 @@
 
 import type { Socket } from "node:net";
 import { constants } from "node:os";
+import { TLSSocket } from "node:tls";
 import { isDeepStrictEqual } from "node:util";
 import type { Ask, SupervisorLink } from "../keeper/supervision.ts";
 import { isPublicAddress } from "../policy/addresses.ts";
@@ -153,6 +154,9 @@ export class Crossing {
   #carry(client: Socket, located: Promise<void>): void {
     const { certificates, charter } = this.#regime;
     const { secrets } = this.#course;
+    // A Pod's keeper sees only what its door makes of TLS, in which an end and a cut can look alike.
+    const vouch = () => void (client instanceof TLSSocket && !this.#over && this.#around.link.closed(this.#ask, true));
+    client.once("finish", vouch);
     const tunnel: Tunnel = {
       host: hostOf(this.#ask),
       port: this.#ask.port,
@@ -163,7 +167,7 @@ export class Crossing {
       dial: () => located.then(() => this.#dial()),
       isPublic: () => this.#addresses?.length === 0 || !!this.#addresses?.some(isPublicAddress),
       wrappedIn: (socket) => {
-        this.#outermost = socket;
+        this.#outermost = socket.once("finish", vouch);
       },
       hold: this.#share.hold,
       record: (decision) => this.#record(decision),

@@ -2,6 +2,7 @@
 import { existsSync, renameSync } from "node:fs";
 import { transact } from "../store/database.ts";
 import { nextPosition } from "../store/pages.ts";
+import type { Queries } from "../store/tables.ts";
 import { invalid } from "../support/failures.ts";
 import { replaceFile } from "../support/files.ts";
 import { log } from "../support/log.ts";
@@ -45,7 +46,12 @@ export async function bootstrap({ config, database }: Pick<Gateway, "config" | "
   }
   // First, so that no crash leaves a store whose only token nobody has.
   await replaceFile(file, `${token}\n`);
-  await transact(database, async (queries) => {
+  await installAdminToken(database, token);
+}
+
+/** It makes the first org if need be, and revokes its admin's other tokens. */
+export function installAdminToken(database: Queries, token: string): Promise<void> {
+  return transact(database, async (queries) => {
     const org_id = ((await findOrg(queries, FIRST_ORG)) ?? (await addOrg(queries, FIRST_ORG)))?.id ?? "";
     const standing = { role: "owner", is_platform_admin: 1 } as const;
     // Whoever has that name may be someone else by now, and their tokens must gain nothing by this.

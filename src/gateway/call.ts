@@ -12,7 +12,7 @@ import { type Caller, hashOf } from "./access/tokens.ts";
 import { audit, type Entry } from "./audit.ts";
 import type { Gateway } from "./gateway.ts";
 import type { Org } from "./orgs/org.ts";
-import type { Tenant } from "./orgs/tenants.ts";
+import type { Tenant } from "./orgs/tenant.ts";
 import { REQUEST_TURN } from "./peers/turns.ts";
 
 /** The answer of an operation that is a WebSocket. */

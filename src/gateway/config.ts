@@ -1,4 +1,6 @@
 // What an operator says of a gateway.
+import type { ClusterConfig } from "./cluster/config.ts";
+
 export interface Address {
   host: string;
   /** 0 for any that is free. */
@@ -8,6 +10,8 @@ export interface Address {
 export interface GatewayConfig {
   /** A real path. */
   home: string;
+  /** Null where boxes run on its own machine. */
+  cluster: ClusterConfig | null;
   listen: Address;
   /** The contents of the two files. */
   tls: { cert: Buffer; key: Buffer } | null;

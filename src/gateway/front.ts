@@ -40,6 +40,13 @@ const TEXT = "text/plain; charset=utf-8";
 const NOT_HERE_PAGE = "Nothing is published at this name. The workbench is at the gateway's --public-url.\n";
 const INVITE_PAGE = "This link invites you to Holdfast. To accept it, run `holdfast login` and paste the whole link.\n";
 
+/** Workspaces get the API and MCP, and nothing else. In a cluster, members have a port that no Ingress leads to. */
+type Audience = "everyone" | "workspaces" | "members";
+
+function forMembersError(): HoldfastError {
+  return new HoldfastError("not_found", "This port is for supervisors. The API is on the gateway's other one.");
+}
+
 export function createListener(tls: GatewayConfig["tls"]): http.Server {
   try {
     const server = tls ? https.createServer({ ...TIMEOUTS, ...tls }) : http.createServer(TIMEOUTS);
@@ -88,9 +95,7 @@ export class Front {
     });
   }
 
-  /** Workspaces get the API and MCP, and nothing else. */
-  attend(server: http.Server, audience: "everyone" | "workspaces"): void {
-    const isWhole = audience === "everyone";
+  attend(server: http.Server, audience: Audience): void {
     server.on("connection", (socket: Socket) => {
       this.#sockets.add(socket.once("close", () => this.#sockets.delete(socket)));
     });
@@ -99,7 +104,7 @@ export class Front {
         if (!request.complete)
           setTimeout(() => request.complete || request.socket.destroy(), UNWANTED_BODY_PATIENCE_MS).unref();
       });
-      this.#answer(request, response, isWhole).catch((error) => {
+      this.#answer(request, response, audience).catch((error) => {
         // A client that hears nothing tries again, as it should with a gateway that is restarting.
         if (this.#gateway.closing.aborted) response.destroy();
         else sendFailure(response, presentable(error, "http"));
@@ -108,7 +113,9 @@ export class Front {
     });
     server.on("upgrade", (request, socket: Socket, head) => {
       socket.on("error", ignore);
-      this.#upgrade(request, socket, head, isWhole).catch((error) => refuseUpgrade(socket, presentable(error, "http")));
+      this.#upgrade(request, socket, head, audience).catch((error) =>
+        refuseUpgrade(socket, presentable(error, "http")),
+      );
     });
   }
 
@@ -138,8 +145,9 @@ export class Front {
     );
   }
 
-  async #answer(request: http.IncomingMessage, response: http.ServerResponse, isWhole: boolean): Promise<void> {
-    const over = endOf(request, response);
+  async #answer(request: http.IncomingMessage, response: http.ServerResponse, audience: Audience): Promise<void> {
+    if (audience === "members") throw forMembersError();
+    const [isWhole, over] = [audience === "everyone", endOf(request, response)];
     const destination = isWhole && (await this.#destinationOf(request));
     if (destination) return this.#gateway.ingress.serve(destination, request, response);
     const target = targetOf(request);
@@ -154,13 +162,14 @@ export class Front {
     return this.#api.answer(request, response, target, over);
   }
 
-  async #upgrade(request: http.IncomingMessage, socket: Socket, head: Buffer, isWhole: boolean): Promise<void> {
-    const destination = isWhole && (await this.#destinationOf(request));
+  async #upgrade(request: http.IncomingMessage, socket: Socket, head: Buffer, audience: Audience): Promise<void> {
+    const destination = audience === "everyone" && (await this.#destinationOf(request));
     if (destination) return this.#gateway.ingress.upgrade(destination, request, socket, head);
     const target = targetOf(request);
     // Members do not wait for the recovery, whose boxes need them.
-    if (isWhole && isForPool(target.pathname))
+    if (audience === (this.#gateway.cluster ? "members" : "everyone") && isForPool(target.pathname))
       return admitMember(this.#gateway, target.pathname, request, socket, head);
+    if (audience === "members") throw forMembersError();
     await this.#ready;
     return this.#api.upgrade(request, socket, head, target);
   }

@@ -1,4 +1,5 @@
 // The parts of one gateway, as each finds the others.
+import type { Cluster } from "../box/drivers/kubernetes/cluster.ts";
 import type { SqlBoxStore } from "../store/boxes.ts";
 import type { Queries } from "../store/tables.ts";
 import type { Turns } from "../support/async.ts";
@@ -40,6 +41,8 @@ export interface Gateway {
   readonly ingress: Ingress;
   readonly workbench: Workbench;
   readonly secretDriver: SecretDriver | null;
+  /** Null where boxes run on its own machine. */
+  readonly cluster: Cluster | null;
   /** Null if it supervises its boxes itself. */
   readonly pool: Pool | null;
   /** Null if it is the only one that its home can have. */

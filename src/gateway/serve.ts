@@ -1,8 +1,11 @@
 // Puts a gateway together, runs it, and takes it down again. No box stops for that.
 import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
-import type { AddressInfo } from "node:net";
+import type { AddressInfo, Server } from "node:net";
 import { hostname } from "node:os";
+import { ClusterApi } from "../box/drivers/kubernetes/api.ts";
+import { Cluster } from "../box/drivers/kubernetes/cluster.ts";
+import { issue } from "../egress/tls/authority.ts";
 import { SqlBoxStore } from "../store/boxes.ts";
 import { founding, openDatabase, openLeaseLane } from "../store/database.ts";
 import type { Queries } from "../store/tables.ts";
@@ -15,6 +18,9 @@ import { Watches } from "./access/watches.ts";
 import { auditSweep } from "./audit.ts";
 import { bootstrap, checkDatabaseKind } from "./bootstrap.ts";
 import { adminLink } from "./browser/links.ts";
+import { checkPlace, foundCluster } from "./cluster/founding.ts";
+import { KeyFile } from "./cluster/keys.ts";
+import { Sweeper } from "./cluster/sweeper.ts";
 import type { GatewayConfig } from "./config.ts";
 import { createListener, Front } from "./front.ts";
 import type { Gateway } from "./gateway.ts";
@@ -70,18 +76,54 @@ async function hasSealed(database: Queries): Promise<boolean> {
 /** Checks that the home and the database belong together, and gives a new pair its key and its first token. */
 function found(config: GatewayConfig, database: Queries): Promise<Vault> {
   return founding(database, async () => {
-    await checkHome({ config, database });
+    const { home, cluster } = config;
+    await checkPlace(database, cluster);
+    if (!cluster) await checkHome({ config, database });
     await checkDatabaseKind(config);
-    const vault = await Vault.open(config.home, await hasSealed(database));
+    const vault = await (cluster
+      ? Vault.open(`${cluster.keysFolder}/${KeyFile.vault}`, true)
+      : Vault.open(`${home}/keys/gateway`, await hasSealed(database)));
     await checkPeers({ config, database, vault });
-    await bootstrap({ config, database });
+    await (cluster ? foundCluster(database, cluster) : bootstrap({ config, database }));
     // The home's lock says that they have all gone.
     if (!mayHavePeers(config)) await database.deleteFrom("gateways").execute();
     return vault;
   });
 }
 
-function assemble(given: Pick<Gateway, "config" | "name" | "closing" | "vault">, storage: Storage): Gateway {
+function clusterOf(gateway: Gateway, api: ClusterApi): Cluster | null {
+  const [{ cluster: given }, sweeper] = [gateway.config, new Sweeper(gateway)];
+  const cluster: Cluster | null =
+    given && new Cluster(api, given.settings, given.keys.authority, (pod) => cluster && sweeper.hear(cluster, pod));
+  return cluster;
+}
+
+/** With a certificate that it makes for itself, so there is none to renew. */
+async function listenForMembers(
+  {
+    config: {
+      cluster,
+      listen: { host },
+    },
+  }: Gateway,
+  front: Front,
+): Promise<Server | null> {
+  if (!cluster) return null;
+  const { cert, key } = issue(cluster.keys.authority, cluster.membersName, { isLasting: true });
+  const [server, port] = [
+    createListener({ cert: Buffer.from(cert), key: Buffer.from(key) }),
+    cluster.settings.membersPort,
+  ];
+  front.attend(server, "members");
+  await listen(server, { host, port }, hostAndPort(host, port));
+  return server;
+}
+
+function assemble(
+  given: Pick<Gateway, "config" | "name" | "closing" | "vault">,
+  storage: Storage,
+  api: ClusterApi | null,
+): Gateway {
   const [{ config, name, vault }, { database, lane, run }] = [given, storage];
   const { secretDriver: driver, memberLeaseMs } = config;
   const url = new URL(config.publicUrl ?? `${config.tls ? "https" : "http"}://${name}`);
@@ -101,6 +143,7 @@ function assemble(given: Pick<Gateway, "config" | "name" | "closing" | "vault">,
   const peers = pool && mayHavePeers(config) ? new Peers(gateway, lane, pool.leaseMs, run) : null;
   if (pool) addPoolMetrics(gateway.metrics.registry, pool);
   return Object.assign(gateway, {
+    cluster: api && clusterOf(gateway, api),
     pool,
     peers,
     turns: peers?.turns ?? new Turns(),
@@ -128,14 +171,17 @@ async function run(config: GatewayConfig, storage: Storage, { onReady, signal }:
   const [outer, inner, ready] = [createListener(config.tls), createListener(null), deferred<void>()];
   const { database } = storage;
   const vault = await found(config, database);
+  const api = config.cluster && (await ClusterApi.open(config.cluster.settings.namespace));
   await listen(outer, config.listen, hostAndPort(config.listen.host, config.listen.port));
   const { address, port } = outer.address() as AddressInfo;
-  const gateway = assemble({ config, name: placeOf(config, port), closing: signal, vault }, storage);
+  const gateway = assemble({ config, name: placeOf(config, port), closing: signal, vault }, storage, api);
   const { pool, peers } = gateway;
   const front = new Front(gateway, ready.promise);
   front.attend(outer, "everyone");
   front.attend(inner, "workspaces");
   await listen(inner, { path: gateway.apiSocket }, "a socket for workspaces");
+  await gateway.cluster?.pods.start(signal);
+  const forMembers = await listenForMembers(gateway, front);
 
   pool?.start();
   if (config.databaseUrl) await peers?.start(config.databaseUrl);
@@ -153,7 +199,7 @@ async function run(config: GatewayConfig, storage: Storage, { onReady, signal }:
 
   if (!signal.aborted) await new Promise((resolve) => signal.addEventListener("abort", resolve));
   log("info", "stopping");
-  for (const server of [outer, inner]) server.close();
+  for (const server of [outer, inner, forMembers]) server?.close();
   pool?.close();
   gateway.ingress.close();
   front.cutAll();
@@ -161,6 +207,7 @@ async function run(config: GatewayConfig, storage: Storage, { onReady, signal }:
   const ending = Promise.all([stopUpkeep(), gateway.tenants.close(), gateway.traffic.save(database)]);
   await within(LEAVING_PATIENCE_MS, ending.catch(ignore));
   if (peers) await within(LEAVING_PATIENCE_MS, peers.close().catch(ignore));
+  api?.close();
 }
 
 /** Resolves once the signal has aborted, and the gateway has stopped. */

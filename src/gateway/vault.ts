@@ -24,8 +24,7 @@ export class Vault {
   }
 
   /** `isNeeded` says that something has been encrypted already, so that a new key would not do. */
-  static async open(home: string, isNeeded: boolean): Promise<Vault> {
-    const path = `${home}/keys/gateway`;
+  static async open(path: string, isNeeded: boolean): Promise<Vault> {
     const unusable = (state: string) =>
       new HoldfastError(
         "corrupt",

@@ -250,6 +250,11 @@ export class KeeperConnection {
     return (await this.request(Request.census, new Writer().blob(processId))).u32();
   }
 
+  /** For a Pod's keeper, which kills everything and hangs up. */
+  async abort(): Promise<void> {
+    await this.request(Request.abort).catch((error) => error instanceof LinkLost || Promise.reject(error));
+  }
+
   /** For a relay: how long it outlives its last client. 0 is for ever. */
   async linger(graceMs: number): Promise<void> {
     await this.request(Request.linger, new Writer().u64(graceMs));

@@ -32,6 +32,7 @@ export const Request = {
   fence: 26,
   linger: 27,
   census: 28,
+  abort: 29,
 } as const;
 
 export const Reply = {

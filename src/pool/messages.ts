@@ -2,6 +2,7 @@
 import type { WebSocket } from "ws";
 import { z } from "zod";
 import { parseJson } from "../support/json.ts";
+import { bootId } from "../support/machine.ts";
 import type { Brief } from "./brief.ts";
 import { MAX_KEEPERS_TERM, MAX_ROUTES_PER_MEMBER } from "./placement.ts";
 
@@ -43,6 +44,8 @@ const FROM_MEMBER = z.discriminatedUnion("type", [
     losses: z.array(z.object({ route, term, keeper_term: term.max(MAX_KEEPERS_TERM) })).max(MAX_ROUTES_PER_MEMBER),
   }),
   z.object({ type: z.literal("brief"), id: count, route }),
+  /** By route, for boxes whose journals it cannot write itself. */
+  z.object({ type: z.literal("events"), events: z.record(route, z.array(z.looseObject({ type: z.string() }))) }),
   /** It serves nothing any more, so nobody need wait for its lease. */
   z.object({ type: z.literal("left") }),
 ]);
@@ -71,8 +74,14 @@ export type FromMember = z.infer<typeof FROM_MEMBER>;
 export type FromGateway = z.infer<typeof FROM_GATEWAY>;
 export type Hello = Extract<FromMember, { type: "hello" }>;
 export type Beat = Extract<FromMember, { type: "beat" }>;
+export type RouteEvents = Extract<FromMember, { type: "events" }>["events"];
 export type Assignments = Extract<FromGateway, { type: "assignments" }>;
 export type Assignment = Assignments["routes"][number];
+
+/** Keepers' addresses mean the same to processes for which this is the same: a cluster's, or one user's on one machine. */
+export function vantage(isInCluster: boolean): string {
+  return isInCluster ? "kubernetes" : `namespace ${bootId()} ${process.geteuid?.()}`;
+}
 
 export function readFromMember(data: Buffer): FromMember | undefined {
   return FROM_MEMBER.safeParse(parseJson(data)).data;

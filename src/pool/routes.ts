@@ -2,29 +2,34 @@
 import { randomBytes } from "node:crypto";
 import { sql } from "kysely";
 import { clock } from "../store/clock.ts";
-import { limitStall, transact } from "../store/database.ts";
+import { falseIfOrphan, limitStall, transact } from "../store/database.ts";
 import type { RouteRow, TakeoverRow } from "../store/pool-tables.ts";
 import type { Queries } from "../store/tables.ts";
-import { errorCode } from "../support/failures.ts";
 import type { Witness } from "./leases.ts";
 import { type Loss, type Move, mustYield, type Ownership, planMoves, regrant, standingOf } from "./placement.ts";
 import { loads, survey } from "./roster.ts";
 
 // Far below either database's limit on a statement's values.
 const ROWS_PER_STATEMENT = 500;
-const MISSING_PARENT = ["23503", "SQLITE_CONSTRAINT_FOREIGNKEY"];
 
 export type Generation = Pick<RouteRow, "box_id" | "org_id" | "generation">;
 
 /** It takes the place of an earlier generation's, and does nothing if this one has a route or the box has gone. */
 export async function openRoute(queries: Queries, { box_id, org_id, generation }: Generation): Promise<void> {
-  const fresh = { id: `rt-${randomBytes(16).toString("hex")}`, generation, owner_id: null, term: 0, cut_term: 0 };
+  // A Pod is made with the route that it is to have.
+  const pod = queries
+    .selectFrom("pods")
+    .select("route")
+    .where("box_id", "=", box_id)
+    .where("generation", "=", generation);
+  const id = sql<string>`coalesce(${pod}, ${`rt-${randomBytes(16).toString("hex")}`})`;
+  const fresh = { id, generation, owner_id: null, term: 0, cut_term: 0 };
   await queries
     .insertInto("routes")
     .values({ box_id, org_id, ...fresh })
     .onConflict((conflict) => conflict.column("box_id").doUpdateSet(fresh).where("routes.generation", "<", generation))
     .execute()
-    .catch((error) => MISSING_PARENT.includes(errorCode(error) ?? "") || Promise.reject(error));
+    .catch(falseIfOrphan);
 }
 
 /** For a generation that has ended. */

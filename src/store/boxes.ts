@@ -71,7 +71,7 @@ export function storedIn({ id, org_id, name, revision, record }: RecordRow): Sto
 
 function columnsOf({ createdAt, spec, intent }: BoxRecord) {
   const { memory, cpus, disk } = spec.limits;
-  const record = writeDocument({ createdAt, spec, intent }, { asksForVm: spec.driver === "vm" });
+  const record = writeDocument({ createdAt, spec, intent }, spec.driver);
   return { revision: randomId(), record, memory, cpus, disk };
 }
 

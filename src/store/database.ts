@@ -81,6 +81,12 @@ export function transactLazily(database: Queries, work: (queries: Queries) => Pr
   );
 }
 
+/** For the `catch` of an insert whose parent may have been deleted. */
+export function falseIfOrphan(error: unknown): false {
+  if (["23503", "SQLITE_CONSTRAINT_FOREIGNKEY"].includes(errorCode(error) ?? "")) return false;
+  throw error;
+}
+
 /** Makes the transactions that call this for one org take turns, so that what one has counted stays true. */
 export async function lockOrg(queries: Queries, id: string): Promise<void> {
   await queries.updateTable("orgs").set("created_at", sql.ref("created_at")).where("id", "=", id).execute();

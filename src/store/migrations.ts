@@ -127,6 +127,17 @@ export const MIGRATIONS: readonly Migration[] = [
       "create index sign_ins_by_token on sign_ins (token_id)",
     ],
   },
+  {
+    usableFrom: 1,
+    statements: [
+      `create table cluster (id integer primary key, namespace text not null, instance text not null,
+         authority_hash text not null, admin_hash text not null, pool_hash text not null)`,
+      `create table pods (box_id text primary key references boxes (id) on delete cascade, generation integer not null,
+         route text not null unique, pod text not null, ending text, events bigint not null, output text)`,
+      `create table network_events (box_id text not null references boxes (id) on delete cascade,
+         number bigint not null, event text not null, primary key (box_id, number))`,
+    ],
+  },
 ];
 
 /** It must be given a transaction that no other migration runs beside. */

@@ -1,6 +1,7 @@
 // The gateway's tables. Times are in ms, flags are 0 or 1, and what has no column of its own is versioned JSON.
 import type { Generated, Kysely } from "kysely";
 import type { Role } from "../api/operations/operation.ts";
+import type { ClusterTables } from "./cluster-tables.ts";
 import type { PoolTables } from "./pool-tables.ts";
 import type { WorkbenchTables } from "./workbench-tables.ts";
 
@@ -161,7 +162,7 @@ export interface MigrationRow {
   usable_from: number;
 }
 
-export interface Tables extends PoolTables, WorkbenchTables {
+export interface Tables extends ClusterTables, PoolTables, WorkbenchTables {
   migrations: MigrationRow;
   /** `amendment` rises with each change to what the org adds to its boxes' policies. */
   orgs: OrgRow & { amendment: Generated<number> };

@@ -1,7 +1,7 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { JournalReader, JournalWriter, readJournal } from "../../src/box/network/journal.ts";
+import { JournalReader, JournalWriter } from "../../src/box/network/journal.ts";
 import { tempFolder } from "../support/machine.ts";
 
 const event = (port, detail = "") => ({ type: "network", host: "a.test", port, detail });
@@ -17,7 +17,7 @@ test("the oldest events go, and a reader that keeps up misses none", () => {
     if (port % 97 === 0) heard.push(...reader.next());
   }
   expect(ports([...heard, ...reader.next()])).toEqual(all);
-  const kept = ports(readJournal(path));
+  const kept = ports(new JournalReader(path).next());
   expect(kept).toEqual(all.slice(-kept.length));
   expect(kept.length).toBeGreaterThan(400);
   expect(kept.length).toBeLessThan(850);
@@ -36,5 +36,5 @@ test("half a line waits for its rest, and a damaged or newer one hides no other"
 test("a box that has gone is no failure for its writer", () => {
   const path = join(tempFolder(), "gone/events");
   new JournalWriter(path).append(event(1));
-  expect(readJournal(path)).toEqual([]);
+  expect(new JournalReader(path).next()).toEqual([]);
 });

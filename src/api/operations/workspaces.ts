@@ -12,7 +12,7 @@ const AT_WORKSPACE = "/orgs/{org}/workspaces/{workspace}";
 const PORT = { ...WORKSPACE, port: z.int().min(1).max(65_535) };
 
 const secrets = z.array(secretName).max(MAX_SECRETS).describe("Names of the org's secrets");
-const driver = text(32).optional().describe('"namespace", or "vm" for a kernel of its own');
+const driver = text(32).optional().describe('"namespace", or "vm" for a kernel of its own; in a cluster, "kubernetes"');
 const changes = z.record(z.string(), z.string().nullable()).describe("Added to those it has. Null removes one");
 
 const setup = z.object({

@@ -28,3 +28,7 @@ export function loadStoring(): Promise<typeof import("./storing.ts")> {
 export function loadVirtual(): Promise<typeof import("./virtual.ts")> {
   return import("./virtual.ts");
 }
+
+export function loadKubernetes(): Promise<typeof import("./kubernetes.ts")> {
+  return import("./kubernetes.ts");
+}

@@ -5,7 +5,7 @@ import type { IdMap, SubordinateIds } from "../../keeper/id-map.ts";
 import { subordinateRanges } from "../../keeper/subordinate.ts";
 import { invalid } from "../../support/failures.ts";
 import { quoted } from "../../support/text.ts";
-import type { Driver } from "../driver.ts";
+import type { HostDriver } from "../driver.ts";
 
 // The first that useradd gives.
 const USUAL_ID = 1000;
@@ -32,7 +32,7 @@ export function likelyUser(record: ImageRecord, wanted = record.image.defaults.u
 }
 
 /** Null where the driver needs none, or the caller has none or does without. */
-export function subordinateIdsFor(driver: Driver, { uid, gid }: Ids): SubordinateIds | null {
+export function subordinateIdsFor(driver: HostDriver, { uid, gid }: Ids): SubordinateIds | null {
   const setting = process.env.HOLDFAST_IDS?.trim() || "auto";
   if (setting !== "auto" && setting !== "single") {
     throw invalid(`HOLDFAST_IDS is "auto" or "single", and not ${quoted(setting)}.`);
@@ -41,7 +41,7 @@ export function subordinateIdsFor(driver: Driver, { uid, gid }: Ids): Subordinat
   return ranges ? { scheme: "subordinate", uid, gid, ...ranges } : null;
 }
 
-export function idMapFor(driver: Driver, user: Ids): IdMap {
+export function idMapFor(driver: HostDriver, user: Ids): IdMap {
   if (driver.capabilities().manyUsers) return { scheme: "shifted" };
   return subordinateIdsFor(driver, user) ?? { scheme: "single", uid: user.uid, gid: user.gid };
 }

@@ -11,6 +11,7 @@ const LEAST_MEMORY_BYTES = 4 * 1024 ** 2;
 const MOST_MEMORY_BYTES = 64 * 1024 ** 4;
 // The kernel gives out no less than 1 ms in each 100.
 const LEAST_CPUS = 0.01;
+const MOST_CPUS = 8192;
 // A quarter of all the ids that Linux has for processes.
 const MOST_PIDS = 2 ** 20;
 
@@ -21,9 +22,15 @@ function memory(value: unknown, name: string): number {
 }
 
 function cpus(value: unknown, name: string): number {
-  const most = processors().length || Number.POSITIVE_INFINITY;
-  if (typeof value === "number" && Number.isFinite(value) && value >= LEAST_CPUS && value <= most) return value;
-  throw invalid(`${name} must be a number from ${LEAST_CPUS} to ${most}, which is how many this machine has.`);
+  if (typeof value === "number" && value >= LEAST_CPUS && value <= MOST_CPUS) return value;
+  throw invalid(`${name} must be a number from ${LEAST_CPUS} to as many as the machine has.`);
+}
+
+/** For a box that is to run here. A client, or a cluster's gateway, may have fewer than the box's own machine. */
+export function checkProcessors({ cpus: wanted }: LimitsInfo): void {
+  const most = (wanted !== null && processors().length) || MOST_CPUS;
+  if ((wanted ?? 0) > most)
+    throw invalid(`cpus must be a number from ${LEAST_CPUS} to ${most}, which is how many this machine has.`);
 }
 
 export function limits(value: unknown): LimitsInfo {

@@ -121,12 +121,3 @@ export class JournalReader {
     return end === 0 ? [] : [...eventsIn(bytes.toString("utf8", 0, end - 1))];
   }
 }
-
-export function readJournal(path: string): NetworkEvent[] {
-  const reader = new JournalReader(path);
-  try {
-    return reader.next();
-  } finally {
-    reader.close();
-  }
-}

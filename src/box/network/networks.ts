@@ -16,7 +16,6 @@ import { nullIfLost } from "../lookout.ts";
 import type { Registry } from "../registry.ts";
 import type { Site } from "../site.ts";
 import type { BoxSpec, CreateRequest } from "../spec.ts";
-import { JournalReader } from "./journal.ts";
 import { asksForNetwork, type NetworkChange } from "./options.ts";
 import type { NetworkSpec } from "./spec.ts";
 import { Supervisors } from "./supervisors.ts";
@@ -97,9 +96,9 @@ export class Networks {
     return seen?.kind === "live" ? seen.generation !== state?.generation : seen?.kind !== "unknown";
   }
 
-  async #trust({ id, name, spec }: BoxRef, network: NetworkSpec, keeper: KeeperConnection): Promise<void> {
+  async #trust({ name, spec }: BoxRef, network: NetworkSpec, keeper: KeeperConnection): Promise<void> {
     if (!network.env.SSL_CERT_FILE) return;
-    const owner = this.#site.driver.storageOf(id, spec).ids.scheme !== "single" ? { uid: 0, gid: 0 } : {};
+    const owner = this.#site.driver.hasRoot(spec) ? { uid: 0, gid: 0 } : {};
     const argv = (await loadPreparing()).trustWords(network);
     const command = { ...workerCommand(spec, Program.trust, ""), ...owner, argv, timeoutMs: TRUST_PATIENCE_MS };
     const worker = new KeeperProcess(routeOver(keeper), { id: randomId(), pacing: Pacing.following, command });
@@ -141,14 +140,14 @@ export class Networks {
   async *events(box: BoxRef, isOver: () => Promise<boolean>, signal?: AbortSignal): AsyncGenerator<NetworkEvent> {
     const swept = this.#registry.lastEvents(box.id);
     if (swept) return yield* swept;
-    const reader = new JournalReader(this.#site.driver.journalFile(box.id));
+    const reader = this.#site.driver.openJournal(box.id);
     try {
       let count = 0;
       for (let over = false; !over && !signal?.aborted; ) {
         over = await isOver();
         if (over && count === 0) await this.#registry.recall(box);
         // A box can be swept before the file has been opened.
-        const events = (count === 0 && this.#registry.lastEvents(box.id)) || reader.next();
+        const events = (count === 0 && this.#registry.lastEvents(box.id)) || (await reader.next());
         count += events.length;
         yield* events;
         if (!over) await sleep(box.spec.hosted ? HOSTED_EVENTS_POLL_MS : EVENTS_POLL_MS);

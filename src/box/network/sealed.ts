@@ -34,15 +34,24 @@ function decoded(text: string): Buffer {
   return Buffer.from(text.startsWith(VERSION_PREFIX) ? text.slice(VERSION_PREFIX.length) : "", "base64");
 }
 
+function keyText(key: Buffer): string {
+  return `${VERSION_PREFIX}${key.toString("base64")}\n`;
+}
+
+/** For a home that does not last, and so is given its key at each start. */
+export function lendKey(home: string, key: Buffer): void {
+  // Other gateways may be reading it.
+  if (readKey(home)?.equals(key)) return;
+  mkdirSync(dirname(keyFile(home)), { recursive: true, mode: 0o700 });
+  writeFileSync(keyFile(home), keyText(key), { mode: 0o600 });
+}
+
 // Linking never replaces a file, so of several processes that each make a key, all go on with the first.
 function makeKey(path: string): void {
   const draft = `${path}.new-${randomId()}`;
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
   try {
-    writeFileSync(draft, `${VERSION_PREFIX}${randomBytes(KEY_BYTES).toString("base64")}\n`, {
-      mode: 0o600,
-      flush: true,
-    });
+    writeFileSync(draft, keyText(randomBytes(KEY_BYTES)), { mode: 0o600, flush: true });
     unless(["EEXIST"], () => linkSync(draft, path));
   } finally {
     rmSync(draft, { force: true });

@@ -9,15 +9,19 @@ import { randomId } from "../../support/text.ts";
 import type { Named } from "../backend.ts";
 import { workerCommand } from "../commands.ts";
 import { removedError } from "../describe.ts";
+import { reach } from "../drivers/namespace/address.ts";
 import type { Site } from "../site.ts";
 import type { BoxRecord } from "../store.ts";
 import { charterFrom, unsealed } from "./charter.ts";
-import { JournalWriter } from "./journal.ts";
 
 /** Resolves to null if the box has gone. */
 export async function supervise(site: Site, { id, name }: Named): Promise<Supervisor | null> {
   const { home, scope, store, driver, tenancy } = site;
-  const stream = await driver.dial(id);
+  const address = await driver.addressOf(id);
+  // Any other is for a pool's members.
+  if (address?.driver !== "namespace") return null;
+  const { dial, record, close } = reach(address.folder);
+  const stream = await dial();
   if (!stream) return null;
   const current = async (): Promise<BoxRecord> => {
     const stored = await store.get(scope, name);
@@ -31,16 +35,12 @@ export async function supervise(site: Site, { id, name }: Named): Promise<Superv
       port,
     );
   };
-  const journal = new JournalWriter(driver.journalFile(id));
   const load = async () => {
-    const record = await current();
-    const charter = charterFrom(unsealed(home, record.spec.network));
-    return tenancy ? tenancy.amend(charter, record) : charter;
+    const box = await current();
+    const charter = charterFrom(unsealed(home, box.spec.network));
+    return tenancy ? tenancy.amend(charter, box) : charter;
   };
-  const supervisor = new Supervisor(
-    { dial: () => driver.dial(id), load, record: (event) => journal.append(event), enter },
-    stream,
-  );
-  void supervisor.ended.then(() => journal.close());
+  const supervisor = new Supervisor({ dial, load, record, enter }, stream);
+  void supervisor.ended.then(close);
   return supervisor;
 }

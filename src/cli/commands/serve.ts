@@ -18,6 +18,8 @@ export default defineCommand({
       signal: stopping.signal,
       onReady(url, link) {
         printLine(`Listening on ${url}`);
+        // The chart's notes say the rest.
+        if (config.cluster) return;
         printLine(`To sign in as its admin: holdfast login ${url} < ${shellWord(adminTokenFile(config.home))}`);
         if (flags["no-supervisor"]) {
           printLine(

@@ -10,6 +10,7 @@ import { quoted } from "../../support/text.ts";
 import type { Values } from "../command.ts";
 import { addressIn } from "./addresses.ts";
 import type { MEMBER_FLAGS } from "./member-flags.ts";
+import { readPem } from "./pem.ts";
 
 const MAX_GATEWAYS = 64;
 
@@ -31,5 +32,7 @@ export function memberConfig(flags: Values<typeof MEMBER_FLAGS>): MemberConfig {
     );
   const graceMs = parseDuration(grace, "--grace");
   if (graceMs > HOUR_MS) throw invalid("--grace is at most 1h.");
-  return { gateways, tokenFile: resolve(tokenFile), name, listen: addressIn(listen), graceMs };
+  const ca = flags["ca-file"] === undefined ? undefined : readPem(flags["ca-file"]);
+  const isInCluster = flags.kubernetes;
+  return { gateways, tokenFile: resolve(tokenFile), ca, isInCluster, name, listen: addressIn(listen), graceMs };
 }

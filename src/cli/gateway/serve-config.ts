@@ -4,33 +4,25 @@ import { isIP } from "node:net";
 import { resolve } from "node:path";
 import { defaultHome, openHome } from "../../box/home.ts";
 import { isLoopback } from "../../egress/upstream/proxy.ts";
+import { type ClusterConfig, readClusterConfig } from "../../gateway/cluster/config.ts";
 import type { Address, GatewayConfig } from "../../gateway/config.ts";
 import { bounded } from "../../gateway/orgs/settings.ts";
 import { DEFAULT_POOL } from "../../gateway/workspaces/homes.ts";
 import { gatewayUrl } from "../../remote/credentials.ts";
 import { DAY_MS, HOUR_MS, MINUTE_MS, parseDuration, SECOND_MS } from "../../support/durations.ts";
 import { explained, invalid } from "../../support/failures.ts";
-import { readBounded } from "../../support/files.ts";
 import { log } from "../../support/log.ts";
 import { isWithin } from "../../support/paths.ts";
 import { quoted } from "../../support/text.ts";
 import type { Values } from "../command.ts";
 import { splitPair } from "../values.ts";
 import { addressIn, LOOPBACK } from "./addresses.ts";
+import { readPem } from "./pem.ts";
 import type { SERVE_FLAGS } from "./serve-flags.ts";
 
 const DEFAULT_PORT = "7420";
-const MAX_PEM_BYTES = 1024 * 1024;
 
 type Flags = Values<typeof SERVE_FLAGS>;
-
-function readPem(path: string): Buffer {
-  try {
-    return readBounded(path, MAX_PEM_BYTES);
-  } catch (error) {
-    throw explained(`read ${quoted(path)}`, error);
-  }
-}
 
 function tlsFor({ host }: Address, flags: Flags): GatewayConfig["tls"] {
   const { "tls-cert": cert, "tls-key": key } = flags;
@@ -103,10 +95,19 @@ function durationIn(text: string, flag: string, leastMs: number, mostMs: number)
   return bounded(parseDuration(text, flag), flag, leastMs, mostMs);
 }
 
-function memberLeaseIn({ "no-supervisor": hasPool, "pool-lease": lease }: Flags): number | null {
-  if (hasPool) return durationIn(lease ?? "2s", "--pool-lease", SECOND_MS / 2, MINUTE_MS);
+function memberLeaseIn({ "no-supervisor": hasPool, kubernetes, "pool-lease": lease }: Flags): number | null {
+  if (hasPool || kubernetes !== undefined) return durationIn(lease ?? "2s", "--pool-lease", SECOND_MS / 2, MINUTE_MS);
   if (lease === undefined) return null;
   throw invalid("--pool-lease is for a gateway that has a pool. Add --no-supervisor.");
+}
+
+function clusterIn(flags: Flags): ClusterConfig | null {
+  if (flags.kubernetes === undefined) return null;
+  const others = ["storage-pool", "workspace-pool", "workspace-home-root", "new-admin-token"] as const;
+  const given = others.find((name) => [flags[name] || []].flat().length > 0);
+  if (given)
+    throw invalid(`--${given} is for a gateway on a machine of its own. docs/kubernetes.md says what a cluster has.`);
+  return readClusterConfig(flags.kubernetes);
 }
 
 function checked(text: string, isGood: boolean, wanted: string): string {
@@ -122,11 +123,12 @@ function ingressAddressIn(text: string | undefined, { host }: Address): string |
 export function gatewayConfig(flags: Flags): GatewayConfig {
   const { "workspace-pool": pool, "workspace-home-root": homeRoot, "secret-driver": driver } = flags;
   const [domain, rate] = [flags["preview-domain"]?.toLowerCase() ?? "localhost", flags["rate-limit"] ?? "500"];
-  const listen = addressIn(flags.listen ?? DEFAULT_PORT);
+  const [listen, cluster] = [addressIn(flags.listen ?? DEFAULT_PORT), clusterIn(flags)];
   const [tls, databaseUrl, home] = [tlsFor(listen, flags), databaseUrlIn(flags), openHome(defaultHome())];
   const pools = poolsIn(home, [...flags["storage-pool"], ...(pool?.includes("=") ? [pool] : [])]);
   return {
     home,
+    cluster,
     listen,
     tls,
     publicUrl: flags["public-url"] === undefined ? null : publicUrlIn(flags["public-url"]),

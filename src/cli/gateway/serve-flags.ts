@@ -8,6 +8,7 @@ export const SERVE_FLAGS = {
   database: { value: "URL", help: "Use PostgreSQL, not SQLite. With a password, set HOLDFAST_DATABASE instead" },
   "no-supervisor": { help: "Leave boxes' networks to `holdfast supervisor`. With --database, gateways can be several" },
   "pool-lease": { value: "DURATION", help: "How long a silent supervisor keeps its boxes (default: 2s)" },
+  kubernetes: { value: "FILE", help: "Run boxes as Pods, by the settings that the Helm chart writes" },
   "storage-pool": { value: "NAME=FOLDER", repeats: true, help: "Name a folder that workspaces' homes can be kept in" },
   "workspace-pool": { value: "NAME", help: "The pool for the homes of an org that has no home_pool" },
   "workspace-home-root": { value: "FOLDER", help: 'Where homes go in an org whose home_kind is "host"' },

@@ -35,6 +35,7 @@ const P256 = objectId("1.2.840.10045.3.1.7");
 const P256_KEY = sequence(objectId("1.2.840.10045.2.1"), P256);
 const ECDSA_WITH_SHA256 = sequence(objectId("1.2.840.10045.4.3.2"));
 const SERVER_AUTH = objectId("1.3.6.1.5.5.7.3.1");
+const CLIENT_AUTH = objectId("1.3.6.1.5.5.7.3.2");
 const DIGITAL_SIGNATURE = bitString(Buffer.of(0x80), 7);
 const CERTIFICATE_AND_CRL_SIGNING = bitString(Buffer.of(0x06), 1);
 const DNS_NAME = Tag.implicit + 2;
@@ -61,8 +62,12 @@ export function createAuthority(name: string): Authority {
   return { certificate, key: JSON.stringify(key) };
 }
 
-/** A server's certificate and key, in PEM, for a name or an IP address. */
-export function issue(authority: Authority, host: string): { cert: string; key: string } {
+/** A certificate and its key, in PEM, for a name or an IP address. A lasting one is for what cannot be given another. */
+export function issue(
+  authority: Authority,
+  host: string,
+  { isClient = false, isLasting = false } = {},
+): { cert: string; key: string } {
   const name = host.replace(/\.$/, "");
   const subject = { name: distinguishedName("Holdfast", name), key: newKey() };
   const issuer = {
@@ -70,10 +75,10 @@ export function issue(authority: Authority, host: string): { cert: string; key: 
     key: JSON.parse(authority.key) as Jwk,
   };
   const altName = isIP(name) ? element(IP_ADDRESS, addressBytes(name)) : element(DNS_NAME, Buffer.from(name));
-  const cert = certify(subject, issuer, LEAF_LIFE_MS, [
+  const cert = certify(subject, issuer, isLasting ? AUTHORITY_LIFE_MS : LEAF_LIFE_MS, [
     extension(BASIC_CONSTRAINTS, sequence(), TRUE),
     extension(KEY_USAGE, DIGITAL_SIGNATURE, TRUE),
-    extension(EXTENDED_KEY_USAGE, sequence(SERVER_AUTH)),
+    extension(EXTENDED_KEY_USAGE, sequence(isClient ? CLIENT_AUTH : SERVER_AUTH)),
     extension(SUBJECT_ALT_NAME, sequence(altName)),
   ]);
   return { cert, key: privateKeyPem(subject.key) };

@@ -43,6 +43,10 @@ function checkConfig(path: string): string {
 async function recordFor(call: Call, input: Input<"hosts.create">): Promise<HostRecord> {
   const { caller, org } = call;
   const { ssh_config, grace } = input;
+  if (call.gateway.config.cluster?.hasLastingHome === false) {
+    const why = "This gateway has no disk that lasts, for an org's SSH key and for the keys of its hosts";
+    throw new HoldfastError("unsupported", `${why}. The cluster's operator can set gateway.home.existingClaim.`);
+  }
   const isAtHome = caller.isPlatformAdmin && caller.org.id === org.id;
   const identity = input.identity ?? (isAtHome || ssh_config !== undefined ? "gateway" : "org");
   const [destination, graceMs] = [parseDestination(input.destination), graceOf(grace)];

@@ -58,7 +58,7 @@ export const ORGS: Handlers<Under<"orgs" | "audit">> = {
     const org = await call.change(async (queries) => {
       await lockOrg(queries, id);
       const chosen = { ...(await loadOrg(queries, id)).chosen, ...checked };
-      const settings = writeDocument(chosen, { asksForVm: chosen.require_vm });
+      const settings = writeDocument(chosen, chosen.require_vm ? "vm" : "namespace");
       await queries.updateTable("orgs").set({ settings }).where("id", "=", id).execute();
       if (isAmendment) await countAmendment(queries, id);
       const changed = await loadOrg(queries, id);

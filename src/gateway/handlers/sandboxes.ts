@@ -42,7 +42,8 @@ async function viewNow({ gateway, tenant }: Call, target: Target): Promise<BoxVi
 }
 
 /** With the org's defaults, and nothing that the gateway's own machine would have to supply. */
-function requestOf({ org, signal }: Call, input: Input<"sandboxes.create">): CreateRequest {
+function requestOf(call: Call, input: Input<"sandboxes.create">): CreateRequest {
+  const { org, signal } = call;
   const { lease, start, expiry, idle, on_idle, shared, ...options } = input;
   const { settings } = org;
   const asked = options.presets?.find((name) => TOOL_PRESETS.includes(name.trim().toLowerCase()));
@@ -53,7 +54,7 @@ function requestOf({ org, signal }: Call, input: Input<"sandboxes.create">): Cre
   const whole = {
     ...camelKeys(options),
     image: checkImageName(options.image ?? settings.image),
-    driver: driverFor(org, options.driver),
+    driver: driverFor(call, options.driver),
     limits: { ...settings.limits, ...options.limits },
     policy: options.policy ?? settings.policy ?? undefined,
     detach: options.detach ?? lease === undefined,

@@ -87,7 +87,7 @@ export const VOLUMES: Handlers<Under<"volumes">> = {
   },
 
   async "volumes.remove"(call, { volume }) {
-    const pool = isHomeVolume(call.org, volume) ? findHomeVolume(call, volume) : undefined;
+    const pool = isHomeVolume(call.org, volume) ? await findHomeVolume(call, volume) : undefined;
     const holder = await workspaceWithHome(call, volume);
     if (holder)
       throw new HoldfastError(
@@ -107,7 +107,7 @@ export const VOLUMES: Handlers<Under<"volumes">> = {
     if (isHome) call.stillMay = (caller) => requireHomeAccess(call, caller, volume);
     await call.stillMay(call.caller);
     await call.auditAhead();
-    const volumes = volumesOf(call, isHome ? findHomeVolume(call, volume) : undefined);
+    const volumes = volumesOf(call, isHome ? await findHomeVolume(call, volume) : undefined);
     return opened(volumes.export(volume, { signal: call.signal }));
   },
 };

@@ -1,9 +1,17 @@
 // The gateway's end of one member's assignment stream.
 import type { WebSocket } from "ws";
-import { vantage } from "../../box/drivers/namespace/address.ts";
-import { type Beat, type FromMember, type Hello, readFromMember, send } from "../../pool/messages.ts";
+import {
+  type Beat,
+  type FromMember,
+  type Hello,
+  type RouteEvents,
+  readFromMember,
+  send,
+  vantage,
+} from "../../pool/messages.ts";
 import { type Loss, MAX_ROUTES_PER_MEMBER } from "../../pool/placement.ts";
 import { assignmentsOf, detach, endLease, enrol, renew, type Seat } from "../../pool/roster.ts";
+import { recordEvents } from "../../store/pods.ts";
 import { coalesced, ignore } from "../../support/async.ts";
 import { errorCode } from "../../support/failures.ts";
 import { log, logFailure } from "../../support/log.ts";
@@ -16,6 +24,9 @@ import type { Pool } from "./pool.ts";
 const MAX_UNSENT_BYTES = 128 * 1024 * 1024;
 const ID_CHARACTERS = 16;
 const ELSEWHERE = "A supervisor must run on the machine that has the boxes, as the same user as the gateway.";
+const NOT_IN_CLUSTER = "This gateway's boxes are Pods. Run the supervisor in its cluster, with --kubernetes.";
+// While the database is this far behind, more are dropped.
+const MAX_UNWRITTEN_BYTES = 32 * 1024 * 1024;
 
 export class Attachment {
   /** Sends the member its assignments, as they are now. */
@@ -27,18 +38,20 @@ export class Attachment {
   readonly #silence: NodeJS.Timeout;
   readonly #renew = coalesced(() => this.#orHangUp(this.#answerBeat()));
   readonly #recover = coalesced(() => this.#answerLosses().catch((error) => this.#note(error)));
+  readonly #writeEvents = coalesced(() => this.#writeEventsNow());
   #seat: Seat | undefined;
   #isGreeted = false;
   #isLeaving = false;
   #beat: Beat | undefined;
   #losses: Loss[] = [];
   #briefsWaiting = 0;
+  #unwritten = { bytes: 0, byRoute: new Map<string, object[]>() };
 
   /** `tokenId` is that of the pool's credential that it came with. */
   constructor(gateway: Gateway, pool: Pool, socket: WebSocket, tokenId: string) {
     [this.#gateway, this.#pool, this.#socket, this.#tokenId] = [gateway, pool, socket, tokenId];
     this.#silence = setTimeout(() => this.close(), 2 * pool.leaseMs);
-    socket.on("error", ignore).on("message", (data: Buffer) => this.#hear(readFromMember(data)));
+    socket.on("error", ignore).on("message", (data: Buffer) => this.#hear(readFromMember(data), data.length));
     socket.once("close", () => {
       clearTimeout(this.#silence);
       this.#detach();
@@ -53,7 +66,7 @@ export class Attachment {
     if (this.#seat) detach(this.#pool.database, this.#seat).catch(ignore);
   }
 
-  #hear(message: FromMember | undefined): void {
+  #hear(message: FromMember | undefined, bytes: number): void {
     if (!this.#seat) {
       if (message?.type === "hello" && !this.#isGreeted) void this.#orHangUp(this.#welcome(message));
       else this.close();
@@ -63,6 +76,8 @@ export class Attachment {
       void this.#renew();
     } else if (message?.type === "brief") {
       void this.#brief(this.#seat, message);
+    } else if (message?.type === "events") {
+      this.#takeEvents(message.events, bytes);
     } else if (message?.type === "left") {
       void this.#orHangUp(endLease(this.#pool.database, this.#seat).then(() => this.close()));
     }
@@ -84,8 +99,9 @@ export class Attachment {
   async #welcome({ key, name, link, is_leaving, ...hello }: Hello): Promise<void> {
     const { database, leaseMs } = this.#pool;
     this.#isGreeted = true;
-    if (hello.vantage !== vantage()) {
-      send(this.#socket, { type: "refused", message: ELSEWHERE });
+    const isInCluster = !!this.#gateway.cluster;
+    if (hello.vantage !== vantage(isInCluster)) {
+      send(this.#socket, { type: "refused", message: isInCluster ? NOT_IN_CLUSTER : ELSEWHERE });
       return this.#socket.close();
     }
     const seat = { id: hashOf(key).slice(0, ID_CHARACTERS), link };
@@ -115,6 +131,23 @@ export class Attachment {
     if (!this.#seat) return;
     await this.#pool.recover(this.#seat.id, this.#losses);
     await this.refresh();
+  }
+
+  #takeEvents(events: RouteEvents, bytes: number): void {
+    const unwritten = this.#unwritten;
+    if (unwritten.bytes > MAX_UNWRITTEN_BYTES) return;
+    unwritten.bytes += bytes;
+    for (const [route, some] of Object.entries(events))
+      unwritten.byRoute.set(route, (unwritten.byRoute.get(route) ?? []).concat(some));
+    void this.#writeEvents();
+  }
+
+  /** A route is known only to its owners, and one that has handed it over still has its connections to tell of. */
+  async #writeEventsNow(): Promise<void> {
+    const { byRoute } = this.#unwritten;
+    this.#unwritten = { bytes: 0, byRoute: new Map() };
+    for (const [route, events] of byRoute)
+      await recordEvents(this.#gateway.database, route, events).catch((error) => this.#note(error));
   }
 
   async #sendAssignments(): Promise<void> {

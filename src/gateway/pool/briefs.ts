@@ -24,7 +24,12 @@ export async function briefFor(gateway: Gateway, memberId: string, route: string
   const row = await ownedBox(gateway.database, route, memberId);
   if (!row) return null;
   const { home, driver } = gateway.tenants.of(row.org_id).site;
-  const head = { address: driver.addressOf(row.id), amendments: row.amendment };
+  const address = await driver.addressOf(row.id);
+  // The member would ask again for ever.
+  if (!address) await gateway.database.deleteFrom("routes").where("id", "=", route).execute();
+  // By now it may be that of a later generation, which is another's.
+  if (!address || (address.driver === "kubernetes" && address.route !== route)) return null;
+  const head = { address, amendments: row.amendment };
   try {
     const org = new Org({ ...row, id: row.org_id, name: row.org });
     const own = unsealed(home, storedIn(row).record.spec.network);

@@ -1,9 +1,7 @@
 // Records an org's new boxes, each with its tenure, within the org's quotas.
 import type { BoxRef } from "../../box/backend.ts";
-import { SYSTEM } from "../../box/images/names.ts";
 import type { CreateRequest } from "../../box/spec.ts";
 import type { BoxRecord } from "../../box/store.ts";
-import { digestPrefixIn } from "../../image/store/find.ts";
 import { boxRow, type Rider, withRider } from "../../store/boxes.ts";
 import type { BoxRow, Queries, Tenure } from "../../store/tables.ts";
 import { ignore } from "../../support/async.ts";
@@ -30,12 +28,7 @@ export interface Making {
  * leave a name for them to pull, `isTheirs` says that it is this caller's choice or another platform admin's.
  */
 export async function pulledAsOperator(call: Call, request: CreateRequest, isTheirs: boolean): Promise<CreateRequest> {
-  const { image = SYSTEM, pull = "missing", signal } = request;
-  if (!call.caller.isPlatformAdmin || !isTheirs) return request;
-  if (image === SYSTEM || pull === "never" || digestPrefixIn(image)) return request;
-  const images = await call.tenant.images({ asOperator: true });
-  if (pull === "always" || !(await images.get(image))) await images.pull(image, { signal });
-  return { ...request, pull: "missing" };
+  return call.caller.isPlatformAdmin && isTheirs ? call.tenant.withOperatorsImage(request) : request;
 }
 
 /** The quick refusal, ahead of a pull. The one that holds against a removal meanwhile is the tenant's. */
@@ -72,7 +65,7 @@ async function recordAs(maker_id: string | null, call: Call, making: Making, mak
       lease_expires_at: null,
       idled_from: null,
       idled_to: null,
-      is_unfinished: image || limits.disk || mounts.length > 0 ? 1 : 0,
+      is_unfinished: (image && !gateway.cluster) || limits.disk || mounts.length > 0 ? 1 : 0,
       maker_id,
       ...making.terms(record),
     };

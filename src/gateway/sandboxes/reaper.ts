@@ -100,9 +100,10 @@ export class Reaper {
     const { tenants, traffic, database, metrics } = this.#gateway;
     const [tenant, { record }] = [tenants.of(row.org_id), storedIn(row)];
     const box = tenant.handle(record);
-    // This throws if the keeper does not answer, which a guest's could use to outlive its expiry.
-    const isOverdueVm = record.spec.driver === "vm" && (row.expires_at ?? Infinity) <= Date.now();
-    const processes = isOverdueVm ? [] : await box.processes();
+    // This throws if the keeper does not answer, which a guest's, or a box that has worn out its Pod's door, could use to
+    // outlive its expiry.
+    const isOverdue = record.spec.driver !== "namespace" && (row.expires_at ?? Infinity) <= Date.now();
+    const processes = isOverdue ? [] : await box.processes();
     // An image's own default command is no job: it is often a waiting shell.
     const running = processes.filter(({ id }) => id !== MAIN_PROCESS_ID || isJob(record.spec));
     const verdict = judge(row, running.length > 0 || traffic.isIn(row.id), Date.now());

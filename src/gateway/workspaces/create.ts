@@ -75,7 +75,7 @@ function draft(call: Call, request: Request, token: Workspace["token"]): Workspa
     boxId: null,
     user: checkUserName(request.user),
     image: checkImageName(request.image ?? settings.image),
-    driver: driverFor(org, request.driver),
+    driver: driverFor(call, request.driver),
     cpus,
     memory,
     rootSize: disk,
@@ -156,7 +156,7 @@ export async function createWorkspace(call: Call, request: Request, claim: Claim
   const { id, orgId, name, image, tokenRole } = drafted;
   call.detail = { id, image, token_role: tokenRole, secrets: drafted.secrets };
   const volume = homeVolume(call.org.name, name);
-  const hasOldHome = findHomeVolume(call, volume) !== undefined;
+  const hasOldHome = (await findHomeVolume(call, volume)) !== undefined;
   return inTurn(gateway, id, async () => {
     await transact(database, async (queries) => {
       await reserve(call, queries, drafted);

@@ -12,7 +12,7 @@ import { errorCode, errorMessage } from "../../support/failures.ts";
 import { randomId } from "../../support/text.ts";
 import type { Gateway } from "../gateway.ts";
 import { loadOrg } from "../orgs/org.ts";
-import type { Tenant } from "../orgs/tenants.ts";
+import type { Tenant } from "../orgs/tenant.ts";
 import { secretsOf } from "../secrets/secrets.ts";
 import { PROFILE, profileText, SECRETS_FOLDER, TOKEN_FILE, withEntry } from "./profile.ts";
 import { changeWorkspace, loadWorkspace, rootOf, type Workspace } from "./record.ts";

@@ -2,17 +2,17 @@
 import { existsSync, mkdirSync, realpathSync, statSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import { HoldfastError } from "../../api/errors.ts";
+import { cannot } from "../../box/drivers/kubernetes/admission.ts";
 import { volumeName } from "../../box/spec.ts";
-import { readRecord, volumeFolder } from "../../box/volumes/record.ts";
 import type { Queries } from "../../store/tables.ts";
-import { errorCode, errorMessage, explained, invalid, unless } from "../../support/failures.ts";
+import { errorCode, errorMessage, explained, invalid } from "../../support/failures.ts";
 import { formatSize } from "../../support/sizes.ts";
 import { quoted } from "../../support/text.ts";
 import { isAtLeast, requirePlatform, requireRole } from "../access/roles.ts";
 import type { Call } from "../call.ts";
 import type { GatewayConfig } from "../config.ts";
 import type { Org } from "../orgs/org.ts";
-import type { Tenant } from "../orgs/tenants.ts";
+import type { Tenant } from "../orgs/tenant.ts";
 import { warn } from "../warnings.ts";
 import { type Home, roleToUse, strongerTokenWarning, type Workspace } from "./record.ts";
 
@@ -53,6 +53,7 @@ export function homePath(user: string): string {
 export function chooseHome(config: GatewayConfig, org: Org, name: string, path: string | undefined): Home {
   const { home_kind, home_pool } = org.settings;
   if (path !== undefined) {
+    if (config.cluster) throw cannot("host mounts", "Leave home_path out, and the home is a volume");
     if (isAbsolute(path)) return { kind: "host", folder: path };
     throw invalid("home_path must be an absolute path on the gateway's machine.");
   }
@@ -74,19 +75,16 @@ export function chooseHome(config: GatewayConfig, org: Org, name: string, path: 
 }
 
 /** The pool that has it. */
-export function findHomeVolume({ gateway, tenant }: Call, volume: string): string | undefined {
+export async function findHomeVolume({ gateway, tenant }: Call, volume: string): Promise<string | undefined> {
   const name = volumeName(volume, "A volume's name");
-  return [DEFAULT_POOL, ...gateway.config.pools.keys()].find((pool) => hasVolume(tenant, pool, name));
-}
-
-function hasVolume(tenant: Tenant, pool: string, volume: string): boolean {
-  const folder = volumeFolder(tenant.poolHome(pool), volume);
-  return unless(["corrupt"], () => readRecord(folder)) !== null;
+  for (const pool of [DEFAULT_POOL, ...gateway.config.pools.keys()])
+    if (await tenant.hasVolume(pool, name)) return pool;
+  return undefined;
 }
 
 /** Booting without it would make an empty one, and hide the work done there once its disk is back. */
-export function requireHome(tenant: Tenant, { name, home }: Workspace): void {
-  if (home.kind === "host" ? existsSync(home.folder) : hasVolume(tenant, home.pool, home.volume)) return;
+export async function requireHome(tenant: Tenant, { name, home }: Workspace): Promise<void> {
+  if (home.kind === "host" ? existsSync(home.folder) : await tenant.hasVolume(home.pool, home.volume)) return;
   throw new HoldfastError(
     "unavailable",
     `The home of workspace ${quoted(name)} is missing. Have the gateway's operator mount its disk, or restore it.`,
@@ -132,7 +130,9 @@ export async function makeHome(
     await volumes.create(home.volume, { size: homeSize ?? undefined });
     return { home, homeSize, warnings: [] };
   } catch (error) {
-    if (isSizeChosen || !["unsupported", "limit_exceeded"].includes(errorCode(error) ?? "")) throw error;
+    // Every claim has a size.
+    if (isSizeChosen || workspace.driver === "kubernetes") throw error;
+    if (!["unsupported", "limit_exceeded"].includes(errorCode(error) ?? "")) throw error;
     await volumes.create(home.volume);
     const why = errorMessage(error)
       .replace(/^[^:]*: /, "")

@@ -36,19 +36,27 @@ export function actOn<T>(
   });
 }
 
+/** What its script had installed went with its last Pod. */
+async function forgetSetup({ database }: Gateway, { id }: Workspace): Promise<void> {
+  await transact(database, (queries) =>
+    changeWorkspace(queries, id, ({ setup }) => ({ setup: nextSetup(setup, { type: "new root" }, Date.now()) })),
+  );
+}
+
 /** Resolves to the generation. Nothing runs in it before it has its files. */
 export async function bootRoot(gateway: Gateway, workspace: Workspace, root: BoxRecord): Promise<number> {
   const tenant = gateway.tenants.of(workspace.orgId);
   const { lifecycle } = tenant;
   const info = await lifecycle.inspect(root);
   if (isUp(info)) return info.generation;
-  requireHome(tenant, workspace);
+  await requireHome(tenant, workspace);
   const conform = await conformer(gateway.database, workspace);
   const [spec, policy] = [conform(root.spec), policyOf(workspace)];
   const isChanged = JSON.stringify(spec) !== JSON.stringify(root.spec);
   if (isChanged) await lifecycle.respecify(root, conform);
   // What a policy lets a box read depends on the rest of its spec.
   if (isChanged || !isDeepStrictEqual(policy, spec.network?.policy)) await imposePolicy(tenant, root, workspace);
+  if (root.spec.driver === "kubernetes" && info.status === "stopped") await forgetSetup(gateway, workspace);
   await furnish(gateway, workspace.id, root, await lifecycle.prepare(root, { detach: true }));
   return lifecycle.start(root, { detach: true });
 }
@@ -110,7 +118,7 @@ export async function rebuildWorkspace(
   const oldRoot = await rootOf(database, old).catch((error) =>
     errorCode(error) === "corrupt" ? null : Promise.reject(error),
   );
-  requireHome(tenant, old);
+  await requireHome(tenant, old);
   let rebuilt: Workspace;
   try {
     const root = await makeRoot(call, next, pull);

@@ -84,7 +84,7 @@ export function workspaceIn({ id, org_id, name, record }: RecordRow): Workspace 
 }
 
 export function recordOf({ id: _id, orgId: _org, name: _name, ...content }: Workspace): string {
-  return writeDocument(content, { asksForVm: content.driver === "vm" });
+  return writeDocument(content, content.driver);
 }
 
 export function missingWorkspace(name: string): HoldfastError {

@@ -13,7 +13,7 @@ import { quoted, randomId } from "../../support/text.ts";
 import { isAtLeast } from "../access/roles.ts";
 import type { Call } from "../call.ts";
 import { loadOrg, type Org } from "../orgs/org.ts";
-import type { Tenant } from "../orgs/tenants.ts";
+import type { Tenant } from "../orgs/tenant.ts";
 import { pulledAsOperator, recordBoxes } from "../sandboxes/making.ts";
 import { hostsOf, placeholderOf, secretRowsOf } from "../secrets/secrets.ts";
 import { homePath } from "./homes.ts";
@@ -28,8 +28,8 @@ export function accountOf({ user: name }: Workspace): Account {
 }
 
 /** A box that has only one id has no root but its user, who owns all of its files. */
-export function hasRoot({ site }: Tenant, { id, spec }: BoxRecord): boolean {
-  return spec.user.uid === 0 || site.driver.storageOf(id, spec).ids.scheme !== "single";
+export function hasRoot({ site }: Tenant, { spec }: BoxRecord): boolean {
+  return spec.user.uid === 0 || site.driver.hasRoot(spec);
 }
 
 /** With none of its own it still has a network, for its route to the gateway and its secrets. */
@@ -64,7 +64,8 @@ export async function conformer(queries: Queries, workspace: Workspace): Promise
 
 /** Any member can give any name to an image, and would so get the workspace's token. */
 function requireTrustedImage({ site }: Tenant, { tokenRole, image }: Workspace, { spec }: BoxRecord): void {
-  if (!isAtLeast(tokenRole, "admin") || image === SYSTEM) return;
+  // In a cluster, only a registry can.
+  if (!isAtLeast(tokenRole, "admin") || image === SYSTEM || spec.driver === "kubernetes") return;
   const { naming, record } = findImage(new Catalog(site.home), image) ?? {};
   const isNamedByDigest = !naming && digestPrefixIn(image) && record;
   if (isNamedByDigest || (naming?.pulled && naming.digest === spec.image?.digest)) return;
@@ -102,7 +103,8 @@ export async function makeRoot(call: Call, workspace: Workspace, pull: "missing"
   };
   const request = await pulledAsOperator(call, check.checkOptions(options, CREATE_OPTIONS), workspace.isOperatorsImage);
   const conform = await conformer(database, workspace);
-  const volumeHomes = home.kind === "volume" ? { [home.volume]: tenant.poolHome(home.pool) } : undefined;
+  const isOnDisk = home.kind === "volume" && !call.gateway.cluster;
+  const volumeHomes = isOnDisk ? { [home.volume]: tenant.poolHome(home.pool) } : undefined;
   const adjust = (spec: BoxSpec) => conform({ ...spec, user, memoryFolders: [RUN_FOLDER], volumeHomes });
   const making = {
     terms: () => ({ workspace_id: id }),

@@ -37,7 +37,8 @@ import { freshToken } from "./token.ts";
 type Request = Omit<Input<"workspaces.update">, "workspace">;
 
 /** Null asks for the org's default, as leaving it out of a create does. */
-function settingsAfter({ org, caller }: Call, before: Workspace, request: Request) {
+function settingsAfter(call: Call, before: Workspace, request: Request) {
+  const { org, caller } = call;
   const usual = org.settings;
   if ([request.policy, request.secrets, request.token_role].some((field) => field !== undefined))
     requireMember(caller, "Changing a workspace's policy, secrets or token_role");
@@ -55,7 +56,7 @@ function settingsAfter({ org, caller }: Call, before: Workspace, request: Reques
   requireTokenRole(caller, tokenRole, `Giving a workspace the token_role ${tokenRole}`);
   return {
     image: checkImageName(request.image ?? before.image),
-    driver: request.driver === undefined ? before.driver : driverFor(org, request.driver),
+    driver: request.driver === undefined ? before.driver : driverFor(call, request.driver),
     cpus,
     memory,
     rootSize: disk,

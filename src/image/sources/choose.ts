@@ -18,12 +18,14 @@ export type Chosen = Pick<ImageSource, "image" | "indexDigest">;
 /** What it gives need not be checked, and may be cut off once it is longer than it should be. */
 export type ReadDocument = (descriptor: Descriptor, kind: "manifest" | "config") => Promise<Buffer>;
 
+export type Documents = Pick<BlobStore, "read"> & { add(bytes: Buffer): Promise<unknown> };
+
 export function isAttestation({ annotations }: IndexEntry): boolean {
   return annotations["vnd.docker.reference.type"] === "attestation-manifest";
 }
 
 /** Each of `tops` is an index or a manifest. Nothing is stored unless an image is found. */
-export function chooseImage(tops: readonly IndexEntry[], read: ReadDocument, blobs: BlobStore): Promise<Chosen> {
+export function chooseImage(tops: readonly IndexEntry[], read: ReadDocument, blobs: Documents): Promise<Chosen> {
   let [manifestsRead, bytesRead] = [0, 0];
 
   const load: ReadDocument = async (descriptor, kind) => {

@@ -6,9 +6,14 @@ import type { RegistryName } from "../reference.ts";
 import { downloadBlob, downloadManifest } from "../registry/download.ts";
 import { Repository, scopeOf } from "../registry/repository.ts";
 import { Transport } from "../registry/transport.ts";
-import type { Blob, BlobStore } from "../store/blobs.ts";
-import { type Chosen, chooseImage, type ReadDocument } from "./choose.ts";
+import type { Blob } from "../store/blobs.ts";
+import { type Chosen, chooseImage, type Documents, type ReadDocument } from "./choose.ts";
 import type { ImageSource, SourceOptions } from "./source.ts";
+
+const NO_DOCUMENTS: Documents = {
+  read: () => Promise.reject(new HoldfastError("not_found", "No document is kept.")),
+  add: async () => {},
+};
 
 export async function openRegistry(name: RegistryName, options: SourceOptions): Promise<ImageSource> {
   const { access, blobs } = options;
@@ -37,6 +42,13 @@ export async function openRegistry(name: RegistryName, options: SourceOptions): 
   }
 }
 
+/** Reads its manifest and its configuration, and keeps nothing. */
+export async function lookUp(name: RegistryName, options: Omit<SourceOptions, "blobs">): Promise<Chosen> {
+  const transport = new Transport(options.access, options.signal, options.patience);
+  const repository = new Repository(transport, name, [scopeOf(name, "pull")], undefined);
+  return findImage(repository, name, NO_DOCUMENTS).finally(() => transport.close());
+}
+
 /** The last is the registry itself. Its failure is the one that counts, but a user of mirrors wants theirs too. */
 async function fromFirst<T>(
   repositories: readonly Repository[],
@@ -60,7 +72,7 @@ async function fromFirst<T>(
   throw new HoldfastError(last.code, lines.join("\n"), { cause: last });
 }
 
-async function findImage(repository: Repository, name: RegistryName, blobs: BlobStore): Promise<Chosen> {
+async function findImage(repository: Repository, name: RegistryName, blobs: Documents): Promise<Chosen> {
   const version = name.digest ?? name.tag ?? "latest";
   const subject = `image ${name.repository}${name.digest ? "@" : ":"}${version}. Check its name and tag`;
   const bytes = await downloadManifest(repository, version, subject);

@@ -4,7 +4,7 @@ import { errnoError } from "../../support/failures.ts";
 import { quoted, randomId } from "../../support/text.ts";
 import type { Command } from "../messages.ts";
 import { KeeperProcess, type Route } from "../process.ts";
-import { FILE_DEFAULT_MODE, FileFrame, Pacing } from "../protocol.ts";
+import { FILE_DEFAULT_MODE, FileFrame, HandleFrame, Pacing } from "../protocol.ts";
 import { type Frame, FrameDecoder, protocolError, Reader, Writer } from "../wire.ts";
 
 const CHUNK_BYTES = 128 * 1024;
@@ -26,11 +26,14 @@ export interface FileRequest {
   flags?: number;
   mode?: number;
   mtimeMs?: number;
+  owner?: { uid: number; gid: number };
   /** Where a read stops. */
   maxBytes?: number;
 }
 
-type Operation = Exclude<keyof typeof FileFrame, "data" | "result">;
+const OPERATIONS = { ...FileFrame, own: HandleFrame.change };
+
+type Operation = Exclude<keyof typeof OPERATIONS, "data" | "result">;
 
 const VERBS: Record<Operation, string> = {
   stat: "look at",
@@ -42,6 +45,7 @@ const VERBS: Record<Operation, string> = {
   rename: "rename",
   symlink: "make the link",
   setAttributes: "set the mode of",
+  own: "set the owner of",
 };
 
 export function typeOfMode(mode: number): FileInfo["type"] {
@@ -105,6 +109,13 @@ export class FileSession {
     return entries.sort((a, b) => Buffer.compare(a.name, b.name));
   }
 
+  /** If it is not, this may have to read all of it. */
+  async isEmpty(path: string): Promise<boolean> {
+    let isEmpty = true;
+    for await (const _ of this.#exchange("list", { path })) isEmpty = false;
+    return isEmpty;
+  }
+
   async *read(request: FileRequest): AsyncGenerator<Buffer> {
     let left = request.maxBytes ?? Number.POSITIVE_INFINITY;
     for await (const parts of this.#exchange("read", request)) {
@@ -165,7 +176,8 @@ export class FileSession {
       .u32(request.mode ?? FILE_DEFAULT_MODE)
       .u64(Math.max(0, Math.floor(request.mtimeMs ?? 0)))
       .u64(request.maxBytes ?? Number.MAX_SAFE_INTEGER);
-    void this.#send(FileFrame[operation], payload);
+    if (request.owner) payload.u32(0).u64(0).u64(0).u32(request.owner.uid).u32(request.owner.gid);
+    void this.#send(OPERATIONS[operation], payload);
 
     const action = () => `${VERBS[operation]} ${quoted(request.path.toString())} ${this.#where}`;
     for (;;) {

@@ -3,6 +3,10 @@ export interface MemberConfig {
   /** In the order to try them. */
   gateways: string[];
   tokenFile: string;
+  /** In PEM: the only authority to trust for gateways. */
+  ca: Buffer | undefined;
+  /** Whether its boxes are Pods. */
+  isInCluster: boolean;
   name: string;
   /** For probes and metrics. */
   listen: { host: string; port: number };

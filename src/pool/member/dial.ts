@@ -9,6 +9,7 @@ import { errorCode, errorMessage } from "../../support/failures.ts";
 import { parseJson } from "../../support/json.ts";
 import { quoted } from "../../support/text.ts";
 import { MAX_GATEWAY_MESSAGE_BYTES, POOL_TOKEN_PREFIX } from "../messages.ts";
+import type { MemberConfig } from "./config.ts";
 
 const HANDSHAKE_PATIENCE_MS = 5000;
 const MAX_REFUSAL_CHARACTERS = 4096;
@@ -37,10 +38,15 @@ async function refusalIn(response: IncomingMessage): Promise<Error> {
 }
 
 /** `signal` abandons an attempt that has yet to succeed. */
-export async function dialGateway(url: string, tokenFile: string, signal?: AbortSignal): Promise<Dialled> {
+export async function dialGateway(
+  url: string,
+  { tokenFile, ca }: MemberConfig,
+  signal?: AbortSignal,
+): Promise<Dialled> {
   signal?.throwIfAborted();
   const webSocket = new WebSocket(url, {
     headers: { authorization: `Bearer ${credentialIn(tokenFile)}` },
+    ca,
     perMessageDeflate: false,
     maxPayload: MAX_GATEWAY_MESSAGE_BYTES,
     handshakeTimeout: HANDSHAKE_PATIENCE_MS,

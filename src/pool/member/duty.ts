@@ -1,12 +1,15 @@
 // One term of one route, from its claim until the last of its connections has ended.
 import { HoldfastError } from "../../api/errors.ts";
-import { reach } from "../../box/drivers/namespace/address.ts";
+import type { KeeperAddress } from "../../box/driver.ts";
+import { Door } from "../../box/drivers/kubernetes/address.ts";
+import { type Reach, reach } from "../../box/drivers/namespace/address.ts";
 import type { Charter } from "../../egress/charter.ts";
 import { Supervisor } from "../../egress/supervisor.ts";
 import { LinkLost } from "../../keeper/connection.ts";
-import { type Gate, sleep } from "../../support/async.ts";
+import { type Gate, ignore, sleep } from "../../support/async.ts";
 import { type Brief, charterIn, type DialApi } from "../brief.ts";
 import type { Assignment } from "../messages.ts";
+import type { EventPost } from "./events.ts";
 
 const ASK_AGAIN_MS = 100;
 
@@ -14,6 +17,7 @@ const ASK_AGAIN_MS = 100;
 export interface Post {
   readonly graceMs: number;
   readonly dialApi: DialApi;
+  readonly events: EventPost;
   /** Where that claim waits its turn. */
   gateFor(assignment: Assignment): Gate;
   brief(route: string): Promise<Brief | null>;
@@ -96,9 +100,19 @@ export class Duty {
     const ask = async () => (isWanted() ? post.brief(assignment.route) : null);
     this.#ahead = await insist(() => post.gateFor(assignment).pass(ask), isWanted);
     if (!this.#ahead) return null;
-    const keeper = reach(this.#ahead.address);
+    const keeper = this.#reach(this.#ahead.address);
     const stream = await keeper.dial();
     return stream && { keeper, stream };
+  }
+
+  #reach(address: KeeperAddress): Reach {
+    if (address.driver === "namespace") return reach(address.folder);
+    const door = new Door(address);
+    return {
+      dial: () => door.dialKeeper(),
+      record: (event) => this.#post.events.record(address.route, event),
+      close: ignore,
+    };
   }
 
   /** With no gateway it waits, and the box's connections with it, until the keeper loses patience. */

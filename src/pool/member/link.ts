@@ -3,11 +3,21 @@ import type { WebSocket } from "ws";
 import { deferred } from "../../support/async.ts";
 import type { Brief } from "../brief.ts";
 import { RENEWALS_PER_LEASE } from "../leases.ts";
-import { type Assignments, type Beat, type FromGateway, type Hello, readFromGateway, send } from "../messages.ts";
+import {
+  type Assignments,
+  type Beat,
+  type FromGateway,
+  type Hello,
+  type RouteEvents,
+  readFromGateway,
+  send,
+} from "../messages.ts";
 
 // Until the gateway has said what the lease is.
 const FIRST_PATIENCE_MS = 5000;
 const FAREWELL_PATIENCE_MS = 1000;
+// A beat must not wait behind more than this.
+const MAX_UNSENT_BYTES = 256 * 1024;
 
 export interface LinkHandlers {
   onWelcome(id: string): void;
@@ -48,6 +58,13 @@ export class Link {
     const id = ++this.#requests;
     send(this.#socket, { type: "brief", id, route });
     return new Promise((resolve) => this.#asked.set(id, resolve));
+  }
+
+  sendEvents(events: RouteEvents): boolean {
+    const { readyState, OPEN, bufferedAmount } = this.#socket;
+    if (this.leaseMs === null || readyState !== OPEN || bufferedAmount > MAX_UNSENT_BYTES) return false;
+    send(this.#socket, { type: "events", events });
+    return true;
   }
 
   /** The gateway hangs up once it has recorded that. */

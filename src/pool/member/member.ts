@@ -7,6 +7,7 @@ import { type Change, Holdings } from "../holdings.ts";
 import type { Assignment, Assignments } from "../messages.ts";
 import type { MemberConfig } from "./config.ts";
 import { Duty, type Post } from "./duty.ts";
+import { EventPost } from "./events.ts";
 import { type Listener, Uplink } from "./uplink.ts";
 
 // For boxes that have no network meanwhile.
@@ -21,6 +22,7 @@ export class Member implements Listener, Post {
   readonly uplink: Uplink;
   readonly graceMs: number;
   readonly dialApi: DialApi;
+  readonly events = new EventPost((batch) => this.uplink.sendEvents(batch));
   isLeaving = false;
   readonly #drained = deferred<void>();
   readonly #rescues = new Gate(RESCUES_AT_ONCE);

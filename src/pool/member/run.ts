@@ -34,7 +34,7 @@ function pageOf(member: Member, path: string | undefined): [status: number, text
 
 /** Resolves once `signal` has aborted or the member has been drained, and it has left. */
 export async function runMember(config: MemberConfig, signal: AbortSignal): Promise<void> {
-  const member: Member = new Member(config, await openApiDoor(config.tokenFile, () => member.uplink.gateway));
+  const member: Member = new Member(config, await openApiDoor(config, () => member.uplink.gateway));
   const probes = createServer(({ url }: IncomingMessage, response: ServerResponse) => {
     const [status, text] = pageOf(member, url?.split("?")[0]);
     response.writeHead(status, { "content-type": "text/plain; charset=utf-8" }).end(text);

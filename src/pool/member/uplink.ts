@@ -2,12 +2,11 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as pause } from "node:timers/promises";
 import type { WebSocket } from "ws";
-import { vantage } from "../../box/drivers/namespace/address.ts";
 import { ignore } from "../../support/async.ts";
 import { errorCode, errorMessage } from "../../support/failures.ts";
 import { log } from "../../support/log.ts";
 import type { Brief } from "../brief.ts";
-import { ASSIGNMENTS_PATH, type Assignments, type Beat } from "../messages.ts";
+import { ASSIGNMENTS_PATH, type Assignments, type Beat, type RouteEvents, vantage } from "../messages.ts";
 import type { MemberConfig } from "./config.ts";
 import { dialGateway } from "./dial.ts";
 import { Link } from "./link.ts";
@@ -65,6 +64,11 @@ export class Uplink {
     return this.#link?.brief(route) ?? null;
   }
 
+  /** False if they cannot be sent for now. */
+  sendEvents(events: RouteEvents): boolean {
+    return this.#link?.sendEvents(events) ?? false;
+  }
+
   close(): void {
     this.#closing.abort();
     this.#link?.leave();
@@ -79,7 +83,7 @@ export class Uplink {
       for (let pauseMs = place * STAGGER_MS; ; ) {
         await pause(pauseMs, null, { signal });
         try {
-          const { webSocket } = await dialGateway(url + ASSIGNMENTS_PATH, this.#config.tokenFile, signal);
+          const { webSocket } = await dialGateway(url + ASSIGNMENTS_PATH, this.#config, signal);
           if (signal.aborted) webSocket.terminate();
           signal.throwIfAborted();
           abandon();
@@ -104,8 +108,8 @@ export class Uplink {
 
   /** Resolves at the stream's end, to whether the member was attached by it. */
   async #hold(gateway: string, socket: WebSocket): Promise<boolean> {
-    const [{ name }, listener] = [this.#config, this.#listener];
-    const self = { key: this.#key, name, vantage: vantage(), is_leaving: listener.isLeaving };
+    const [{ name, isInCluster }, listener] = [this.#config, this.#listener];
+    const self = { key: this.#key, name, vantage: vantage(isInCluster), is_leaving: listener.isLeaving };
     const link = new Link(socket, { type: "hello", link: ++this.#links, ...self }, this.#leaseMs, {
       onWelcome: (id) => {
         [this.gateway, this.#leaseMs] = [gateway, link.leaseMs];

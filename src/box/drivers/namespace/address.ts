@@ -1,8 +1,6 @@
 // A box of this driver's, as a process sees it that has only its address.
 import type { Socket } from "node:net";
 import type { NetworkEvent } from "../../../api/network.ts";
-import { bootId } from "../../../support/machine.ts";
-import type { KeeperAddress } from "../../driver.ts";
 import { JournalWriter } from "../../network/journal.ts";
 import { connectIn } from "./socket.ts";
 
@@ -15,12 +13,7 @@ export interface Reach {
   close(): void;
 }
 
-/** Addresses mean the same to processes for which this is the same: those of one user, on one machine. */
-export function vantage(): string {
-  return `namespace ${bootId()} ${process.geteuid?.()}`;
-}
-
-export function reach({ folder }: KeeperAddress): Reach {
+export function reach(folder: string): Reach {
   const journal = new JournalWriter(`${folder}/${JOURNAL_FILE}`);
   return { dial: () => connectIn(folder), record: (event) => journal.append(event), close: () => journal.close() };
 }

@@ -19,11 +19,14 @@ import type {
   BootRequest,
   BoxStorage,
   Capabilities,
-  Driver,
   Helper,
+  HostDriver,
+  Journal,
   KeeperAddress,
   Observation,
 } from "../../driver.ts";
+import { checkProcessors } from "../../limits/options.ts";
+import { JournalReader } from "../../network/journal.ts";
 import type { BoxSpec } from "../../spec.ts";
 import { explainBootFault } from "../vm/faults.ts";
 import { JOURNAL_FILE } from "./address.ts";
@@ -52,7 +55,9 @@ export function guestFolderIn(home: string): string {
   return `${home}/vm`;
 }
 
-export class NamespaceDriver implements Driver {
+export class NamespaceDriver implements HostDriver {
+  // A Unix socket is lost only when one of its ends dies.
+  readonly holdMs = 0;
   readonly #home: string;
   readonly #secluded: string[];
   readonly #guestFolder: string;
@@ -83,6 +88,10 @@ export class NamespaceDriver implements Driver {
     return this.#ids === "shifted" ? { scheme: "shifted" } : (ids ?? { scheme: "single", uid, gid });
   }
 
+  hasRoot(spec: BoxSpec): boolean {
+    return this.#idsOf(spec).scheme !== "single";
+  }
+
   storageOf(id: string, spec: BoxSpec): BoxStorage {
     const folder = this.#folderOf(id);
     const files = spec.limits.disk ? { disk: `${folder}/disk`, folder: "." } : { folder };
@@ -95,6 +104,11 @@ export class NamespaceDriver implements Driver {
 
   async admit(spec: BoxSpec): Promise<void> {
     const { mounts, user } = spec;
+    if (spec.driver === "kubernetes") {
+      const wayOut = "Log in to a gateway that runs in a cluster (docs/kubernetes.md), or leave the driver out";
+      throw new HoldfastError("unsupported", `The driver "kubernetes" is not for this machine's boxes. ${wayOut}.`);
+    }
+    checkProcessors(spec.limits);
     const inHome = mounts
       .filter((mount) => "source" in mount)
       .find(({ source }) => this.#secluded.some((folder) => isWithin(source, folder)));
@@ -138,7 +152,7 @@ export class NamespaceDriver implements Driver {
   }
 
   /** It runs nothing of the box's, so it needs no virtual machine. */
-  async bootHelper(id: string, spec: BoxSpec): Promise<Helper | null> {
+  async bootHelper({ id, spec }: Pick<BootRequest, "id" | "spec">): Promise<Helper | null> {
     const launched = await this.#launch({ id, name: "", spec, generation: null, owned: true });
     return launched && { stream: launched.socket, gone: launched.gone };
   }
@@ -198,7 +212,7 @@ export class NamespaceDriver implements Driver {
     return connectIn(this.#folderOf(id));
   }
 
-  addressOf(id: string): KeeperAddress {
+  async addressOf(id: string): Promise<KeeperAddress> {
     return { driver: "namespace", folder: this.#folderOf(id) };
   }
 
@@ -210,8 +224,8 @@ export class NamespaceDriver implements Driver {
     return readLastOutput(this.#folderOf(id), generation);
   }
 
-  journalFile(id: string): string {
-    return `${this.#folderOf(id)}/${JOURNAL_FILE}`;
+  openJournal(id: string): Journal {
+    return new JournalReader(`${this.#folderOf(id)}/${JOURNAL_FILE}`);
   }
 
   async watch(id: string, generation: number): Promise<void> {
