@@ -5,7 +5,7 @@ import * as http from "node:http";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { WebSocket } from "ws";
-import { vantage } from "../../src/box/drivers/namespace/address.ts";
+import { vantage } from "../../src/pool/messages.ts";
 import { callerOf, output, recordsOf, refusal } from "../gateway/rig.ts";
 import { tempFolder } from "../support/machine.ts";
 import { openCli } from "../support/programs.ts";
@@ -21,7 +21,15 @@ async function attachByHand({ gateways: [{ url }], tokenFile }, hello = {}) {
   socket.on("message", (data) => heard.push(JSON.parse(data)));
   await once(socket, "open");
   const say = (message) => socket.send(JSON.stringify(message));
-  say({ type: "hello", key: "k".repeat(32), name: "hand", link: 1, vantage: vantage(), is_leaving: false, ...hello });
+  say({
+    type: "hello",
+    key: "k".repeat(32),
+    name: "hand",
+    link: 1,
+    vantage: vantage(false),
+    is_leaving: false,
+    ...hello,
+  });
   const next = async (type) => {
     await eventually(() => heard.map((message) => message.type)).toContain(type);
     return heard.splice(0, heard.findLastIndex((message) => message.type === type) + 1).at(-1);
