@@ -19,32 +19,40 @@ async function startedAndReady(runtime, script) {
 }
 
 export function generationCases(it) {
-  it("boots a created or stopped box with no command on exec, with its files kept", async (runtime) => {
-    const box = await runtime.create();
-    await box.run(sh("echo kept > ~/note"), { check: true });
-    await box.stop();
-    expect(await box.info()).toMatchObject({ status: "stopped", reason: "stopped", generation: 1 });
-    expect((await box.run(["cat", "note"])).stdout).toBe("kept\n");
-    expect(await box.info()).toMatchObject({ status: "running", reason: null, generation: 2 });
-  });
+  it(
+    "boots a created or stopped box with no command on exec, with its files kept",
+    async (runtime) => {
+      const box = await runtime.create();
+      await box.run(sh("echo kept > ~/note"), { check: true });
+      await box.stop();
+      expect(await box.info()).toMatchObject({ status: "stopped", reason: "stopped", generation: 1 });
+      expect((await box.run(["cat", "note"])).stdout).toBe("kept\n");
+      expect(await box.info()).toMatchObject({ status: "running", reason: null, generation: 2 });
+    },
+    "keptFiles",
+  );
 
-  it("never runs a job for exec or for files, and reruns it on start", async (runtime) => {
-    const job = await runtime.create({ cmd: COUNT_RUNS });
-    const runs = async () => String(await job.files.read("/tmp/runs"));
-    expect((await failureOf(job.exec(["true"]))).code).toBe("not_running");
-    await job.files.write("/tmp/runs", "");
-    expect(await job.info()).toMatchObject({ status: "created", generation: 0 });
+  it(
+    "never runs a job for exec or for files, and reruns it on start",
+    async (runtime) => {
+      const job = await runtime.create({ cmd: COUNT_RUNS });
+      const runs = async () => String(await job.files.read("/tmp/runs"));
+      expect((await failureOf(job.exec(["true"]))).code).toBe("not_running");
+      await job.files.write("/tmp/runs", "");
+      expect(await job.info()).toMatchObject({ status: "created", generation: 0 });
 
-    await job.start();
-    await job.wait();
-    const fresh = await runtime.get(job.id);
-    expect((await failureOf(fresh.exec(["true"]))).code).toBe("not_running");
-    expect(await runs()).toBe("ran\n");
+      await job.start();
+      await job.wait();
+      const fresh = await runtime.get(job.id);
+      expect((await failureOf(fresh.exec(["true"]))).code).toBe("not_running");
+      expect(await runs()).toBe("ran\n");
 
-    await fresh.start();
-    expect((await fresh.wait()).generation).toBe(2);
-    expect(await runs()).toBe("ran\nran\n");
-  });
+      await fresh.start();
+      expect((await fresh.wait()).generation).toBe(2);
+      expect(await runs()).toBe("ran\nran\n");
+    },
+    "keptFiles",
+  );
 
   it("lets a created or a stopped box be stopped, and changes nothing", async (runtime) => {
     const job = await runtime.create({ cmd: sh("exit 3") });
@@ -66,15 +74,19 @@ export function generationCases(it) {
     expect(await deaf.box.info()).toMatchObject({ reason: "stopped", exitCode: 137, signal: "SIGKILL" });
   });
 
-  it("restarts, even a box that is removed when it ends", async (runtime) => {
-    const box = await runtime.create({ autoRemove: true });
-    await box.run(sh("echo kept > /tmp/note"));
-    await box.restart();
-    expect(await box.info()).toMatchObject({ status: "running", generation: 2 });
-    expect((await box.run(["cat", "/tmp/note"])).stdout).toBe("kept\n");
-    await box.stop();
-    expect(await runtime.get(box.id)).toBeNull();
-  });
+  it(
+    "restarts, even a box that is removed when it ends",
+    async (runtime) => {
+      const box = await runtime.create({ autoRemove: true });
+      await box.run(sh("echo kept > /tmp/note"));
+      await box.restart();
+      expect(await box.info()).toMatchObject({ status: "running", generation: 2 });
+      expect((await box.run(["cat", "/tmp/note"])).stdout).toBe("kept\n");
+      await box.stop();
+      expect(await runtime.get(box.id)).toBeNull();
+    },
+    "keptFiles",
+  );
 
   it("signals the main command, and kills the box", async (runtime) => {
     const { box, heard } = await startedAndReady(
@@ -113,6 +125,7 @@ export function generationCases(it) {
       await expectSpent(box);
     },
     "killBox",
+    "keptFiles",
   );
 
   it("spends a handle when its box stops by itself, or someone else stops it", async (runtime) => {

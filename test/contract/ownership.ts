@@ -155,13 +155,17 @@ export function ownershipCases(it) {
     expect((await box.info()).generation).toBe(1);
   });
 
-  it("runs a quick job once for starts that overlap", async (runtime) => {
-    const job = await runtime.create({ cmd: sh("echo ran >> /tmp/runs") });
-    const handles = await Promise.all(Array.from({ length: 8 }, () => runtime.get(job.id)));
-    await Promise.all(handles.map((handle) => handle.start()));
-    expect((await job.wait()).generation).toBe(1);
-    expect(String(await job.files.read("/tmp/runs"))).toBe("ran\n");
-  });
+  it(
+    "runs a quick job once for starts that overlap",
+    async (runtime) => {
+      const job = await runtime.create({ cmd: sh("echo ran >> /tmp/runs") });
+      const handles = await Promise.all(Array.from({ length: 8 }, () => runtime.get(job.id)));
+      await Promise.all(handles.map((handle) => handle.start()));
+      expect((await job.wait()).generation).toBe(1);
+      expect(String(await job.files.read("/tmp/runs"))).toBe("ran\n");
+    },
+    "keptFiles",
+  );
 
   it("leaves nothing running when a removal races a start", async (runtime, site) => {
     const [other, seconds] = [await site.open(), uniqueSeconds()];

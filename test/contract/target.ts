@@ -2,6 +2,8 @@
 import { test } from "vitest";
 
 export type Capability = "killBox" | "breakBoot" | "killOwner";
+/** The case counts on what its boxes write to /tmp and their home being there after a stop. */
+type Need = Capability | "keptFiles";
 
 /** One fresh place for boxes, for the length of a test. */
 export interface Site {
@@ -20,16 +22,17 @@ export interface Site {
 }
 
 export interface Target {
-  makeSite(): Promise<Site>;
+  /** Where a root goes at a stop, a site for `keptFiles` gives its boxes volumes there. */
+  makeSite(needs: Need[]): Promise<Site>;
   /** The only cases that may be skipped are those that need one of these. Each has its reason. */
   missing: Partial<Record<Capability, string>>;
 }
 
 export function casesFor(target: Target) {
-  return (name, body, needs?: Capability) => {
-    const reason = target.missing[needs];
+  return (name, body, ...needs: Need[]) => {
+    const reason = needs.map((need) => target.missing[need]).find(Boolean);
     test.skipIf(reason)(reason ? `${name} (${reason})` : name, async () => {
-      const site = await target.makeSite();
+      const site = await target.makeSite(needs);
       await body(await site.open(), site);
     });
   };
