@@ -2,8 +2,16 @@ import { availableParallelism } from "node:os";
 import { defineConfig } from "vitest/config";
 import { BaseSequencer } from "vitest/node";
 
-// `npm test` runs test/network apart, in a namespace that has no way out.
-const inOwnNetwork = !!process.env.HOLDFAST_TEST_NETWORK;
+// `npm test` runs test/kubernetes and test/network apart, in namespaces that have no way out. It never runs test/cluster.
+function chooseSuites({ HOLDFAST_TEST_KUBERNETES, HOLDFAST_TEST_NETWORK }) {
+  if (HOLDFAST_TEST_KUBERNETES)
+    return { include: ["test/kubernetes/*.test.ts"], setUp: ["test/kubernetes/cluster/global-setup.js"] };
+  if (HOLDFAST_TEST_NETWORK)
+    return { include: ["test/network/*.test.ts"], setUp: ["test/network/support/name-server.js"] };
+  return { include: ["test/**/*.test.ts"], exclude: ["test/{network,kubernetes,cluster}/**"] };
+}
+
+const { include, exclude = [], setUp = [] } = chooseSuites(process.env);
 
 // Begun last, one of these would leave the other processors idle.
 const LONGEST =
@@ -17,9 +25,9 @@ class LongestFirst extends BaseSequencer {
 
 export default defineConfig({
   test: {
-    include: [inOwnNetwork ? "test/network/*.test.ts" : "test/**/*.test.ts"],
-    exclude: inOwnNetwork ? [] : ["test/network/**"],
-    globalSetup: ["test/support/shared-layers.js", ...(inOwnNetwork ? ["test/network/support/name-server.js"] : [])],
+    include,
+    exclude,
+    globalSetup: ["test/support/shared-layers.js", ...setUp],
     // Most tests wait for other processes much of the time, so three run at once even on two processors.
     maxWorkers: Math.max(3, availableParallelism() - 1),
     sequence: { sequencer: LongestFirst },

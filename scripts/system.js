@@ -84,6 +84,12 @@ export function inOwnNetwork(asRoot) {
   return [...unshare, "sh", "test/network/support/enter.sh"];
 }
 
+/** For root: the same with a PID namespace too, made ready for the cluster of test/kubernetes. */
+export function inClusterNamespaces() {
+  const unshare = ["unshare", "--net", "--mount", "--pid", "--kill-child", "--mount-proc"];
+  return [...unshare, "sh", "test/network/support/enter.sh", "sh", "test/kubernetes/cluster/enter.sh"];
+}
+
 /** For root: what starts a command as the ordinary user, who has subordinate ids in a mount namespace of its own. */
 export function withSubordinateIds() {
   const ranges = join(scratchFolder(), "ranges");

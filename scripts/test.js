@@ -5,8 +5,17 @@ import { spawnSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { provideDebian, provideGuest, provideKernel } from "./debian.js";
+import { provideKubernetes } from "./kubernetes.js";
 import { build, installDependencies, installPrograms, isInstalled, ROOT, run } from "./project.js";
-import { inOwnNetwork, isRoot, ordinaryUser, providePackages, scratchFolder, withSubordinateIds } from "./system.js";
+import {
+  inClusterNamespaces,
+  inOwnNetwork,
+  isRoot,
+  ordinaryUser,
+  providePackages,
+  scratchFolder,
+  withSubordinateIds,
+} from "./system.js";
 
 const CROSS = process.arch === "x64" ? ["aarch64-linux-gnu-gcc", "qemu-aarch64", "qemu-system-x86_64"] : [];
 const FOR_IMAGES = [
@@ -22,6 +31,7 @@ const FOR_IMAGES = [
   "getfattr",
   "mkfs.ext4",
 ];
+const FOR_CLUSTER = ["nft", "stunnel"];
 const NEEDED = [
   "cc",
   "musl-gcc",
@@ -47,6 +57,7 @@ const NEEDED = [
   "pg_createcluster",
   ...CROSS,
   ...FOR_IMAGES,
+  ...FOR_CLUSTER,
 ];
 const SANITIZED_SUITES = [
   "test/contract/namespace",
@@ -103,6 +114,14 @@ function runNetworkSuites(title, args, how = {}) {
     runSuites(`${title}, in a network of its own`, args, { ...how, launcher });
 }
 
+function runKubernetesSuites(title, args, how = {}) {
+  const omit = (reason) => omissions.push(`The suites of Kubernetes: ${reason}.`);
+  if (!isRoot || how.options?.uid) omit("their node needs root");
+  else if (!["unshare", "ip", "runc", ...FOR_CLUSTER].every(isInstalled)) omit("packages are missing");
+  else if (!provideKubernetes()) omit("its programs come from conda-forge, which needs micromamba");
+  else runSuites(`${title}, with a Kubernetes cluster`, args, { ...how, launcher: inClusterNamespaces() });
+}
+
 function runSuites(title, args, { node = process.execPath, options = {}, launcher = [] } = {}) {
   console.log(`\n== ${title}`);
   const report = join(options.cwd ?? scratchFolder(), "report.json");
@@ -149,14 +168,15 @@ delete process.env.NODE_EXTRA_CA_CERTS;
 
 const args = process.argv.slice(2);
 const asCaller = isRoot ? "As root" : "As this user";
-const inNetwork = args.some((arg) => arg.includes("test/network"));
-const runChosen = inNetwork ? runNetworkSuites : runSuites;
+const names = (folder) => args.some((arg) => arg.includes(folder));
+const runChosen = names("test/kubernetes") ? runKubernetesSuites : names("test/network") ? runNetworkSuites : runSuites;
 if (args[0] === "--as-user")
-  runChosen("As an ordinary user", args.slice(1), inNetwork ? ordinaryUser() : asUser(ordinaryUser()));
+  runChosen("As an ordinary user", args.slice(1), runChosen === runSuites ? asUser(ordinaryUser()) : ordinaryUser());
 else if (args[0] === "--sanitized") runChosen("With sanitizers", args.slice(1), withSanitizers());
 else runChosen(asCaller, args);
 if (args.length === 0) {
   runNetworkSuites(asCaller, []);
+  runKubernetesSuites(asCaller, []);
   if (isRoot) {
     const user = ordinaryUser();
     user.options.env.HOLDFAST_TEST_REPEAT = "1";

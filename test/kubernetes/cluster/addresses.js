@@ -6,7 +6,6 @@ export const PUBLIC_ADDRESS = "192.31.196.1";
 
 export const SERVICE_RANGE = "10.96.0.0/16";
 export const API_SERVICE_ADDRESS = "10.96.0.1";
-export const POD_RANGE = "10.244.0.0/16";
 
 /** The address of the Pod with this serial number, from 1. None is used twice. */
 export function podAddress(serial) {
