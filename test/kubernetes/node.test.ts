@@ -36,7 +36,7 @@ async function runPod(namespace, container, state, more) {
   return get(namespace, "pods", name);
 }
 
-test("a Service leads to a Deployment's Pods, until a policy comes between", async () => {
+test("a Service leads to a Deployment's Pods, as far as the policies allow", async () => {
   const namespace = await freshNamespace();
   const labels = { app: "web" };
   const server = shell("hostname > /tmp/index.html; exec busybox httpd -f -p 8080 -h /tmp", {
@@ -68,13 +68,23 @@ test("a Service leads to a Deployment's Pods, until a policy comes between", asy
   await create(namespace, "networkpolicies", { metadata, spec: { podSelector: { matchLabels: labels } } });
   await expect.poll(curl).toBe(TIMED_OUT);
   expect(names).toContain(await ask());
-  await kubectl(`label namespace ${namespace} ${ENFORCEMENT_LABEL}=ignored`);
+  await kubectl(`label namespace ${namespace} ${ENFORCEMENT_LABEL}=egress-only`);
+  await expect.poll(curl).toBe(0);
+
+  const allowOut = (name, egress) =>
+    create(namespace, "networkpolicies", { metadata: { name }, spec: { policyTypes: ["Egress"], egress } });
+  await allowOut("another-port", [
+    { ports: [{ port: 80 }] },
+    { to: [{ ipBlock: { cidr: "0.0.0.0/0", except: ["10.0.0.0/8"] } }] },
+  ]);
+  await expect.poll(curl).toBe(TIMED_OUT);
+  await allowOut("to-web", [{ to: [{ podSelector: { matchLabels: labels } }], ports: [{ port: "http" }] }]);
   await expect.poll(curl).toBe(0);
 });
 
 test("a container is confined as its Pod says, and is told to stop before its Pod goes", async () => {
   const namespace = await freshNamespace();
-  const script = "trap 'echo stopped; exit' TERM; touch /tmp/x; unshare -U true; echo waiting; sleep 600 & wait";
+  const script = "trap 'echo stopped; exit' TERM; touch /tmp/x /usr/x; unshare -U true; echo waiting; sleep 600 & wait";
   const securityContext = {
     readOnlyRootFilesystem: true,
     allowPrivilegeEscalation: false,
@@ -82,7 +92,7 @@ test("a container is confined as its Pod says, and is told to stop before its Po
     seccompProfile: { type: "RuntimeDefault" },
   };
   const pod = await runPod(namespace, shell(script, { securityContext }), { running: {} });
-  await expect.poll(() => logOf(pod)).toMatch(/Read-only file system\n.*Operation not permitted\nwaiting\n/);
+  await expect.poll(() => logOf(pod)).toMatch(/(.*Read-only file system\n){2}.*Operation not permitted\nwaiting\n/);
   const status = fs.readFileSync(`/proc/${pidOf(pod)}/status`, "utf8");
   expect(status).toMatch(/Uid:\t65532.*NSpid:\t\d+\t1\n.*CapBnd:\t0+\n.*NoNewPrivs:\t1\nSeccomp:\t2/s);
 

@@ -5,6 +5,8 @@ import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 
 const RETRY_MS = 200;
+// Less than the server's 90 s, so that no request is sent on a connection that it is just closing.
+const IDLE_MS = 30_000;
 
 /** For a `catch`: lets failures with these HTTP statuses pass. */
 export function unless(...statuses) {
@@ -19,7 +21,7 @@ export function keyOf({ namespace, name }) {
 
 /** Paths are whole, such as "/api/v1/namespaces/default/pods". A refusal is an error with a `status`. */
 export function connectApi({ url, ca, token }) {
-  const agent = new Agent({ ca, keepAlive: true });
+  const agent = new Agent({ ca, keepAlive: true, timeout: IDLE_MS });
 
   async function open(method, path, body, type = "application/json") {
     const headers = { authorization: `Bearer ${token}`, "content-type": type };

@@ -65,7 +65,8 @@ export class Container {
 
   /** It is killed at `deadline`, in ms, or at an earlier one that it was given. */
   stop(deadline) {
-    this.#deadline = Math.min(this.#deadline, deadline);
+    if (deadline >= this.#deadline) return;
+    this.#deadline = deadline;
     this.#stopping.abort();
     if (this.#run) this.#terminate(this.#run, this.#deadline);
   }

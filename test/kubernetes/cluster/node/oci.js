@@ -51,7 +51,7 @@ export function configurationOf({ pod, container, invocation, binds, holder, usr
     },
     mounts: [
       ...SYSTEM_MOUNTS,
-      ...(usrOverlay ? [mount("overlay", "/usr", `${usrOverlay} nodev ${readonly ? "ro" : "rw"}`)] : []),
+      ...(usrOverlay ? [mount("overlay", "/usr", `${usrOverlay} nodev`)] : []),
       ...bindMounts(binds),
     ],
     linux: {
@@ -61,7 +61,7 @@ export function configurationOf({ pod, container, invocation, binds, holder, usr
         ...shared.map(([type, name]) => ({ type, path: `/proc/${holder}/ns/${name}` })),
       ],
       maskedPaths: [...MASKED.map((name) => `/proc/${name}`), "/sys/firmware"],
-      readonlyPaths: READ_ONLY.map((name) => `/proc/${name}`),
+      readonlyPaths: [...READ_ONLY.map((name) => `/proc/${name}`), ...(readonly && usrOverlay ? ["/usr"] : [])],
       seccomp: security.seccompProfile?.type === "RuntimeDefault" ? RUNTIME_DEFAULT : undefined,
     },
   };

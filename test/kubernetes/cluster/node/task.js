@@ -37,7 +37,6 @@ export async function startTask({ folder, pod, container, image, invocation, bin
   const [pidFile, messageFile, errorFile] = ["pid", "message", "errors"].map((name) => join(bundle, name));
   fs.writeFileSync(messageFile, "");
   fs.chmodSync(messageFile, 0o666);
-  const imageBinds = image.binds?.() ?? [];
 
   let [pid, hasEnded] = [0, false];
   const signal = (name) => {
@@ -51,7 +50,7 @@ export async function startTask({ folder, pod, container, image, invocation, bin
   const memory = limit ? limitMemory(id, limit, () => signal("SIGKILL")) : null;
 
   const allBinds = [
-    ...imageBinds,
+    ...(image.binds?.() ?? []),
     ...binds,
     { source: messageFile, target: container.terminationMessagePath },
     ...(memory ? [{ source: memory.folder, target: "/sys/fs/cgroup/memory", readOnly: true }] : []),
@@ -75,11 +74,15 @@ export async function startTask({ folder, pod, container, image, invocation, bin
     const wasKilled = memory?.hasKilled();
     await memory?.remove();
     const times = { startedAt, finishedAt: new Date().toISOString() };
-    const errors = readIfThere(errorFile)
-      .split("\n")
-      .filter((line) => line.includes('"error"'));
-    const failure = complaint || errors.map((line) => JSON.parse(line).msg).join("; ");
-    if (failure && !wasKilled) return { ...times, exitCode: 128, reason: "StartError", message: failure };
+    if (!wasKilled && !fs.existsSync(pidFile)) {
+      const lastError = readIfThere(errorFile).trim().split("\n").at(-1);
+      return {
+        ...times,
+        exitCode: 128,
+        reason: "StartError",
+        message: lastError ? JSON.parse(lastError).msg : complaint,
+      };
+    }
     const exitCode = status ?? 137;
     const usesLog = exitCode !== 0 && container.terminationMessagePolicy === "FallbackToLogsOnError";
     const message = (readIfThere(messageFile) || (usesLog ? readIfThere(log) : "")).slice(-MAX_MESSAGE_BYTES);

@@ -114,8 +114,9 @@ export class PodWorker {
     this.#podIP = network.newAddress();
     this.#hasNetwork = true;
     const pod = this.#current();
-    const [namespaces] = await Promise.all([openNamespaces(pod), network.put(pod)]);
+    const [fenced, opened] = [network.put(pod), openNamespaces(pod)];
     try {
+      const [namespaces] = await Promise.all([opened, fenced]);
       const site = { node: this.#node, pod, holder: namespaces.pid, volumes, sharedBinds: this.#share(pod) };
       for (const container of this.#inits) {
         await container.run(site);
@@ -124,8 +125,7 @@ export class PodWorker {
       await this.#runTogether(site);
     } finally {
       this.#hasNetwork = false;
-      await namespaces.close();
-      network.drop(pod);
+      await opened.then((namespaces) => namespaces.close()).finally(() => network.drop(pod));
     }
   }
 
