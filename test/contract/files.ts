@@ -33,12 +33,12 @@ export function filesCases(it) {
   }
 
   it("streams a file in and out", async (runtime) => {
-    const { files } = await runtime.create();
+    const { files } = await runtime.create({ inlineFiles: { "/etc/fixed": "" } });
     const pieces = Array.from({ length: 40 }, () => randomBytes(250_000));
     await pipeline(Readable.from(pieces), files.createWriteStream("/tmp/big"));
     expect((await bytesOf(files.createReadStream("/tmp/big"))).equals(Buffer.concat(pieces))).toBe(true);
     expect((await failureOf(bytesOf(files.createReadStream("/tmp/absent")))).code).toBe("not_found");
-    const refused = pipeline(Readable.from(pieces), files.createWriteStream("/usr/big"));
+    const refused = pipeline(Readable.from(pieces), files.createWriteStream("/etc/fixed"));
     expect((await failureOf(refused)).code).toBe("permission_denied");
   });
 

@@ -84,7 +84,7 @@ export function writeLayout(images, folder = tempFolder("layout")) {
  * It ends with the test. `tls` is { cert, key } in PEM, `users` maps names to passwords, and `auth` is that section
  * of its configuration. Gives { host, put, requests }.
  */
-export async function startRegistry({ tls, users, auth } = {}) {
+export async function startRegistry({ tls, users, auth, address = "127.0.0.1" } = {}) {
   const folder = tempFolder();
   const file = (name, content) => join(writeFiles(folder, { [name]: content }), name);
   const hashed = ([user, password]) =>
@@ -93,11 +93,11 @@ export async function startRegistry({ tls, users, auth } = {}) {
   const settings = {
     version: "0.1",
     storage: { filesystem: { rootdirectory: join(folder, "data") } },
-    http: { addr: "127.0.0.1:0", tls: tls && { certificate: file("cert", tls.cert), key: file("key", tls.key) } },
+    http: { addr: `${address}:0`, tls: tls && { certificate: file("cert", tls.cert), key: file("key", tls.key) } },
     auth: passwords ? { htpasswd: { realm: "test", path: passwords } } : auth,
   };
   const { stdout, stderr } = start(["docker-registry", "serve", file("config.yml", JSON.stringify(settings))]);
-  await expect.poll(() => stderr.text).toMatch(/listening on 127\.0\.0\.1:\d+/);
+  await expect.poll(() => stderr.text).toMatch(/listening on [\d.]+:\d+/);
   const host = /listening on ([\d.:]+\d)/.exec(stderr.text)[1];
   return {
     host,

@@ -1,0 +1,46 @@
+// A release as a site for the box contract.
+import { processesWith, ROOT } from "../support/machine.ts";
+import { start } from "../support/programs.ts";
+import { create, get, pidOf, remove } from "./cluster/client.js";
+import { eventually, sharedRelease } from "./rig.ts";
+
+/** A Pod's root goes with it, so what a case wants kept has to be in volumes. */
+function withVolumes(runtime) {
+  const create = runtime.create.bind(runtime);
+  const mounts = ["/tmp", "/root"].map((target) => ({ volume: target.slice(1), target }));
+  runtime.create = (options) => create({ mounts, ...options });
+  return runtime;
+}
+
+export function clusterTarget() {
+  const openOrg = sharedRelease(() => ({ values: { gateway: { extraArgs: ["--client-lease=6s"] } } }));
+  return {
+    missing: {},
+    async makeSite(needs) {
+      const { release, ada } = await openOrg();
+      const { namespace } = release;
+      return {
+        open: () => ada.connect().then((runtime) => (needs.includes("keptFiles") ? withVolumes(runtime) : runtime)),
+        client(code) {
+          const module = `import { connect } from "holdfast"; const runtime = await connect(); ${code}`;
+          return start([process.execPath, "--input-type=module", "-e", module], {
+            cwd: ROOT,
+            env: ada.env,
+            input: null,
+          });
+        },
+        killBox: async (info) => void process.kill(pidOf(await release.podOf(info)), "SIGKILL"),
+        async breakBoot() {
+          await create(namespace, "resourcequotas", { metadata: { name: "none" }, spec: { hard: { pods: "0" } } });
+          await eventually(async () => (await get(namespace, "resourcequotas", "none")).status.used).toBeDefined();
+          return () => remove(namespace, "resourcequotas", "none");
+        },
+        async killOwner({ child, done }) {
+          child.kill("SIGKILL");
+          await done;
+        },
+        isRunning: async (word) => processesWith(word).length > 0,
+      };
+    },
+  };
+}
