@@ -17,8 +17,9 @@ static sem_t ordered, made;
 static int wanted_type, outcome;
 static pid_t thread_id;
 
-// A second fence: with it, no answer from outside is ever heard.
-static bool deafen(int fd) {
+// Disconnecting takes a UDP socket off its device, and any datagram can name another, with IP_PKTINFO. So it may send
+// nothing at all, and hear only the loopback.
+static bool silence(int fd) {
   static const struct filter_instruction only_loopback[] = {
       {BPF_LOAD, 0, 0, PACKET_INTERFACE},
       {BPF_IF_EQUAL, 0, 1, LOOPBACK_INDEX},
@@ -27,17 +28,18 @@ static bool deafen(int fd) {
   };
   const struct filter_program program = {COUNT(only_loopback), only_loopback};
   return setsockopt(fd, SOL_SOCKET, SOCKET_ATTACH_FILTER, &program, sizeof program) == 0 &&
-         setsockopt(fd, SOL_SOCKET, SOCKET_LOCK_FILTER, &(int){1}, sizeof(int)) == 0;
+         setsockopt(fd, SOL_SOCKET, SOCKET_LOCK_FILTER, &(int){1}, sizeof(int)) == 0 &&
+         (shutdown(fd, SHUT_WR) == 0 || errno == ENOTCONN);  // which is said once it has been done
 }
 
-// Only CAP_NET_RAW can take a TCP socket off its device again. But any datagram can name another, with IP_PKTINFO, so a
-// UDP socket may send nothing at all. There is no IPv6, where bind() can name one too.
+// Only CAP_NET_RAW can take a TCP socket off its device again, so it needs no filter, which newer kernels would refuse
+// it. There is no IPv6, where bind() can name another device.
 static int make(int type) {
   int fd = socket(AF_INET, type | SOCK_CLOEXEC, 0);
   if (fd < 0) return -errno;
   bool is_stream = (type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) == SOCK_STREAM;
-  if (setsockopt(fd, SOL_SOCKET, SOCKET_BIND_TO_INDEX, &(int){LOOPBACK_INDEX}, sizeof(int)) == 0 && deafen(fd) &&
-      (is_stream || shutdown(fd, SHUT_WR) == 0 || errno == ENOTCONN))  // which is said once it has been done
+  if (setsockopt(fd, SOL_SOCKET, SOCKET_BIND_TO_INDEX, &(int){LOOPBACK_INDEX}, sizeof(int)) == 0 &&
+      (is_stream || silence(fd)))
     return fd;
   close_scoped(&fd);
   return -errno;
@@ -67,7 +69,8 @@ int socket_make(int type) {
 
 pid_t socket_maker_id(void) { return thread_id; }
 
-static void check_muteness(void) {
+static void check_confinement(void) {
+  close(MUST(socket_make(SOCK_STREAM), "confine a socket"));
   SCOPED_FD fd = MUST(socket_make(SOCK_DGRAM), "confine a socket");
   struct sockaddr_in nowhere = {.sin_family = AF_INET, .sin_port = htons(9), .sin_addr = {htonl(INADDR_LOOPBACK)}};
   if (sendto(fd, "", 1, MSG_NOSIGNAL, (struct sockaddr *)&nowhere, sizeof nowhere) >= 0) errno = EOPNOTSUPP;
@@ -86,5 +89,5 @@ void socket_maker_start(void) {
       (errno = pthread_create(&thread, &attributes, serve_orders, NULL)) ||
       (errno = pthread_sigmask(SIG_SETMASK, &before, NULL)))
     die("start the maker of sockets");
-  check_muteness();
+  check_confinement();
 }

@@ -77,11 +77,12 @@ export function outputCases(it) {
     expect(await gap).toMatchObject([{ stream: "stdout", bytes: MIB }]);
   });
 
-  it("gives a paced reader 1 GiB intact in flat memory", async (_, site) => {
+  it("gives a paced reader all of a flood, intact and in flat memory", async (_, site) => {
+    const { bulkMib = 1024 } = site;
     const client = site.client(`
       import { createHash } from "node:crypto";
       const box = await runtime.create();
-      const proc = await box.exec(["sh", "-c", "yes 0123456789abcde | head -c ${1024 * MIB}"]);
+      const proc = await box.exec(["sh", "-c", "yes 0123456789abcde | head -c ${bulkMib * MIB}"]);
       const hash = createHash("md5");
       let unpaused = 0;
       for await (const chunk of proc.stdout) {
@@ -94,7 +95,7 @@ export function outputCases(it) {
       console.log(JSON.stringify({ md5: hash.digest("hex"), dropped: proc.dropped, peakKib: process.resourceUsage().maxRSS }));
     `);
     const [expected, block] = [createHash("md5"), Buffer.alloc(MIB, "0123456789abcde\n")];
-    for (let count = 0; count < 1024; count++) await setImmediate(expected.update(block));
+    for (let count = 0; count < bulkMib; count++) await setImmediate(expected.update(block));
     const { md5, dropped, peakKib } = JSON.parse((await client.done).stdout);
     expect({ md5, dropped }).toEqual({ md5: expected.digest("hex"), dropped: { stdout: 0, stderr: 0 } });
     expect(peakKib).toBeLessThan(300 * 1024);

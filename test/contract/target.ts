@@ -19,6 +19,8 @@ export interface Site {
   killOwner(client): Promise<void>;
   /** Whether any process of any box has this word in its command line. */
   isRunning(word: string): Promise<boolean>;
+  /** For a site that is too slow to stream 1 GiB in a test. It must be more than a client may hold. */
+  bulkMib?: number;
 }
 
 export interface Target {

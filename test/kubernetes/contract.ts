@@ -39,6 +39,7 @@ export function clusterTarget() {
           child.kill("SIGKILL");
           await done;
         },
+        bulkMib: 320,
         isRunning: async (word) => processesWith(word).length > 0,
       };
     },

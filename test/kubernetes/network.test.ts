@@ -39,7 +39,7 @@ const openOrg = sharedRelease(() => ({
 test("a policy decides by host, port and program, for any user, and each verdict is recorded", async () => {
   const [{ ada }, allowed, denied] = await Promise.all([openOrg(), tcpServer(), tcpServer()]);
   const endpoints = [NAME, PUBLIC_ADDRESS].map((host) => ({ host, port: allowed.port }));
-  const box = await openBox(ada, { policy: policyFor(endpoints, ["/usr/bin/python3*"]) });
+  const box = await openBox(ada, { cwd: "/", policy: policyFor(endpoints, ["/usr/bin/python3*"]) });
   for (const user of ["root", "nobody"]) {
     expect(await box.connect(NAME, allowed.port, { user })).toBe("connected");
     expect(await box.connect(PUBLIC_ADDRESS, allowed.port, { user })).toBe("connected");

@@ -259,7 +259,6 @@ test("what a Pod cannot do is refused by name", async () => {
   const refused = {
     snapshots: () => box.snapshot("mine:1"),
     forks: () => box.fork(),
-    review: () => box.diff(),
     "host mounts": () => admin.call("workspaces.create", { name: "w", home_path: "/srv" }),
     processes: () => runtime.create({ limits: { pids: 9 } }),
     runtimeClassName: () => runtime.create({ driver: "vm" }),
@@ -271,4 +270,5 @@ test("what a Pod cannot do is refused by name", async () => {
   };
   for (const [name, act] of Object.entries(refused))
     expect(await failureOf(act())).toMatchObject({ code: "unsupported", message: expect.stringContaining(name) });
+  expect((await failureOf(box.diff())).message).toMatch("a mount for review");
 });
