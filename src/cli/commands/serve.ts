@@ -10,13 +10,14 @@ export default defineCommand({
   flags: SERVE_FLAGS,
   operands: [0, 0],
   async run({ flags }) {
-    const { adminTokenFile, gatewayConfig, serve } = await loadGateway();
+    const { adminTokenFile, gatewayConfig, serve, tellSystemdReady } = await loadGateway();
     const [config, stopping] = [gatewayConfig(flags), new AbortController()];
     for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.once(signal, () => stopping.abort());
     standard("stderr"); // the log's reader may leave
     await serve(config, {
       signal: stopping.signal,
       onReady(url, link) {
+        tellSystemdReady();
         printLine(`Listening on ${url}`);
         // The chart's notes say the rest.
         if (config.cluster) return;
