@@ -1,4 +1,5 @@
-// Cgroups of version 2, systemd's delegation and an older kernel, for real. guest/cases.mjs has the assertions.
+// Cgroups of version 2, systemd's delegation and an older kernel, for real. guest/cases.mjs has the assertions,
+// and guest/service.mjs those of the gateway's unit.
 import { expect, test as testAlways } from "vitest";
 import { DEBIAN, isInstalled, isRoot, tempFolder } from "../support/machine.ts";
 import { buildGuest, KERNEL } from "./guest/machine.ts";
@@ -14,7 +15,7 @@ const NEEDED = ["cc", "mkfs.ext4", "qemu-system-x86_64", DEBIAN, KERNEL];
 // Only root can give the guest's files their owners.
 const test = testAlways.skipIf(!isRoot || !NEEDED.every(isInstalled));
 
-test("limits hold under systemd, for root and for users, on either version", { timeout: 900_000 }, async () => {
+test("under systemd, limits hold for root and users, and boxes outlive the unit", { timeout: 900_000 }, async () => {
   const boot = await buildGuest(tempFolder(), busyProgram());
   // A machine that has version 1 itself tries that in limits.test.ts, at a tenth of the cost.
   const [unified, hybrid] = await Promise.all([
@@ -31,6 +32,7 @@ test("limits hold under systemd, for root and for users, on either version", { t
       "user who has logged out": "findDetached",
       "user in a delegated service": "limits",
       "root in a container": "limits",
+      "the unit": "verify start machineOutOfMemory restart crash stopAndReload journal",
       "root where nothing may trace": "pauseBySignal",
     }),
   );

@@ -1,23 +1,15 @@
-// Runs in the guest: node cases.mjs WHO CASE…. It prints a line for each case, and then why, if it failed.
+// Runs in the guest: node cases.mjs WHO CASE….
 import assert from "node:assert/strict";
 import * as fs from "node:fs";
 import { homedir } from "node:os";
-import { setTimeout as sleep } from "node:timers/promises";
 import { Runtime } from "holdfast";
+import { HOG, read, report, until } from "./support.mjs";
 
-const HOG = ["dd", "if=/dev/zero", "of=/dev/null", "bs=100M", "count=1"];
 const LIMITS = { memory: "32m", cpus: 0.5, pids: 10 };
 
 const [who, ...wanted] = process.argv.slice(2);
 const home = `${homedir()}/state`;
 const runtime = await Runtime.open({ home, onWarning: (message) => console.log(`${who}: warned: ${message}`) });
-const read = (path) => fs.readFileSync(path, "utf8").trim();
-
-async function until(condition) {
-  for (const giveUpAt = Date.now() + 60_000; !(await condition()); await sleep(20)) {
-    assert.ok(Date.now() < giveUpAt, `never: ${condition}`);
-  }
-}
 
 async function started(options) {
   const box = await runtime.create(options);
@@ -115,11 +107,5 @@ const cases = {
   },
 };
 
-for (const name of wanted) {
-  const failure = await cases[name]().then(
-    () => null,
-    (error) => error,
-  );
-  console.log(`${who}: ${name} ${failure ? `failed\n${failure.stack}` : "ok"}`);
-}
+for (const name of wanted) await report(who, name, cases[name]);
 await runtime.close();

@@ -7,6 +7,15 @@ import { DEBIAN, ROOT, writeFiles } from "../../support/machine.ts";
 
 export const KERNEL = join(ROOT, ".cache/kernel");
 const USERS = { ada: 1000, bob: 1001 };
+const SQLITE = ["libsql", "@libsql/linux-x64-gnu", "@neon-rs/load", "detect-libc"];
+const PACKAGE = [
+  "dist",
+  "entry",
+  "package.json",
+  "scripts/bundle.cjs",
+  ...SQLITE.map((name) => `node_modules/${name}`),
+];
+const LEFT_OUT = ["dev", "usr/share/doc", "usr/share/man", "usr/share/locale", "usr/share/zoneinfo", "var/lib/dpkg"];
 // Each would add seconds to a boot.
 const NEEDLESS = [
   "ldconfig",
@@ -14,6 +23,11 @@ const NEEDLESS = [
   "systemd-binfmt",
   "systemd-sysusers",
   "systemd-random-seed",
+];
+// What guards a real machine only slows an emulated one. With fixed addresses, QEMU can reuse the code it has translated.
+const HASTE = [
+  "mitigations=off norandmaps nokaslr init_on_alloc=0 cryptomgr.notests tsc=reliable no_timer_check",
+  "initcall_blacklist=ftrace_check_for_weak_functions,trace_eval_init,tracer_init_tracefs,slab_sysfs_init",
 ];
 const UNIT = `[Unit]
 Requires=dbus.service systemd-logind.service systemd-user-sessions.service
@@ -33,7 +47,7 @@ async function run(program, words, options = {}) {
 export async function buildGuest(folder, busy) {
   const root = join(folder, "root");
   fs.mkdirSync(root);
-  await run("tar", ["-xf", DEBIAN, "-C", root, "--exclude=./dev/*"]);
+  await run("tar", ["-xf", DEBIAN, "-C", root, ...LEFT_OUT.map((path) => `--exclude=./${path}/*`)]);
 
   writeFiles(root, {
     "etc/systemd/system/trial.service": UNIT,
@@ -50,7 +64,10 @@ export async function buildGuest(folder, busy) {
     fs.chownSync(join(root, "home", name), id, id);
   }
   const copy = (from, to) => fs.cpSync(from, join(root, to), { recursive: true });
-  for (const part of ["dist", "entry", "package.json", "test/limits/guest"]) copy(join(ROOT, part), `holdfast/${part}`);
+  for (const part of [...PACKAGE, "test/limits/guest"]) copy(join(ROOT, part), `holdfast/${part}`);
+  fs.chmodSync(join(root, "holdfast/entry/holdfast.cjs"), 0o755); // as npm would
+  fs.symlinkSync("/holdfast/entry/holdfast.cjs", join(root, "usr/local/bin/holdfast"));
+  copy(join(ROOT, "deploy/systemd/holdfast.service"), "etc/systemd/system/holdfast.service");
   copy(fs.realpathSync(process.execPath), "usr/bin/node");
   copy(busy, "usr/bin/busy");
   copy(join(KERNEL, "overlay.ko"), "overlay.ko");
@@ -59,10 +76,11 @@ export async function buildGuest(folder, busy) {
 
   return async (name, ...kernelWords) => {
     const [log, output] = [join(folder, `${name}.log`), join(folder, `${name}.out`)];
-    const words = ["root=/dev/nvme0n1 rw console=ttyS0 quiet panic=-1 mitigations=off init=/lib/systemd/systemd"];
+    const words = ["root=/dev/nvme0n1 rw console=ttyS0 quiet panic=-1 init=/lib/systemd/systemd", ...HASTE];
     const masks = NEEDLESS.map((unit) => `systemd.mask=${unit}.service`);
     const options = {
       accel: "tcg",
+      cpu: "Nehalem", // the prebuilt SQLite needs SSE 4.1, which the default lacks
       m: "1g",
       nic: "none",
       display: "none",
