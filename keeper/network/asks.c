@@ -46,18 +46,10 @@ static uint64_t last_id;
 static uint16_t host_ports[MAX_HOST_PORTS];
 static size_t host_port_count;
 
-// If this is the last copy, closing it waits for as long as the program has chosen.
-static void let_go(const int *socket) {
-  if (*socket < 0) return;
-  hurry_begin();
-  close(*socket);
-  hurry_end();
-}
-
 static void finish(struct ask *ask, int error) {
   // The copy goes first, or the program could close its own and find the socket still there.
   loans_end(ask->inode);
-  let_go(&ask->socket);
+  hurry_close(&ask->socket);
   notice_answer(ask->notice, error, 0);
   sent_count -= ask->sent;
   ask_count--;
@@ -139,7 +131,7 @@ void asks_take(const struct seccomp_notice *notice) {
     if (ask_count == MAX_ASKS) notice_answer(notice->id, EAGAIN, 0);
     else if (!is_repeat(&draft)) enqueue(&draft, (pid_t)notice->thread);
   }
-  let_go(&draft.socket);
+  hurry_close(&draft.socket);
 }
 
 void asks_set_host_ports(const uint16_t *ports, size_t count) {

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/time.h>
+#include <unistd.h>
 
 #include "../base/util.h"
 
@@ -31,4 +32,11 @@ void hurry_end(void) {
   set_timer(0);
   set_alarm(SIG_DFL);
   errno = saved;
+}
+
+void hurry_close(const int *socket) {
+  if (*socket < 0) return;
+  hurry_begin();
+  close(*socket);
+  hurry_end();
 }

@@ -5,3 +5,5 @@
 void hurry_begin(void);
 // Leaves errno alone.
 void hurry_end(void);
+// If it is the last copy of a box's socket, a plain close waits for as long as the program has chosen.
+void hurry_close(const int *socket);

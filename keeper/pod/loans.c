@@ -10,6 +10,7 @@
 
 #include "../base/util.h"
 #include "../limits/proc.h"
+#include "../network/hurry.h"
 #include "../network/notices.h"
 #include "socket-maker.h"
 
@@ -37,7 +38,7 @@ static struct loan *find_for(const struct seccomp_notice *notice) {
 
 static void end(struct loan *loan) {
   if (!loan) return;
-  close_scoped(&loan->copy);
+  hurry_close(&loan->copy);
   for (loan_count--; loan < loans + loan_count; loan++) loan[0] = loan[1];
 }
 
@@ -71,7 +72,7 @@ static int make_for(const struct seccomp_notice *notice) {
   int socket = socket_make(type);
   int error = socket < 0 || !lend(notice, socket, GIFT_AS_ANSWER, 0, type & SOCK_CLOEXEC) ? errno : 0;
   if (!error && is_watched) record(socket);
-  else close_scoped(&socket);
+  else hurry_close(&socket);
   return error;
 }
 
@@ -83,7 +84,7 @@ void loans_take(const struct seccomp_notice *notice) {
   }
   struct loan *loan = find_for(notice);
   if (loan && notice->call == SYS_bind) {
-    close_scoped(&loan->copy);
+    hurry_close(&loan->copy);
     loan->copy = -1;
   } else {
     end(loan);

@@ -58,7 +58,8 @@ static int make_file(int folder, const char *name, uid_t owner) {
 // It is a file so that the door can read it when the keeper has been killed. Its lock says that it has not.
 static struct ledger *open_ledger(int folder, uid_t door) {
   int fd = make_file(folder, POD_LEDGER, door);
-  if (ftruncate(fd, sizeof(struct ledger)) < 0 || !state_lock(fd, INNER_HALF)) die("make the ledger");
+  // Whole, since the box can fill that file system, and a page that could not be had would then kill the keeper.
+  if (fallocate(fd, 0, 0, sizeof(struct ledger)) < 0 || !state_lock(fd, INNER_HALF)) die("make the ledger");
   void *ledger = mmap(NULL, sizeof(struct ledger), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
   if (ledger == MAP_FAILED) die("map the ledger");
   return ledger;

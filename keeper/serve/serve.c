@@ -78,10 +78,13 @@ static void on_termination(struct watch *watch, uint32_t events) {
     box_stop(SHUTDOWN_GRACE_MS);
 }
 
+// A runtime sends the image's STOPSIGNAL in place of SIGTERM.
 static void heed_termination(void) {
+  enum { SYSTEMDS_HALT = 37 };
+  static const int stops[] = {SIGTERM, SIGINT, SIGQUIT, SIGHUP, SIGUSR1, SIGUSR2, SIGWINCH, SIGPWR, SYSTEMDS_HALT};
   sigset_t set;
   sigemptyset(&set);
-  sigaddset(&set, SIGTERM);
+  for (size_t i = 0; i < COUNT(stops); i++) sigaddset(&set, stops[i]);
   MUST(sigprocmask(SIG_BLOCK, &set, NULL), "block SIGTERM");
   int fd = MUST(signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC), "watch for SIGTERM");
   termination = (struct watch){.fd = fd, .ready = on_termination};

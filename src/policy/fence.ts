@@ -7,6 +7,8 @@ export interface Fence {
   open: readonly string[];
   /** The addresses of the machine's own interfaces, which may be public. */
   own: readonly string[];
+  /** Ranges that are not public here, though they are elsewhere. */
+  internal?: readonly string[];
 }
 
 export interface Opening {
@@ -60,6 +62,11 @@ function hasOpening({ open }: Fence, address: string, port: number): boolean {
   });
 }
 
+export function isInternal(address: string, ranges: readonly string[] = []): boolean {
+  const inRange = (text: string) => [parseRange(text) ?? []].flat().some((range) => isInRange(range, address));
+  return !isPublicAddress(address) || ranges.some(inRange);
+}
+
 /** Completes a refusal of that address and port. */
 export function howToOpen(address: string, port: number): string {
   const opening = `${address.includes(":") ? `[${address}]` : address}:${port}`;
@@ -75,7 +82,7 @@ export function whyFenced(fence: Fence, address: string, port: number): string |
   }
   for (const each of destinations) {
     const isOwn = fence.own.some((own) => canonicalAddress(own) === each);
-    if ((isOwn || !isPublicAddress(each)) && !hasOpening(fence, each, port)) {
+    if ((isOwn || isInternal(each, fence.internal)) && !hasOpening(fence, each, port)) {
       return `${address} is ${isOwn ? "the gateway's own machine" : "not public"}. ${howToOpen(each, port)}`;
     }
   }

@@ -13,6 +13,8 @@ import { WEB_PORTS } from "../support/urls.ts";
 /** What a box's org, and not its own record, has to say of its connections. */
 export interface Amendment {
   openRanges: string[];
+  /** A cluster's own. */
+  internalRanges?: string[];
   ceiling: object | null;
   workspace: {
     hasPolicy: boolean;
@@ -38,16 +40,18 @@ const OWN_ADDRESSES_LIFE_MS = 1000;
 let known = { own: [] as string[], until: 0 };
 
 /** Round this machine, which is the one that dials. */
-export function fenceWith(open: string[]): Fence {
+export function fenceWith(open: string[], internal: string[] = []): Fence {
   if (performance.now() >= known.until) {
     const own = Object.values(networkInterfaces()).flatMap((addresses = []) => addresses.map(({ address }) => address));
     known = { own, until: performance.now() + OWN_ADDRESSES_LIFE_MS };
   }
-  return { open, own: known.own };
+  return { open, own: known.own, internal };
 }
 
-export function amended(charter: Charter, { openRanges, ceiling, workspace }: Amendment, dialApi: DialApi): Charter {
-  const held = { ...charter, fence: fenceWith(openRanges), ceiling: ceiling && loadPolicy(ceiling).policy.entries };
+export function amended(charter: Charter, amendment: Amendment, dialApi: DialApi): Charter {
+  const { openRanges, internalRanges, ceiling, workspace } = amendment;
+  const fence = fenceWith(openRanges, internalRanges);
+  const held = { ...charter, fence, ceiling: ceiling && loadPolicy(ceiling).policy.entries };
   if (!workspace) return held;
   const secrets = workspace.secrets.map(({ name, placeholder, value, hosts }) => {
     const places = hosts.map((text) => parsePlace(text, "A secret's host"));

@@ -16,6 +16,7 @@ export interface ClusterRow {
 /** The Pod of a box's last generation. */
 export interface PodRow {
   box_id: string;
+  /** 0 for a Pod that has only been given files. */
   generation: number;
   route: string;
   pod: string;

@@ -21,6 +21,10 @@ const entryRow = prepared((queries, id: string) =>
   queries.selectFrom("pods").select(["generation", "route", "pod", "ending"]).where("box_id", "=", id),
 );
 
+function podIn(text: string): Pick<PodEntry, "name" | "uid" | "owner"> {
+  return readDocument<PodEntry>(text, "The record of its Pod", ({ uid }) => uid);
+}
+
 function storedTail({ start, bytes }: Tail): StoredTail {
   return { start, base64: bytes.toString("base64") };
 }
@@ -39,11 +43,23 @@ export class SqlPodLedger implements PodLedger {
 
   async read(boxId: string): Promise<PodEntry | null> {
     const row = await unguarded(() => entryRow(this.#database, boxId));
-    if (!row) return null;
-    type Pod = Pick<PodEntry, "name" | "uid" | "owner">;
-    const pod = readDocument<Pod>(row.pod, "The record of its Pod", ({ uid }) => uid);
+    if (!row?.generation) return null;
     const ending = row.ending && readDocument<Ending>(row.ending, "The record of its end", ({ reason }) => reason);
-    return { generation: row.generation, route: row.route, ...pod, ending: ending || null };
+    return { generation: row.generation, route: row.route, ...podIn(row.pod), ending: ending || null };
+  }
+
+  async stage(box_id: string, { route, uid }: Pick<PodEntry, "route" | "uid">): Promise<void> {
+    await this.#database
+      .insertInto("pods")
+      .values({ box_id, generation: 0, route, pod: writeDocument({ uid }), events: 0 })
+      .onConflict((conflict) => conflict.doNothing())
+      .execute()
+      .catch(falseIfOrphan);
+  }
+
+  async stagedUid(boxId: string): Promise<string | undefined> {
+    const row = await unguarded(() => entryRow(this.#database, boxId));
+    return row?.generation === 0 ? podIn(row.pod).uid : undefined;
   }
 
   async begin(box_id: string, { generation, route, ...pod }: Omit<PodEntry, "ending">): Promise<boolean> {

@@ -1,8 +1,8 @@
 // A release as a site for the box contract.
 import { processesWith, ROOT } from "../support/machine.ts";
 import { start } from "../support/programs.ts";
-import { create, get, pidOf, remove } from "./cluster/client.js";
-import { eventually, sharedRelease } from "./rig.ts";
+import { pidOf } from "./cluster/client.js";
+import { imposeQuota, sharedRelease } from "./rig.ts";
 
 /** A Pod's root goes with it, so what a case wants kept has to be in volumes. */
 function withVolumes(runtime) {
@@ -18,7 +18,6 @@ export function clusterTarget() {
     missing: {},
     async makeSite(needs) {
       const { release, ada } = await openOrg();
-      const { namespace } = release;
       return {
         open: () => ada.connect().then((runtime) => (needs.includes("keptFiles") ? withVolumes(runtime) : runtime)),
         client(code) {
@@ -30,11 +29,7 @@ export function clusterTarget() {
           });
         },
         killBox: async (info) => void process.kill(pidOf(await release.podOf(info)), "SIGKILL"),
-        async breakBoot() {
-          await create(namespace, "resourcequotas", { metadata: { name: "none" }, spec: { hard: { pods: "0" } } });
-          await eventually(async () => (await get(namespace, "resourcequotas", "none")).status.used).toBeDefined();
-          return () => remove(namespace, "resourcequotas", "none");
-        },
+        breakBoot: () => imposeQuota(release.namespace, { pods: "0" }),
         async killOwner({ child, done }) {
           child.kill("SIGKILL");
           await done;

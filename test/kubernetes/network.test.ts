@@ -120,13 +120,14 @@ unused = [socket.socket().close() for _ in range(5000)]
 results = []
 threads = [threading.Thread(target=lambda: results.append(echoes(socket.create_connection(remote)))) for _ in range(30)]
 [thread.start() for thread in threads]; [thread.join() for thread in threads]
-print("together", results.count(True))`;
+print("together", results.count(True))
+print("open", sum(map(echoes, [socket.create_connection(remote) for _ in range(520)])))`;
 
 test("sockets that the keeper makes behave as a program's own, and every resolver finds a name", async () => {
   const [{ ada }, { port }] = await Promise.all([openOrg(), tcpServer()]);
   const box = await openBox(ada, { allow: [`${NAME}:${port}`] });
   expect(await box.python(USUAL_WAYS, NAME, port)).toBe(
-    "watched True 1\nbound True\nclosed True\nclosed True\ntogether 30",
+    "watched True 1\nbound True\nclosed True\nclosed True\ntogether 30\nopen 520",
   );
 
   await box.files.write("/tmp/lookup", compiled("../kubernetes/lookup.c"), { mode: 0o755 });
@@ -224,7 +225,7 @@ print(len(link.recv(99)))`;
   ).toEqual([]);
 
   const reach =
-    "ls -A /.holdfast/door; ls /door /tls /var/run/secrets; grep -rl 'PRIVATE KEY' /.holdfast /run /dev/shm";
+    "ls -A /.holdfast-*/door; ls /door /tls /var/run/secrets; grep -rl 'PRIVATE KEY' /.holdfast-* /run /dev/shm";
   expect((await box.run(["sh", "-c", reach])).stdout).toBe("");
 });
 
@@ -241,12 +242,24 @@ for thread in map(int, os.listdir("/proc/%d/task" % target)):
     works("trace", lambda: trace(thread))
     for number in [signal.SIGTERM, signal.SIGSTOP, signal.SIGKILL]: works("", lambda: os.kill(thread, number))`;
 
-test("root in the box can neither look into the keeper nor stop it", async () => {
+// Its close would wait for an hour, and the keeper has the last copy when it forgets the socket.
+const LINGERING = `
+import ctypes, socket, struct
+server, link = socket.create_server(("127.0.0.1", 8000)), socket.socket()
+address = struct.pack("=H", socket.AF_INET) + struct.pack("!H4s", 8000, socket.inet_aton("127.0.0.1"))
+assert ctypes.CDLL(None).connect(link.fileno(), address.ljust(110, b"\\0"), 110) == 0
+link.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 3600))
+link.send(bytes(2 ** 25), socket.MSG_DONTWAIT); link.close()
+for _ in range(4200): socket.socket().close()
+print("served")`;
+
+test("root in the box can neither look into the keeper, nor stop it, nor starve it", async () => {
   const box = await openBox((await openOrg()).ada);
   const onChild = "import subprocess; target = subprocess.Popen(['sleep', '9']).pid";
   expect(await box.python(onChild + ON_THE_KEEPER)).toBe("memory\ndescriptors\nlimits\ntrace");
   expect(await box.python(`target = 1${ON_THE_KEEPER}`)).toBe("");
   expect(await box.sh("ls /proc/1/task | wc -l")).toBe("2");
+  expect(await box.python(LINGERING)).toBe("served");
   expect(await box.info()).toMatchObject({ status: "running", generation: 1 });
 });
 

@@ -1,4 +1,5 @@
 // A box's Pod: what it is made of, how it ends, and why it may not start.
+import { dirname } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { output, refusal } from "../gateway/rig.ts";
 import { buildImage, busyboxLayer, startRegistry } from "../support/registry.ts";
@@ -6,10 +7,8 @@ import { failureOf, listen, sh, textOf, untilFile } from "../support/streams.ts"
 import {
   api,
   canLimitMemory,
-  create,
   createNamespace,
   ENFORCEMENT_LABEL,
-  get,
   list,
   logOf,
   NODE_ADDRESS,
@@ -17,7 +16,7 @@ import {
   remove,
   removeNamespace,
 } from "./cluster/client.js";
-import { BASELINE, eventually, openBox, sharedRelease } from "./rig.ts";
+import { BASELINE, eventually, imposeQuota, openBox, sharedRelease } from "./rig.ts";
 
 const openOrg = sharedRelease((atEnd) => ({
   labels: { "pod-security.kubernetes.io/enforce": "restricted" },
@@ -25,7 +24,7 @@ const openOrg = sharedRelease((atEnd) => ({
     const namespace = await createNamespace(BASELINE);
     atEnd(() => removeNamespace(namespace));
     await api.create("/apis/node.k8s.io/v1/runtimeclasses", { metadata: { name: namespace }, handler: "runc" });
-    const lentImages = ["lent.example/"];
+    const lentImages = ["lent.example/", `${NODE_ADDRESS}:1/team`];
     return { sandboxes: { namespace, runtimeClassName: namespace, schedulingTimeout: "1s", lentImages } };
   },
 }));
@@ -145,13 +144,50 @@ test("ImagePullBackOff, Unschedulable and a quota are told in words, and leave n
   expect(pull.message).toMatch(/cannot pull an image \(ImagePullBackOff: .*lent\.example.*\)\. Check its name/);
   expect(room.message).toMatch(/No node can take its Pod \(Unschedulable: .*Insufficient memory/);
 
-  await create(namespace, "resourcequotas", {
-    metadata: { name: "small" },
-    spec: { hard: { "requests.memory": "1Mi" } },
-  });
-  await eventually(async () => (await get(namespace, "resourcequotas", "small")).status.used).toBeDefined();
-  const quota = await failedStart(org, {}).finally(() => remove(namespace, "resourcequotas", "small"));
+  const lift = await imposeQuota(namespace, { "requests.memory": "1Mi" });
+  const quota = await failedStart(org, {}).finally(lift);
   expect(quota.message).toMatch(/exceeded quota: small.*ask the cluster's operator for a larger quota/);
+});
+
+test("files that are copied into a new box outlast a start that fails, and their loss is told", async () => {
+  const { ada, release } = await openOrg();
+  const warnings = [];
+  const runtime = await ada.connect({ onWarning: (text) => warnings.push(text) });
+  const staged = async () => {
+    const box = await runtime.create({ cmd: ["cat", "/tmp/input"] });
+    await box.files.write("/tmp/input", "kept");
+    return box;
+  };
+  const [kept, lost] = await Promise.all([staged(), staged()]);
+  const lift = await imposeQuota(release.sandboxNamespace, { secrets: "0" });
+  expect((await failureOf(kept.start()).finally(lift)).message).toMatch("exceeded quota");
+  await kept.start();
+  expect([await kept.wait(), warnings]).toMatchObject([{ exitCode: 0 }, []]);
+
+  await remove(release.sandboxNamespace, "pods", (await release.podOf(lost)).metadata.name, { gracePeriodSeconds: 0 });
+  await expectNothingLeft(release, lost);
+  await lost.start();
+  expect([await lost.wait(), warnings]).toMatchObject([{ exitCode: 1 }, [expect.stringMatching("copied.*are lost")]]);
+});
+
+test("an image can neither put a program in the keeper's place nor keep it from stopping in order", async () => {
+  const [{ admin, ada, release }, registry] = await Promise.all([openOrg(), startRegistry({ address: NODE_ADDRESS })]);
+  await admin.call("orgs.update", { open_ranges: [registry.host] });
+  const first = await openBox(ada, { mounts: [{ volume: "forged", target: "/v" }] });
+  await first.files.write("/v/keeper", "#!/bin/sh\nexit 42\n", { mode: 0o755 });
+  const [lastKeeper] = (await release.podOf(first)).spec.containers[0].command;
+  const link = [{ path: "a/b/c/d", target: dirname(lastKeeper) }];
+  const image = registry.put(
+    "linked:1",
+    buildImage({ layers: [busyboxLayer(), link], config: { StopSignal: "SIGQUIT" } }),
+  );
+  const cmd = sh("trap 'exit 5' TERM; echo up; sleep 999 & wait");
+  const box = await openBox(ada, { image, cmd, mounts: [{ volume: "forged", target: "/a/b/c/d" }] });
+  expect((await box.run([lastKeeper])).exitCode).toBe(42);
+
+  await listen((await box.logs({ follow: true })).stdout).until("up");
+  await remove(release.sandboxNamespace, "pods", (await release.podOf(box)).metadata.name);
+  expect(await box.wait()).toMatchObject({ reason: "lost", exitCode: 5 });
 });
 
 test.each([
@@ -189,6 +225,9 @@ test("an image's command, user, folder and variables are its own, and its digest
   const image = registry.put("app:1", built);
 
   expect(await refusal("permission_denied", ada.call("sandboxes.create", { image }))).toMatch("closed to this org");
+  const create = async (name) => (await ada.connect({ onWarning() {} })).create({ image: `${NODE_ADDRESS}:1/${name}` });
+  await create("team/app");
+  expect((await failureOf(create("team-rival/app"))).code).toBe("permission_denied");
   await admin.call("orgs.update", { open_ranges: [registry.host] });
   const box = await (await ada.connect()).create({ image, mounts: [{ volume: "data", target: "/data" }] });
   const main = await box.attach();

@@ -4,7 +4,18 @@ import { expect, onTestFailed, onTestFinished } from "vitest";
 import { callerOf, endingsOfFile } from "../gateway/rig.ts";
 import { CONNECT, converse, PYTHON } from "../network/support/world.ts";
 import { ROOT } from "../support/machine.ts";
-import { createNamespace, get, helm, list, logsIn, OWN_IMAGE, removeNamespace, serviceUrl } from "./cluster/client.js";
+import {
+  create,
+  createNamespace,
+  get,
+  helm,
+  list,
+  logsIn,
+  OWN_IMAGE,
+  remove,
+  removeNamespace,
+  serviceUrl,
+} from "./cluster/client.js";
 
 export const CHART = join(ROOT, "deploy/helm/holdfast");
 export const BASELINE = { "pod-security.kubernetes.io/enforce": "baseline" };
@@ -32,6 +43,13 @@ export function isReady({ metadata, status }) {
   return (
     !metadata.deletionTimestamp && status.conditions?.some((each) => each.type === "Ready" && each.status === "True")
   );
+}
+
+/** Resolves to what lifts it. */
+export async function imposeQuota(namespace, hard) {
+  await create(namespace, "resourcequotas", { metadata: { name: "small" }, spec: { hard } });
+  await eventually(async () => (await get(namespace, "resourcequotas", "small")).status.used).toBeDefined();
+  return () => remove(namespace, "resourcequotas", "small");
 }
 
 /** `prepare` is given the namespace first. `labels` are that one's. */

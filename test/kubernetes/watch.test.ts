@@ -2,6 +2,7 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { ClusterApi, PODS } from "../../src/box/drivers/kubernetes/api.ts";
 import { PodMirror } from "../../src/box/drivers/kubernetes/mirror.ts";
+import { deferred } from "../../src/support/async.ts";
 import { startControlPlane } from "./cluster/control-plane.js";
 
 const PATH = "/api/v1/namespaces/default/pods";
@@ -18,7 +19,8 @@ test("it goes on from where it was after a restart, lists again only after a 410
   await plane.api.create("/api/v1/namespaces/default/serviceaccounts", { metadata: { name: "default" } });
   vi.stubEnv("KUBECONFIG", plane.kubeconfig);
   const [api, closing] = [await ClusterApi.open("default"), new AbortController()];
-  onTestFinished(() => (closing.abort(), api.close()));
+  onTestFinished(() => api.close());
+  onTestFinished(() => closing.abort());
   const [lists, watch, ended] = [vi.spyOn(api, "list"), api.watch.bind(api), []];
   let mayWatch = Promise.resolve();
   api.watch = (...parts) => mayWatch.then(() => watch(...parts));
@@ -38,15 +40,15 @@ test("it goes on from where it was after a restart, lists again only after a 410
   await expect.poll(names).toEqual(["first", "second", "during"]);
   expect(lists).toHaveBeenCalledTimes(1);
 
-  let allow;
-  mayWatch = new Promise((resolve) => (allow = resolve));
+  const allowed = deferred();
+  mayWatch = allowed.promise;
   await plane.stopApiServer();
   await plane.startApiServer();
   await plane.api.delete(`${PATH}/first`);
   await plane.api.create(PATH, podOf("unheard"));
   await plane.compact();
   expect([names(), ended]).toEqual([["first", "second", "during"], []]);
-  allow();
+  allowed.resolve();
   await expect.poll(() => [names(), ended]).toEqual([["second", "during", "unheard"], ["first"]]);
   await plane.api.create(PATH, podOf("last"));
   await expect.poll(names).toContain("last");

@@ -24,6 +24,14 @@ test.each([
   expect(whyFenced(fenceOf(), address, 443)).toMatch(/platform admin .* open_ranges/);
 });
 
+test("a cluster's own range is closed as a private one is", () => {
+  const internal = ["192.31.196.0/24"];
+  expect(whyFenced(fenceOf(), PUBLIC, 443)).toBeNull();
+  for (const address of [PUBLIC, `64:ff9b::${PUBLIC}`])
+    expect(whyFenced({ ...fenceOf(), internal }, address, 443)).toMatch("is not public");
+  expect(whyFenced({ ...fenceOf(`${PUBLIC}:443`), internal }, PUBLIC, 443)).toBeNull();
+});
+
 test("an opening holds for its own port, range and family only", () => {
   expect(whyFenced(fenceOf("127.0.0.1:3142"), "127.0.0.1", 3143)).toContain('"127.0.0.1:3143"');
   for (const [opening, address] of [

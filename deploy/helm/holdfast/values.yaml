@@ -74,6 +74,9 @@ networkPolicy:
   gatewayFrom: []
   # Peers that may read supervisors' metrics.
   metricsFrom: []
+  # The cluster's own ranges that would pass for public. Like private ones, they are closed to an org until it has them in
+  # its open_ranges. This one is where GKE puts Services.
+  internalRanges: [34.118.224.0/20]
 
 sandboxes:
   # It must exist. Default: the release's. With one of their own, gateways can make no Pod beside themselves.

@@ -17,6 +17,8 @@ export class Sweeper {
   readonly #gate = new Gate(AT_ONCE);
   /** By uid, each with the timer for its next look. */
   readonly #pending = new Map<string, NodeJS.Timeout>();
+  /** The uids of the live Pods that have had their one check for strays, or are due for it. */
+  readonly #checked = new Set<string>();
 
   constructor(gateway: Gateway) {
     this.#gateway = gateway;
@@ -26,7 +28,28 @@ export class Sweeper {
   hear(cluster: Cluster, pod: PodView): void {
     // Anyone who may make Pods there can give them our labels, and an org's id becomes part of a path.
     if (![pod.orgId, pod.boxId].every((id) => /^[0-9a-f]{12}$/.test(id))) return;
-    if (hasEnded(pod) || pod.deletingAt !== null) this.#look(cluster, pod, false);
+    if (hasEnded(pod) || pod.deletingAt !== null) {
+      this.#checked.delete(pod.uid);
+      this.#look(cluster, pod, false);
+    } else if (!this.#checked.has(pod.uid)) {
+      this.#checked.add(pod.uid);
+      this.#checkLater(cluster, pod);
+    }
+  }
+
+  #checkLater(cluster: Cluster, { boxId, uid, name }: PodView): void {
+    const check = () => this.#gate.pass(() => this.#removeIfStray(cluster, boxId, uid));
+    const delayMs = cluster.settings.startTimeoutMs + SECOND_LOOK_MS;
+    setTimeout(() => check().catch(logged("sweep_failed", { pod: name })), delayMs).unref();
+  }
+
+  /** A helper that never got its Secret would hold its claims. A Sandbox that outlived its Pod makes another. */
+  async #removeIfStray(cluster: Cluster, boxId: string, uid: string): Promise<void> {
+    const pod = cluster.pods.known(boxId, uid);
+    if (!pod || !this.#checked.has(uid) || this.#gateway.closing.aborted) return;
+    const entry = await new SqlPodLedger(this.#gateway.database).read(boxId);
+    const isPassedOver = entry && entry.generation >= pod.generation && entry.uid !== uid;
+    if (pod.role === "helper" ? !pod.isBoxUp : isPassedOver) await cluster.remove(pod);
   }
 
   #look(cluster: Cluster, seen: PodView, isSecond: boolean): void {

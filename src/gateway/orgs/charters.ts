@@ -2,7 +2,8 @@
 import { sql } from "kysely";
 import type { BoxRecord } from "../../box/store.ts";
 import type { Charter } from "../../egress/charter.ts";
-import { type Amendment, amended } from "../../pool/brief.ts";
+import type { Fence } from "../../policy/fence.ts";
+import { type Amendment, amended, fenceWith } from "../../pool/brief.ts";
 import type { Queries } from "../../store/tables.ts";
 import { connectLocally } from "../../support/sockets.ts";
 import type { Gateway } from "../gateway.ts";
@@ -19,7 +20,17 @@ async function workspacePart(gateway: Gateway, id: string): Promise<Amendment["w
 
 export async function amendmentOf(gateway: Gateway, { settings }: Org, workspaceId: string | null): Promise<Amendment> {
   const workspace = workspaceId ? await workspacePart(gateway, workspaceId) : null;
-  return { openRanges: settings.open_ranges, ceiling: settings.ceiling, workspace };
+  const { open_ranges: openRanges, ceiling } = settings;
+  return { openRanges, internalRanges: internalRangesOf(gateway), ceiling, workspace };
+}
+
+function internalRangesOf({ config }: Gateway): string[] {
+  return config.cluster?.internalRanges ?? [];
+}
+
+/** For what a gateway dials itself on an org's behalf. */
+export function fenceOf(gateway: Gateway, { settings }: Org): Fence {
+  return fenceWith(settings.open_ranges, internalRangesOf(gateway));
 }
 
 /** For a gateway that supervises its boxes itself. */

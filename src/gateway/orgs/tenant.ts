@@ -10,12 +10,11 @@ import type { Lifecycle } from "../../box/lifecycle.ts";
 import type { Site } from "../../box/site.ts";
 import type { CreateRequest } from "../../box/spec.ts";
 import type { RegistryAccess } from "../../image/registry/access.ts";
-import { fenceWith } from "../../pool/brief.ts";
 import { explained } from "../../support/failures.ts";
 import { quoted } from "../../support/text.ts";
 import type { Gateway } from "../gateway.ts";
 import { DEFAULT_POOL, isHomeVolume, poolFolder } from "../workspaces/homes.ts";
-import { amendCharter } from "./charters.ts";
+import { amendCharter, fenceOf } from "./charters.ts";
 import { checkRegistry } from "./images.ts";
 import { loadOrg, type Org } from "./org.ts";
 import { checkImageRoom, checkUncountedVolume } from "./quotas.ts";
@@ -103,7 +102,7 @@ export abstract class Tenant {
   /** As a member reaches them. */
   protected registries(): RegistryAccess {
     return {
-      ...fencedAccess(async () => fenceWith((await this.#org()).settings.open_ranges)),
+      ...fencedAccess(async () => fenceOf(this.gateway, await this.#org())),
       admit: async (registry, direction) => {
         const org = await this.#org();
         checkRegistry(org, registry, direction);

@@ -7,13 +7,13 @@ import { OrgIdentity } from "../../hosts/ssh/identities.ts";
 import { Screens } from "../../hosts/terminals/screens.ts";
 import type { KeeperConnection } from "../../keeper/connection.ts";
 import type { Command } from "../../keeper/messages.ts";
-import { fenceWith } from "../../pool/brief.ts";
 import { boxRow, storedIn } from "../../store/boxes.ts";
 import type { HostRow, TerminalRow } from "../../store/workbench-tables.ts";
 import { coalesced } from "../../support/async.ts";
 import { MINUTE_MS } from "../../support/durations.ts";
 import { logged } from "../../support/log.ts";
 import type { Gateway } from "../gateway.ts";
+import { fenceOf } from "../orgs/charters.ts";
 import { loadOrg, Org } from "../orgs/org.ts";
 import { DEFAULT_POOL, poolFolder } from "../workspaces/homes.ts";
 import { HeldHost } from "./held-host.ts";
@@ -46,7 +46,7 @@ export class Desk extends EventEmitter<Events> {
     super();
     this.setMaxListeners(0);
     [this.#gateway, this.#orgId] = [gateway, orgId];
-    const fence = async () => fenceWith((await loadOrg(gateway.database, orgId)).settings.open_ranges);
+    const fence = async () => fenceOf(gateway, await loadOrg(gateway.database, orgId));
     this.identity = new OrgIdentity(`${poolFolder(gateway.config, DEFAULT_POOL)}/${orgId}/ssh`, fence);
   }
 

@@ -39,11 +39,9 @@ spec:
       {{- with .Values.networkPolicy.gatewayFrom }}
       from: {{ toJson . }}
       {{- end }}
-    # Each sandbox's Pod tries this port before anything runs in it. Only its own policy may be what stops it.
+    # Each sandbox's Pod tries this port before anything runs in it. Only its own policy may be what stops it, and a
+    # list of peers would lag behind a new Pod. It serves nothing without the pool's credential.
     - ports: [{ port: 7443 }]
-      from:
-        {{- include "holdfast.peer" (list . .Release.Namespace "supervisor") | nindent 8 }}
-        {{- include "holdfast.peer" (list . $sandboxNamespace "sandbox") | nindent 8 }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

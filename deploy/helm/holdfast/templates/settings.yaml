@@ -7,6 +7,7 @@
   "membersName" (include "holdfast.membersName" .)
   "membersPort" 7443
   "hasLastingHome" (not (empty (include "holdfast.homeClaim" .)))
+  "internalRanges" .Values.networkPolicy.internalRanges
   "image" (include "holdfast.image" .)
   "imagePullPolicy" .Values.image.pullPolicy
   "imagePullSecrets" (concat .Values.image.pullSecrets $sandboxes.imagePullSecrets | uniq)

@@ -1,9 +1,7 @@
 // What a Pod cannot be.
 import { HoldfastError } from "../../../api/errors.ts";
 import { invalid } from "../../../support/failures.ts";
-import { isWithin } from "../../../support/paths.ts";
 import type { BoxSpec } from "../../spec.ts";
-import { OWN_FOLDER } from "./plan.ts";
 
 // A Secret holds 1 MiB.
 const MAX_INLINE_BYTES = 1000 * 1024;
@@ -18,8 +16,6 @@ export function admit({ driver, mounts, limits, inlineFiles }: BoxSpec): void {
   if (mounts.some((mount) => "source" in mount)) throw cannot("host mounts", "Use a volume");
   if (limits.pids !== null)
     throw cannot("limit on one box's processes", "Leave pids out. The kubelet's podPidsLimit holds for every Pod");
-  if ([...mounts.map(({ target }) => target), ...Object.keys(inlineFiles)].some((path) => isWithin(path, OWN_FOLDER)))
-    throw invalid(`Nothing can be mounted in ${OWN_FOLDER}, which the box needs. Choose another target.`);
   if (Buffer.byteLength(Object.values(inlineFiles).join("")) > MAX_INLINE_BYTES)
     throw new HoldfastError(
       "limit_exceeded",

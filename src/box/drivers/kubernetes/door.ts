@@ -12,6 +12,8 @@ export const TLS_FOLDER = "/tls";
 
 // As long as stunnel's clock allows: 23 days. A connection may rest for that, with one of its halves ended or not.
 const IDLE_SECONDS = 2_000_000;
+// Each of the box's connections takes two, and some runtimes leave 1,024.
+const DESCRIPTORS = 65_536;
 
 /**
  * Nothing of the box runs until a client has come through the door. So by then the keeper's files are out of its reach,
@@ -19,6 +21,7 @@ const IDLE_SECONDS = 2_000_000;
  */
 export function doorScript(route: string): string {
   return `set -e
+ulimit -n ${DESCRIPTORS} 2> /dev/null || ulimit -n $(ulimit -Hn)
 until [ -S ${DOOR_FOLDER}/in/socket ]; do sleep 0.05; done
 mv ${DOOR_FOLDER}/in/* ${DOOR_FOLDER}/own
 case $POD_IP in *:*) any=::;; *) any=0.0.0.0;; esac

@@ -15,7 +15,7 @@ const LAG_PATIENCE_MS = 8000;
 const RETRY_MS = 250;
 
 export interface Canary {
-  /** A port of the gateway's own Pod, which admits boxes, so that only their own policy keeps them from it. */
+  /** A port of the gateway's own Pod, which admits anyone, so that only a box's own policy keeps it out. */
   address: string;
   port: number;
   /** How long an errand has just taken, handshakes and all. */

@@ -38,6 +38,12 @@ function registryName(text: string): RegistryName {
   throw invalid(`A cluster takes an image by its name in a registry, and ${quoted(text)} is not that. Push it to one.`);
 }
 
+/** Without a star it is by whole parts, so that "ghcr.io/acme" does not lend "ghcr.io/acme-rival/app". */
+function beginsWith({ text }: RegistryName, start: string): boolean {
+  if (start.endsWith("*")) return text.startsWith(start.slice(0, -1));
+  return text.startsWith(start) && (/[/:@]$/.test(start) || /^([/:@]|$)/.test(text.slice(start.length)));
+}
+
 function rootOf(request: CreateRequest, name: string, digest: string, defaults: ImageDefaults): Root {
   const { entrypoint, cmd } = request.entrypoint ? UNREAD : defaults;
   const wanted = request.user ?? defaults.user;
@@ -75,7 +81,7 @@ export class ImageFinder {
     const { image = SYSTEM, isOperatorsImage, pull, signal } = request;
     if (image.trim() === SYSTEM) return rootOf(request, SYSTEM, "", UNREAD);
     const name = registryName(image);
-    const isLent = isOperatorsImage || this.#settings.lentImages.some((start) => name.text.startsWith(start));
+    const isLent = isOperatorsImage || this.#settings.lentImages.some((start) => beginsWith(name, start));
     await this.#registries.member.admit?.(name.registry, "pull");
     try {
       const { image: found, indexDigest } = await abortable(this.#ask(name, isLent, pull === "always"), signal);

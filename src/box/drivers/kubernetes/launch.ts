@@ -35,6 +35,8 @@ export interface Ordered {
   route: string;
   uid: string;
   owner: Owner | null;
+  /** Otherwise another call made it. */
+  isNew?: boolean;
 }
 
 export interface Opened {
@@ -91,7 +93,8 @@ export async function orderPod(
     if (!made) throw failed("Its Pod was deleted as it was being made. Try again.");
     const { uid = "", annotations = {} } = made.metadata;
     const route = annotations[Annotation.route] ?? fresh;
-    return apiVersion ? { name, route, uid: "", owner: { apiVersion, uid } } : { name, route, uid, owner: null };
+    const identity = apiVersion ? { uid: "", owner: { apiVersion, uid } } : { uid, owner: null };
+    return { name, route, ...identity, isNew: route === fresh };
   };
   // A quota would refuse it before the cluster saw that it is there.
   const ordered = pods.ofBox(order.id).find((each) => each.name === name) ?? (await make());

@@ -18,6 +18,9 @@ export interface PodEntry {
 
 export interface PodLedger {
   read(boxId: string): Promise<PodEntry | null>;
+  /** For a Pod that serves a box's files before its first start. Only the first is kept, until `begin`. */
+  stage(boxId: string, pod: Pick<PodEntry, "route" | "uid">): Promise<void>;
+  stagedUid(boxId: string): Promise<string | undefined>;
   /** False if that generation or a later one has been entered, or the box has gone. */
   begin(boxId: string, entry: Omit<PodEntry, "ending">): Promise<boolean>;
   /** False if its end has been recorded already. */

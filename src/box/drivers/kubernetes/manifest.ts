@@ -1,4 +1,5 @@
 // The Pod that is one generation of a box, and its Secrets. It needs no more than Pod Security's "baseline".
+import { randomBytes } from "node:crypto";
 import type {
   V1Container,
   V1PodTemplateSpec,
@@ -22,14 +23,13 @@ import {
   ownLabels,
   Port,
 } from "./names.ts";
-import { HANDOVER_FOLDER, OWN_FOLDER, planOf } from "./plan.ts";
+import { planOf } from "./plan.ts";
 import type { ClusterSettings } from "./settings.ts";
 
 // The keeper gives a box 10 s to stop, and a gateway needs a moment more to fetch its last output.
 const GRACE_SECONDS = 15;
 // The root of a disk has lost+found, which would keep a home from being empty.
 const CLAIMS_FOLDER = "files";
-const BIN_FOLDER = `${OWN_FOLDER}/bin`;
 
 // The keeper's. The box's root has all but the last, and having less is what keeps it out of the keeper.
 const CAPABILITIES = [
@@ -54,6 +54,12 @@ const POWERLESS: V1SecurityContext = {
   allowPrivilegeEscalation: false,
   readOnlyRootFilesystem: true,
   capabilities: { drop: ["ALL"] },
+};
+
+// A mesh's proxy would listen on the box's own loopback, and answer in the door's place.
+const OUTSIDE_MESHES = {
+  labels: { "sidecar.istio.io/inject": "false", "istio.io/dataplane-mode": "none" },
+  annotations: { "linkerd.io/inject": "disabled" },
 };
 
 export interface PodOrder {
@@ -152,16 +158,20 @@ function ownContainer(
 export function templateOf(settings: ClusterSettings, order: PodOrder, route: string): V1PodTemplateSpec {
   const { orgId, id, name, spec, generation } = order;
   const [storage, isHelper] = [storageOf(order, route), generation === null];
+  // A runtime follows the image's links as it mounts. With a name that could be foreseen, a link and a volume would put
+  // another program in the keeper's place.
+  const ownFolder = `/.holdfast-${randomBytes(8).toString("hex")}`;
+  const [binFolder, handoverFolder] = [`${ownFolder}/bin`, `${ownFolder}/door`];
   const doorMount = { name: "door", mountPath: DOOR_FOLDER };
-  const copying = `cp ${IMAGES_KEEPER} ${BIN_FOLDER}/keeper && cd ${DOOR_FOLDER} && mkdir -p in own`;
+  const copying = `cp ${IMAGES_KEEPER} ${binFolder}/keeper && cd ${DOOR_FOLDER} && mkdir -p in own`;
   const keeper = ownContainer(settings, Container.keeper, copying, {
-    volumeMounts: [{ name: "keeper", mountPath: BIN_FOLDER }, doorMount],
+    volumeMounts: [{ name: "keeper", mountPath: binFolder }, doorMount],
   });
   const box: V1Container = {
     name: Container.box,
     image: referenceOf(spec, settings),
     ...(referenceOf(spec, settings) === settings.image && { imagePullPolicy: settings.imagePullPolicy }),
-    command: [`${BIN_FOLDER}/keeper`, "pod", planOf(spec, generation)],
+    command: [`${binFolder}/keeper`, "pod", planOf(spec, generation, handoverFolder)],
     workingDir: "/",
     resources: isHelper ? settings.doorResources : resourcesOf(spec, settings.resources),
     securityContext: {
@@ -173,8 +183,8 @@ export function templateOf(settings: ClusterSettings, order: PodOrder, route: st
       capabilities: { drop: ["ALL"], add: CAPABILITIES },
     },
     volumeMounts: [
-      { name: "keeper", mountPath: BIN_FOLDER, readOnly: true },
-      { name: "door", mountPath: HANDOVER_FOLDER, subPath: "in" },
+      { name: "keeper", mountPath: binFolder, readOnly: true },
+      { name: "door", mountPath: handoverFolder, subPath: "in" },
       ...storage.mounts,
     ],
   };
@@ -191,6 +201,7 @@ export function templateOf(settings: ClusterSettings, order: PodOrder, route: st
         [Label.box]: id,
         [Label.name]: labelValue(name),
         [Label.role]: isHelper ? "helper" : "workload",
+        ...OUTSIDE_MESHES.labels,
       },
       annotations: {
         [Annotation.version]: OBJECT_VERSION,
@@ -200,6 +211,7 @@ export function templateOf(settings: ClusterSettings, order: PodOrder, route: st
         // Its root would not come back on another node.
         "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
         "karpenter.sh/do-not-disrupt": "true",
+        ...OUTSIDE_MESHES.annotations,
       },
     },
     spec: {

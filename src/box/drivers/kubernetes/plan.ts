@@ -8,10 +8,6 @@ import { explainShortfall, plannedPaths } from "../namespace/landlock.ts";
 import { DOOR_USER } from "./door.ts";
 import { said, type Termination } from "./pod-view.ts";
 
-/** All that Holdfast puts in the box's container is under this. */
-export const OWN_FOLDER = "/.holdfast";
-export const HANDOVER_FOLDER = `${OWN_FOLDER}/door`;
-
 const NO_LISTENER =
   "Its runtime must let a container catch its own system calls with seccomp. runc and crun do, on Linux 5.15 or " +
   "later, and gVisor does not.";
@@ -24,12 +20,12 @@ const ADVICE: Record<string, string> = {
 };
 
 /** In hex, as Kubernetes would expand `$(NAME)` in a policy's paths. `generation` is null for a helper. */
-export function planOf({ user, restrictions }: BoxSpec, generation: number | null): string {
+export function planOf({ user, restrictions }: BoxSpec, generation: number | null, handoverFolder: string): string {
   const isHelper = generation === null;
   const flags = isHelper ? PlanFlag.helper : restrictions?.required ? PlanFlag.landlockRequired : 0;
   const { uid, gid } = user.toFind === undefined ? user : { uid: 0, gid: 0 };
   const paths = plannedPaths(restrictions);
-  const writer = new Writer().blob(HANDOVER_FOLDER).u64(generation ?? 0);
+  const writer = new Writer().blob(handoverFolder).u64(generation ?? 0);
   writer.u32(flags).u32(DOOR_USER).u32(uid).u32(gid).u32(paths.length);
   for (const path of paths) writer.blob(path.path).u32(path.flags);
   return writer.frame(0, 0).toString("hex");

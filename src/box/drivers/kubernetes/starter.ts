@@ -3,6 +3,7 @@ import type { Socket } from "node:net";
 import { isDeepStrictEqual } from "node:util";
 import { HoldfastError } from "../../../api/errors.ts";
 import { ignore, SharedCalls } from "../../../support/async.ts";
+import { errorCode } from "../../../support/failures.ts";
 import { logged } from "../../../support/log.ts";
 import { quoted } from "../../../support/text.ts";
 import type { BootRequest, Helper } from "../../driver.ts";
@@ -19,7 +20,7 @@ import { hasEnded, type PodView } from "./pod-view.ts";
 // A Pod that has been deleted holds its name until its node has said that it is gone.
 const LEAVING_PATIENCE_MS = 30_000;
 const FILES_LOST =
-  "Files that were copied into it before this start are lost, as it needs another Pod than they were put in.";
+  "Any files that were copied into it before this start are lost, as the Pod that had them has gone or no longer fits.";
 
 export type Box = Pick<BootRequest, "id" | "name" | "spec">;
 
@@ -49,12 +50,14 @@ export class Starter {
       return pod;
     };
     return this.#boots.run(`${id} ${generation}`, async () => {
-      const staged = this.#cluster.pods.ofBox(id).filter((pod) => pod.generation === generation && !pod.deletingAt);
+      const staged = generation === 1 && (await this.#ledger.stagedUid(id));
       const pod = await this.#withPod(order, enter);
-      const unused = staged.filter(({ uid }) => pod && uid !== pod.uid);
-      if (generation === 1 && unused.length > 0) onWarning(FILES_LOST);
-      for (const other of unused) this.#cluster.remove(other).catch(logged("pod_removal_failed"));
-      return !!pod;
+      if (!pod) return false;
+      if (staged && staged !== pod.uid) onWarning(FILES_LOST);
+      for (const other of this.#cluster.pods.ofBox(id))
+        if (other.generation === generation && other.uid !== pod.uid && other.deletingAt === null)
+          this.#cluster.remove(other).catch(logged("pod_removal_failed"));
+      return true;
     });
   }
 
@@ -70,6 +73,7 @@ export class Starter {
     const open = () => this.#withPod(order, (opened) => this.#furnish(order, opened).then(() => opened.pod));
     const pod = await (entry ? open() : this.#stagings.run(id, open));
     if (!pod) return null;
+    if (!entry) await this.#ledger.stage(id, pod);
     const release = () => (entry ? this.#cluster.remove(pod).catch(logged("pod_removal_failed")) : undefined);
     const stream = await this.#dial(pod).catch(async (error) => {
       await release();
@@ -107,10 +111,22 @@ export class Starter {
       if (!pod) await this.#takeBack(order, ordered);
       return pod;
     } catch (error) {
-      if (made.ordered) await this.#takeBack(order, made.ordered).catch(ignore);
+      if (made.ordered && !this.#isWorthKeeping(order, made.ordered, error))
+        await this.#takeBack(order, made.ordered).catch(ignore);
       if (await this.#hasBooted(order)) return null;
       throw error;
     }
+  }
+
+  #podOf({ id }: PodOrder, ordered: Ordered): PodView | undefined {
+    return this.#cluster.pods.ofBox(id).find(({ route }) => route === ordered.route);
+  }
+
+  /** One that is up may have been given files. And after a fault that passes, another gateway may be about to enter it. */
+  #isWorthKeeping(order: PodOrder, ordered: Ordered, error: unknown): boolean {
+    const pod = this.#podOf(order, ordered);
+    if (order.generation === null || !pod?.isBoxUp || isDoomed(pod)) return false;
+    return !ordered.isNew || errorCode(error) === "unavailable";
   }
 
   async #clearAway(pod: PodView): Promise<void> {
@@ -121,13 +137,12 @@ export class Starter {
     throw new HoldfastError("unavailable", `The Pod of its last try, ${pod.name}, will not go. ${wayOut}.`);
   }
 
-  async #takeBack({ id }: PodOrder, ordered: Ordered): Promise<void> {
-    if ((await this.#ledger.read(id))?.route === ordered.route) return;
-    const { pods } = this.#cluster;
-    const find = () => pods.ofBox(id).find(({ route }) => route === ordered.route);
+  async #takeBack(order: PodOrder, ordered: Ordered): Promise<void> {
+    if ((await this.#ledger.read(order.id))?.route === ordered.route) return;
+    const find = () => this.#podOf(order, ordered);
     await this.#cluster.remove(find() ?? ordered);
     // So that a try which follows at once does not take it for sound.
-    await pods.until(id, LEAVING_PATIENCE_MS, () => find()?.deletingAt !== null || undefined);
+    await this.#cluster.pods.until(order.id, LEAVING_PATIENCE_MS, () => find()?.deletingAt !== null || undefined);
   }
 }
 

@@ -109,7 +109,7 @@ export class Container {
     const target = { folder: node.folder, pod, container: this.#spec };
     const binds = [...sharedBinds(this.#spec), ...bindsOf(this.#spec, volumes)];
     const task = await startTask({ ...target, image, invocation, binds, holder });
-    const run = { task, over: new AbortController(), isTerminating: false };
+    const run = { task, over: new AbortController(), isTerminating: false, stopSignal: image.config.StopSignal };
     this.#run = run;
     const containerID = `stand-in://${containerId(pod, this.#spec.name)}-${restartCount}`;
     this.#set({ state: { running: { startedAt: task.startedAt } }, containerID, imageID: image.id, restartCount });
@@ -146,6 +146,6 @@ export class Container {
     if (run.isTerminating || deadline <= Date.now()) return;
     run.isTerminating = true;
     await pause((this.#spec.lifecycle?.preStop?.sleep?.seconds ?? 0) * 1000, over.signal);
-    task.signal("SIGTERM");
+    task.signal(run.stopSignal ?? "SIGTERM");
   }
 }

@@ -47,6 +47,7 @@ export function configurationOf({ pod, container, invocation, binds, holder, usr
     process: {
       ...invocation,
       capabilities: capabilitiesOf(security.capabilities),
+      rlimits: [{ type: "RLIMIT_NOFILE", soft: 1024, hard: 16_384 }],
       noNewPrivileges: security.allowPrivilegeEscalation === false,
     },
     mounts: [
