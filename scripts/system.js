@@ -33,6 +33,7 @@ const PACKAGES = {
   "qemu-aarch64": ["qemu-user"],
   "qemu-system-x86_64": ["qemu-system-x86"],
   "docker-registry": ["docker-registry"],
+  buildah: ["buildah"],
   umoci: ["umoci"],
   skopeo: ["skopeo"],
   runc: ["runc"],

@@ -85,6 +85,8 @@ export function connectApi({ url, ca, token }) {
     /** `kind` is "merge", "strategic-merge" or "json". */
     patch: (path, patch, kind = "merge") => call("PATCH", path, patch, `application/${kind}-patch+json`),
     delete: (path, options) => call("DELETE", path, options),
+    /** Resolves to the response, as soon as it has begun. */
+    stream: (path) => open("GET", path),
     follow,
     close: () => agent.destroy(),
   };

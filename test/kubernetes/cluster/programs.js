@@ -26,19 +26,19 @@ export async function outputOf(command, options) {
 }
 
 /** Resolves to the first answer of `check` that is truthy. */
-export async function until(what, check) {
+export async function until(what, check, patienceMs = PATIENCE_MS) {
   const started = Date.now();
   for (;;) {
     const answer = await check();
     if (answer) return answer;
     const waited = Date.now() - started;
-    if (waited > PATIENCE_MS) throw new Error(`Gave up waiting until ${what}.`);
+    if (waited > patienceMs) throw new Error(`Gave up waiting until ${what}.`);
     await sleep(Math.min(2 + waited / 10, 100));
   }
 }
 
 /** Starts a server that appends to `log`, and that is sent `signal` by `stop` or when this process ends. */
-export function startDaemon(command, { log, env, signal = "SIGKILL" }) {
+export function startDaemon(command, { log, env, signal = "SIGKILL", patienceMs }) {
   const output = fs.openSync(log, "a");
   // In a session of its own, it is left to be stopped in its turn after a Ctrl-C.
   const options = { env, detached: true, stdio: ["ignore", output, output] };
@@ -49,10 +49,14 @@ export function startDaemon(command, { log, env, signal = "SIGKILL" }) {
     pid: child.pid,
     /** Fails at once, with the end of the log, if the server has ended. */
     until: (what, check) =>
-      until(what, () => {
-        if (child.exitCode === null && child.signalCode === null) return check();
-        throw new Error(`${command[0]} ended before ${what}:\n${fs.readFileSync(log, "utf8").slice(-2000)}`);
-      }),
+      until(
+        what,
+        () => {
+          if (child.exitCode === null && child.signalCode === null) return check();
+          throw new Error(`${command[0]} ended before ${what}:\n${fs.readFileSync(log, "utf8").slice(-2000)}`);
+        },
+        patienceMs,
+      ),
     async stop() {
       child.kill(signal);
       await ended;
