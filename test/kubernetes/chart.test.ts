@@ -102,7 +102,7 @@ if (fs.existsSync(SANDBOX_DEFINITION))
     expect(String(await box.files.read("/marks/runs"))).toBe("ran\n");
 
     const lift = await imposeQuota(namespace, { pods: "0" });
-    expect((await failureOf(box.start()).finally(lift)).message).toMatch("exceeded quota");
+    expect((await failureOf(openBox(ada)).finally(lift)).message).toMatch("exceeded quota");
   });
 
 test("on SQLite, other keys are refused, and a box outlasts that and an upgrade, though stray Pods do not", async () => {

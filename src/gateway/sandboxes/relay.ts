@@ -81,7 +81,9 @@ class Relay {
     // The first greeting fixes the rights. Starting, stopping and revising go by the API, where they are recorded.
     const rights = Right.observe | (mayUse ? Right.use : 0);
     keeper.write(new Writer().u32(PROTOCOL_VERSION).u32(rights).frame(0, Request.hello));
-    keeper.on("error", () => this.#tunnel.end()).pipe(this.#tunnel);
+    // It has neither an end nor an error if it is hung up, as when a Pod has gone.
+    keeper.on("error", ignore).on("close", () => this.#tunnel.end());
+    keeper.pipe(this.#tunnel);
     keeper.on("data", () => this.#busy.size > 0 && gateway.traffic.note(record.id));
     const cut = () => {
       if (signal.reason === CALLER_LEFT) return;
