@@ -1,7 +1,8 @@
 // npm run bench [-- CASE…]: measures as this user, and as an ordinary user too if this is root.
 import { provideDebian, provideGuest } from "./debian.js";
+import { provideKubernetes } from "./kubernetes.js";
 import { build, installDependencies, installPrograms, run } from "./project.js";
-import { inOwnNetwork, isRoot, ordinaryUser, providePackages } from "./system.js";
+import { inClusterNamespaces, inOwnNetwork, isRoot, ordinaryUser, providePackages } from "./system.js";
 
 const NEEDED = [
   "cc",
@@ -40,12 +41,24 @@ if (!provideDebian())
 build();
 if (process.arch === "x64" && !provideGuest()) console.error("The cases of the vm driver will fail: it has no kernel.");
 
+const cases = process.argv.slice(2);
+
 function measure(asRoot, { node = process.execPath, options = {} } = {}) {
-  const cases = process.argv.slice(2);
   run(node, ["bench/main.js", ...cases], { ...options, stdio: "inherit" });
   const [launcher, ...words] = inOwnNetwork(asRoot);
   run(launcher, [...words, node, "bench/network/main.js", ...cases], { ...options, stdio: "inherit" });
 }
 
-measure(isRoot);
-if (isRoot) measure(false, ordinaryUser());
+function measureCluster() {
+  if (!isRoot || providePackages(["runc", "nft", "stunnel"]).length > 0 || !provideKubernetes())
+    return console.error("The case kubernetes needs root, and micromamba to fetch its programs.");
+  const [launcher, ...words] = inClusterNamespaces();
+  run(launcher, [...words, process.execPath, "bench/kubernetes/main.js"], { stdio: "inherit" });
+}
+
+if (cases.join() !== "kubernetes") {
+  measure(isRoot);
+  if (isRoot) measure(false, ordinaryUser());
+}
+// Only when it is named, since a thousand Pods take much of a machine.
+if (cases.includes("kubernetes")) measureCluster();

@@ -12,7 +12,7 @@ import { controlSandboxes } from "./sandboxes.js";
 import { PodWorker } from "./worker.js";
 
 // More than the machine has, since requests are only booked.
-const CAPACITY = { cpu: "256", memory: "512Gi", "ephemeral-storage": "1Ti", pods: "1000" };
+const CAPACITY = { cpu: "256", memory: "512Gi", "ephemeral-storage": "1Ti", pods: "2000" };
 
 const { nodeFolder: folder, ...access } = JSON.parse(fs.readFileSync(process.env.HOLDFAST_TEST_CLUSTER, "utf8"));
 const api = connectApi(access);
