@@ -15,7 +15,7 @@ const { include, exclude = [], setUp = [] } = chooseSuites(process.env);
 
 // Begun last, one of these would leave the other processors idle.
 const LONGEST =
-  /\/(vm|guest|install|debian|house-rules|restarts|clients|supervisor|namespace|outages|takeovers|gateways|workbench|page|views)\.test\.ts$/;
+  /\/(vm|guest|contract|install|debian|house-rules|restarts|clients|supervisor|namespace|outages|takeovers|gateways|workbench|page|views)\.test\.ts$/;
 
 class LongestFirst extends BaseSequencer {
   async sort(files) {

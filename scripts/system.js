@@ -10,7 +10,7 @@ const NOBODY = 65534;
 // Above what useradd hands out, and below root's boxes.
 const FIRST_SUBORDINATE_ID = 0x60000000;
 // The cache is copied part by part: Kubernetes' programs are 700 MB, and only root runs them.
-const NOT_COPIED = [".git", ".cache", ".cache/kubernetes"];
+const NOT_COPIED = [".git", ".cache", ".cache/kubernetes", ".cache/cluster"];
 
 /** Debian's names for them, by a program that each brings. */
 const PACKAGES = {

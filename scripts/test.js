@@ -1,7 +1,8 @@
 // npm test [-- VITEST ARGUMENTS]: sets the machine up, and runs the suites as this user, as an ordinary user if this
 // is root, and against a keeper built with sanitizers. With arguments it runs only the first of those, or the one
 // that a first argument of --as-user or --sanitized names.
-import { spawnSync } from "node:child_process";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { provideDebian, provideGuest, provideKernel } from "./debian.js";
@@ -80,6 +81,7 @@ const SANITIZED_SUITES = [
 const SANITIZED_NETWORK_SUITES = ["ways-round", "changes", "supervisor", "keeper", "paths"].map(
   (name) => `test/network/${name}`,
 );
+const SANITIZED_KUBERNETES_SUITES = ["test/kubernetes/network"];
 // Nothing in these depends on who runs them, beyond what other suites try as both users.
 const ONCE_ONLY = [
   "test/install.test.ts",
@@ -108,26 +110,28 @@ const ONCE_ONLY = [
 const totals = { passed: 0, failed: 0, skipped: 0 };
 const omissions = [];
 
-function runNetworkSuites(title, args, how = {}) {
+async function runNetworkSuites(title, args, how = {}) {
   const launcher = inOwnNetwork(isRoot && !how.options?.uid);
   if (isInstalled("unshare") && isInstalled("ip"))
-    runSuites(`${title}, in a network of its own`, args, { ...how, launcher });
+    await runSuites(`${title}, in a network of its own`, args, { ...how, launcher });
 }
 
-function runKubernetesSuites(title, args, how = {}) {
+async function runKubernetesSuites(title, args, how = {}) {
   const omit = (reason) => omissions.push(`The suites of Kubernetes: ${reason}.`);
   if (!isRoot || how.options?.uid) omit("their node needs root");
   else if (!["unshare", "ip", "runc", ...FOR_CLUSTER].every(isInstalled)) omit("packages are missing");
   else if (!provideKubernetes()) omit("its programs come from conda-forge, which needs micromamba");
-  else runSuites(`${title}, with a Kubernetes cluster`, args, { ...how, launcher: inClusterNamespaces() });
+  else await runSuites(`${title}, with a Kubernetes cluster`, args, { ...how, launcher: inClusterNamespaces() });
 }
 
-function runSuites(title, args, { node = process.execPath, options = {}, launcher = [] } = {}) {
-  console.log(`\n== ${title}`);
+/** With `output`, a descriptor, it writes there and not to the terminal. */
+async function runSuites(title, args, { node = process.execPath, options = {}, launcher = [], output } = {}) {
+  fs.writeSync(output ?? 1, `\n== ${title}\n`);
   const report = join(options.cwd ?? scratchFolder(), "report.json");
   const reporters = ["--reporter=default", "--reporter=json", `--outputFile=${report}`];
   const [program, ...words] = [...launcher, node, "node_modules/vitest/vitest.mjs", "run", ...reporters, ...args];
-  const { status } = spawnSync(program, words, { cwd: ROOT, stdio: "inherit", ...options });
+  const stdio = output ? ["ignore", output, output] : "inherit";
+  const [status] = await once(spawn(program, words, { cwd: ROOT, stdio, ...options }), "exit");
   const counts = fs.existsSync(report) ? JSON.parse(fs.readFileSync(report, "utf8")) : {};
   totals.passed += counts.numPassedTests ?? 0;
   totals.skipped += counts.numPendingTests ?? 0;
@@ -153,6 +157,16 @@ function withSanitizers() {
   return { options: { env: { ...process.env, HOLDFAST_KEEPER: keeper } } };
 }
 
+/** These wait for their cluster much of the time, so they run beside others. Resolves to their output. */
+async function runKubernetesAside(sanitized) {
+  const log = join(scratchFolder(), "output");
+  const output = fs.openSync(log, "a");
+  await runKubernetesSuites(asCaller, ["--maxWorkers=2"], { output });
+  if (sanitized && isRoot)
+    await runKubernetesSuites("With sanitizers", SANITIZED_KUBERNETES_SUITES, { ...sanitized, output });
+  return fs.readFileSync(log, "utf8");
+}
+
 installDependencies();
 installPrograms();
 const missing = providePackages(NEEDED);
@@ -171,26 +185,31 @@ const asCaller = isRoot ? "As root" : "As this user";
 const names = (folder) => args.some((arg) => arg.includes(folder));
 const runChosen = names("test/kubernetes") ? runKubernetesSuites : names("test/network") ? runNetworkSuites : runSuites;
 if (args[0] === "--as-user")
-  runChosen("As an ordinary user", args.slice(1), runChosen === runSuites ? asUser(ordinaryUser()) : ordinaryUser());
-else if (args[0] === "--sanitized") runChosen("With sanitizers", args.slice(1), withSanitizers());
-else runChosen(asCaller, args);
+  await runChosen(
+    "As an ordinary user",
+    args.slice(1),
+    runChosen === runSuites ? asUser(ordinaryUser()) : ordinaryUser(),
+  );
+else if (args[0] === "--sanitized") await runChosen("With sanitizers", args.slice(1), withSanitizers());
+else await runChosen(asCaller, args);
 if (args.length === 0) {
-  runNetworkSuites(asCaller, []);
-  runKubernetesSuites(asCaller, []);
+  const sanitized = isInstalled("cc") && withSanitizers();
+  const aside = runKubernetesAside(sanitized);
+  await runNetworkSuites(asCaller, []);
   if (isRoot) {
     const user = ordinaryUser();
     user.options.env.HOLDFAST_TEST_REPEAT = "1";
     const exclusions = ONCE_ONLY.map((path) => `--exclude=${path}`);
-    runSuites("As an ordinary user", exclusions, asUser(user));
-    runNetworkSuites("As an ordinary user", exclusions, user);
+    await runSuites("As an ordinary user", exclusions, asUser(user));
+    await runNetworkSuites("As an ordinary user", exclusions, user);
   } else {
     omissions.push("The run as root: use `sudo npm test`.");
   }
-  if (isInstalled("cc")) {
-    const sanitized = withSanitizers();
-    runSuites("With sanitizers", SANITIZED_SUITES, sanitized);
-    runNetworkSuites("With sanitizers", SANITIZED_NETWORK_SUITES, sanitized);
+  if (sanitized) {
+    await runSuites("With sanitizers", SANITIZED_SUITES, sanitized);
+    await runNetworkSuites("With sanitizers", SANITIZED_NETWORK_SUITES, sanitized);
   }
+  process.stdout.write(await aside);
 }
 
 for (const omission of omissions) console.log(`SKIPPED: ${omission}`);

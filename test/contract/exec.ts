@@ -121,9 +121,9 @@ export function execCases(it) {
     expect(await runtime.list()).toEqual([]);
   });
 
-  it("keeps 200 commands at once apart", async (runtime) => {
+  it("keeps a crowd of commands apart", async (runtime, { crowd = 200 }) => {
     const box = await runtime.create();
-    const words = Array.from({ length: 200 }, (_, index) => `word${index}`);
+    const words = Array.from({ length: crowd }, (_, index) => `word${index}`);
     const results = await Promise.all(words.map((word) => box.run(["cat"], { input: word })));
     expect(results.map(({ stdout }) => stdout)).toEqual(words);
     expect((await box.info()).generation).toBe(1);

@@ -21,6 +21,8 @@ export interface Site {
   isRunning(word: string): Promise<boolean>;
   /** For a site that is too slow to stream 1 GiB in a test. It must be more than a client may hold. */
   bulkMib?: number;
+  /** Likewise, in place of 200 commands at once. */
+  crowd?: number;
 }
 
 export interface Target {
