@@ -24,7 +24,7 @@ import { eventually, openBox, sharedRelease } from "./rig.ts";
 const NAME = "api.public.test";
 
 // As an operator would have boxes trust a company's own servers.
-const openOrg = sharedRelease(() => ({
+const openAnyOrg = sharedRelease(() => ({
   async prepare(namespace) {
     await create(namespace, "configmaps", { metadata: { name: "ca" }, data: { pem: SERVERS_AUTHORITY.certificate } });
     const gateway = {
@@ -32,9 +32,10 @@ const openOrg = sharedRelease(() => ({
       extraVolumes: [{ name: "ca", configMap: { name: "ca" } }],
       extraVolumeMounts: [{ name: "ca", mountPath: "/etc/company" }],
     };
-    return { gateway };
+    return { gateway, networkPolicy: { internalRanges: [PUBLIC_ADDRESS] } };
   },
 }));
+const openOrg = (settings = { open_ranges: [PUBLIC_ADDRESS] }) => openAnyOrg(settings);
 
 test("a policy decides by host, port and program, for any user, and each verdict is recorded", async () => {
   const [{ ada }, allowed, denied] = await Promise.all([openOrg(), tcpServer(), tcpServer()]);
@@ -59,6 +60,14 @@ test("a policy decides by host, port and program, for any user, and each verdict
   expect(await say("before")).toBe("before");
   await box.setPolicy({ version: 1 });
   expect(await say("after")).toMatch(/ECONNRESET|EPIPE/);
+});
+
+test("an address of the cluster's own is closed to an org, though it passes for public", async () => {
+  const [{ ada, admin }, { port }] = await Promise.all([openOrg({ open_ranges: [] }), tcpServer()]);
+  const box = await openBox(ada, { allow: [`${PUBLIC_ADDRESS}:${port}`] });
+  expect(await box.connect(PUBLIC_ADDRESS, port)).toBe("EACCES");
+  await admin.call("orgs.update", { open_ranges: [PUBLIC_ADDRESS] });
+  expect(await box.connect(PUBLIC_ADDRESS, port)).toBe("connected");
 });
 
 test("requests are inspected and secrets put in, over the door", async () => {
