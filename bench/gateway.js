@@ -6,7 +6,7 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { connect } from "holdfast";
-import { CLI, compare, median } from "./measure.js";
+import { CLI, compare, median, processorTime } from "./measure.js";
 
 const IDLE_SANDBOXES = 500;
 const WATCH_MS = 30_000;
@@ -116,13 +116,6 @@ export function gatewayCases(folder) {
         ),
     },
   ];
-}
-
-/** In ms, of all its threads. */
-function processorTime(pid) {
-  const threads = fs.readdirSync(`/proc/${pid}/task`);
-  const nanoseconds = (id) => Number.parseInt(fs.readFileSync(`/proc/${pid}/task/${id}/schedstat`, "utf8"), 10);
-  return threads.reduce((sum, id) => sum + nanoseconds(id), 0) / 1e6;
 }
 
 export function measureIdleGateway(folder) {

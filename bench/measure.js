@@ -61,6 +61,13 @@ export function runProgram([program, ...args], env = process.env, cwd = undefine
   });
 }
 
+/** In ms, of all its threads. */
+export function processorTime(pid) {
+  const threads = fs.readdirSync(`/proc/${pid}/task`);
+  const nanoseconds = (id) => Number.parseInt(fs.readFileSync(`/proc/${pid}/task/${id}/schedstat`, "utf8"), 10);
+  return threads.reduce((sum, id) => sum + nanoseconds(id), 0) / 1e6;
+}
+
 export function isChosen(key) {
   return process.argv.length <= 2 || process.argv.includes(key);
 }

@@ -1,12 +1,13 @@
 // What each sandbox costs a gateway in a cluster, as their number grows. Every Pod really runs, on the tests' node.
 import { setTimeout } from "node:timers/promises";
 import { startCluster } from "../../test/kubernetes/cluster/cluster.js";
-import { printHeading, printRow } from "../measure.js";
+import { milliseconds, printHeading, printRow } from "../measure.js";
 
-const SIZES = process.env.SIZES?.split(",").map(Number) ?? [100, 1000];
+const SIZES = [100, 1000];
 const AT_ONCE = 4;
 // So that compiled code is not counted as sandboxes.
 const WARM_UP = 40;
+const TIMED_STARTS = 40;
 const IDLE_MS = 20_000;
 
 async function withBoxes(release, count, work) {
@@ -32,14 +33,34 @@ async function callsDuring(release, work) {
 async function measure(release) {
   const whole = await callsDuring(release, () => withBoxes(release, WARM_UP, (box) => box.remove({ force: true })));
   const empty = await release.memory();
-  printHeading("Sandboxes", "Calls for each start", "Calls in 20 s at rest", "Live memory for each", "RSS in all");
+  printHeading(
+    "Sandboxes",
+    "Calls for each start",
+    "Processor for each",
+    "Calls in 20 s at rest",
+    "Live memory for each",
+    "RSS in all",
+  );
   for (const [index, size] of SIZES.entries()) {
     const added = size - (SIZES[index - 1] ?? 0);
-    const starting = await callsDuring(release, () => withBoxes(release, added));
+    let processorMs = 0;
+    const starting = await callsDuring(release, async () => {
+      await withBoxes(release, added - TIMED_STARTS);
+      const before = await release.processorTime();
+      await withBoxes(release, TIMED_STARTS);
+      processorMs = ((await release.processorTime()) - before) / TIMED_STARTS;
+    });
     const resting = await callsDuring(release, () => setTimeout(IDLE_MS));
     const { live, rss } = await release.memory();
     const each = `${((live - empty.live) / size / 1024).toFixed(1)} KiB`;
-    printRow(size, (starting / added).toFixed(2), resting, each, `${(rss / 2 ** 20).toFixed(0)} MiB`);
+    printRow(
+      size,
+      (starting / added).toFixed(2),
+      milliseconds(processorMs),
+      resting,
+      each,
+      `${(rss / 2 ** 20).toFixed(0)} MiB`,
+    );
   }
   const restarting = await callsDuring(release, release.restartGateway);
   console.log(`\nA sandbox's whole life takes ${(whole / WARM_UP).toFixed(2)} calls.`);

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { connect } from "holdfast";
 import * as cluster from "../../test/kubernetes/cluster/client.js";
 import { until } from "../../test/kubernetes/cluster/programs.js";
+import { processorTime } from "../measure.js";
 
 const CHART = join(import.meta.dirname, "../../deploy/helm/holdfast");
 const [repository, tag] = cluster.OWN_IMAGE.split(":");
@@ -36,6 +37,7 @@ export async function installRelease() {
         .auditLog()
         .filter(({ user }) => user.username === account)
         .map(({ verb, objectRef }) => `${verb} ${objectRef?.resource ?? "versions"}`),
+    processorTime: async () => processorTime(cluster.pidOf((await gateways())[0])),
     /** In bytes: { live, rss }. */
     async memory() {
       const [pod] = await gateways();

@@ -84,8 +84,8 @@ sandboxes:
   # For a box that names none. Default: Holdfast's own.
   image: ""
   imagePullSecrets: []
-  # Images whose full names start so, such as "ghcr.io/acme/", may be run by any org with the cluster's credentials.
-  # Members' other images must be public.
+  # Images under these, such as "ghcr.io/acme/" or "ghcr.io/acme/app-*", may be run by any org with the cluster's
+  # credentials. Members' other images must be public.
   lentImages: []
   runtimeClassName: ""
   priorityClassName: ""

@@ -7,7 +7,7 @@ export const OWN_IMAGE = "holdfast:test";
 
 const PACKAGE = "/opt/holdfast";
 const PACKAGE_PARTS = ["package.json", "dist", "entry", "node_modules", "scripts"];
-const FOLDERS = { tmp: 0o1777, "var/tmp": 0o1777, root: 0o700, home: 0o755, mnt: 0o755, run: 0o755, usr: 0o755 };
+const FOLDERS = { tmp: 0o1777, "var/tmp": 0o1777, root: 0o755, home: 0o755, mnt: 0o755, run: 0o755, usr: 0o755 };
 const FROM_MACHINE = [
   ...["bin", "sbin", "lib", "lib64"],
   ...["alternatives", "ld.so.cache", "os-release", "protocols", "services"].map((name) => `etc/${name}`),
