@@ -27,6 +27,7 @@ const render = (values) =>
 
 test.each([
   [{ image: { repository: "" } }, /Set image\.repository/],
+  [{ image: { tag: 20270102 } }, /image\.tag in quotes/],
   [{ gateway: { replicas: 2 } }, /SQLite takes one gateway.*database\.secretName/],
   [{ ingress: { enabled: true } }, /Set ingress\.host/],
   [{ sandboxes: { runtimeClass: "kata" } }, /runtimeClass/],

@@ -5,6 +5,9 @@
 
 {{- define "holdfast.image" -}}
 {{- $repository := required "Set image.repository to where you have pushed the image of deploy/Dockerfile." .Values.image.repository -}}
+{{- if kindIs "float64" .Values.image.tag -}}
+{{- fail "Put image.tag in quotes. YAML has read it as a number, which may be spelt otherwise." -}}
+{{- end -}}
 {{- printf "%s:%v" $repository (.Values.image.tag | default .Chart.AppVersion) -}}
 {{- end -}}
 
