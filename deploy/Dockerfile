@@ -29,7 +29,9 @@ RUN apt-get update \
  && useradd --uid 65532 --gid 65532 --no-log-init --home-dir /var/lib/holdfast holdfast \
  && install -d -m 700 -o holdfast -g holdfast /var/lib/holdfast
 COPY --from=build /package /usr/local/lib/holdfast
-RUN ln -s /usr/local/lib/holdfast/entry/holdfast.cjs /usr/local/bin/holdfast \
+# A box works in /root, and a command of another user has to be able to start there.
+RUN chmod 755 /root \
+ && ln -s /usr/local/lib/holdfast/entry/holdfast.cjs /usr/local/bin/holdfast \
  && install /usr/local/lib/holdfast/dist/keeper/keeper-* /usr/local/bin/holdfast-keeper
 
 # A number, so that a kubelet can tell that it is not root.
