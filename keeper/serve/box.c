@@ -68,13 +68,13 @@ enum refusal box_start(struct command *command) {
   return 0;
 }
 
-void box_stop(uint64_t grace_ms) {
+void box_stop(uint64_t grace_ms, enum reason reason) {
   if (ledger->phase == PHASE_ENDED) return;
   uint64_t deadline = monotonic_ms() + grace_ms;
   if (!kill_at_ms || deadline < kill_at_ms) kill_at_ms = deadline;
   if (ledger->phase == PHASE_STOPPING || main_process->exited) return;
 
-  ledger->reason = REASON_STOPPED;
+  ledger->reason = (uint8_t)reason;
   enter(PHASE_STOPPING);
   // The main command goes first, so that it can wind down its own children in its own order.
   if (main_process->pid == 0) process_exited(main_process, (struct exit_status){0});

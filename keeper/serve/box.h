@@ -15,7 +15,7 @@ void box_announce(void);
 // Runs the main command, unless that has been done. Returns 0, or a refusal with errno set.
 enum refusal box_start(struct command *command);
 // TERM now, and KILL when the grace period is over. A second call can only shorten it.
-void box_stop(uint64_t grace_ms);
+void box_stop(uint64_t grace_ms, enum reason reason);
 // Kills everything and exits, whoever is still reading. Only for the init of a PID namespace.
 __attribute__((noreturn)) void box_abort(void);
 // A child has ended.

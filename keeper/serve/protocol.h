@@ -77,7 +77,14 @@ enum refusal {
 };
 
 enum phase { PHASE_PREPARED = 0, PHASE_RUNNING = 1, PHASE_STOPPING = 2, PHASE_ENDED = 3 };
-enum reason { REASON_NONE = 0, REASON_EXITED = 1, REASON_STOPPED = 2, REASON_KILLED = 3, REASON_OOM = 4 };
+enum reason {
+  REASON_NONE = 0,
+  REASON_EXITED = 1,
+  REASON_STOPPED = 2,
+  REASON_KILLED = 3,
+  REASON_OOM = 4,
+  REASON_LOST = 5,  // stopped by its Pod's node
+};
 enum program { PROGRAM_COMMAND = 0, PROGRAM_FILES = 1, PROGRAM_DIAL = 2, PROGRAM_TRUST = 3, PROGRAM_SOCKET = 4 };
 enum input_mode { STDIN_CLOSED = 0, STDIN_OPEN = 1, STDIN_IF_ATTACHED = 2 };
 enum pacing { FOLLOWING = 0, PACED = 1, PACED_IF_UNSTARTED = 2, SNAPSHOT = 3, VIEWING = 4 };

@@ -44,7 +44,7 @@ static enum refusal on_start(struct connection *connection, struct frame *frame)
 static enum refusal on_stop(struct connection *connection, struct frame *frame) {
   uint32_t grace_ms = take_u32(frame);
   if (frame->bad) return REFUSE_MALFORMED;
-  box_stop(grace_ms);
+  box_stop(grace_ms, REASON_STOPPED);
   return on_status(connection, frame);
 }
 

@@ -75,7 +75,7 @@ static void on_termination(struct watch *watch, uint32_t events) {
   (void)events;
   struct signalfd_siginfo info;
   if (read(watch->fd, &info, sizeof info) > 0 && info.ssi_pid == 0 && info.ssi_code == SI_USER)
-    box_stop(SHUTDOWN_GRACE_MS);
+    box_stop(SHUTDOWN_GRACE_MS, REASON_LOST);
 }
 
 // A runtime sends the image's STOPSIGNAL in place of SIGTERM.
@@ -95,7 +95,7 @@ static void on_lifeline(struct watch *watch, uint32_t events) {
   (void)events;
   char message;
   if (read(watch->fd, &message, 1) != 1) _exit(125);
-  if (message == LIFELINE_STOP) box_stop(SHUTDOWN_GRACE_MS);
+  if (message == LIFELINE_STOP) box_stop(SHUTDOWN_GRACE_MS, REASON_STOPPED);
 }
 
 // The kernel drops any signal that a box sends its init, unless that has a handler or has blocked it.

@@ -163,6 +163,6 @@ export function nullIfEnding(error: unknown): null {
 /** A box whose main command has exited is moments from its end, and must not be taken for running. */
 async function settledState(connection: KeeperConnection): Promise<KeeperState | null> {
   const state = await connection.status().catch(nullIfLost);
-  if (state?.phase !== Phase.stopping || state.reason === "stopped") return state;
+  if (state?.phase !== Phase.stopping || state.reason === "stopped" || state.reason === "lost") return state;
   return (await connection.ended()) ?? null;
 }

@@ -92,6 +92,7 @@ export function readExit(reader: Reader): ExitStatus {
 export function stopReason(reason: number): StopReason | null {
   if (reason === Reason.none) return null;
   if (reason === Reason.oom) return "oom";
+  if (reason === Reason.lost) return "lost";
   return reason === Reason.exited ? "exited" : reason === Reason.stopped ? "stopped" : "killed";
 }
 

@@ -75,7 +75,7 @@ export const Refusal = {
 } as const;
 
 export const Phase = { prepared: 0, running: 1, stopping: 2, ended: 3 } as const;
-export const Reason = { none: 0, exited: 1, stopped: 2, killed: 3, oom: 4 } as const;
+export const Reason = { none: 0, exited: 1, stopped: 2, killed: 3, oom: 4, lost: 5 } as const;
 export const Program = { command: 0, files: 1, dial: 2, trust: 3, socket: 4 } as const;
 export const Stdin = { closed: 0, open: 1, ifAttached: 2 } as const;
 export const Pacing = { following: 0, paced: 1, pacedIfUnstarted: 2, snapshot: 3, viewing: 4 } as const;

@@ -12,13 +12,16 @@ import type { Cluster } from "./cluster.ts";
 import { endingOf, withCause } from "./endings.ts";
 import { askRemains, type PodRemains } from "./errands.ts";
 import type { Output, PodEntry, PodLedger } from "./ledger.ts";
-import { hasEnded, type PodView, said } from "./pod-view.ts";
+import { GRACE_SECONDS } from "./manifest.ts";
+import { hasEnded, type PodView, said, whyLost } from "./pod-view.ts";
 import { type Box, type Learn, Starter } from "./starter.ts";
 
 // A kubelet notices a container's end within a second or so.
 const STATUS_PATIENCE_MS = 10_000;
 // For a Pod that has stopped answering, which the cluster may be about to explain.
 const EXPLANATION_PATIENCE_MS = 1000;
+// A kubelet that evicts a Pod says so only when the door has ended too, which takes the Pod's whole grace.
+const CAUSE_PATIENCE_MS = GRACE_SECONDS * 1000 + STATUS_PATIENCE_MS;
 const ABORT_PATIENCE_MS = 5000;
 const REMAINS_TRIES = 3;
 const UNREACHED = "Its Pod could not be reached, and has been deleted. It may run on until its node hears of that.";
@@ -69,7 +72,9 @@ export class KubernetesDriver implements Driver {
     const entry = await this.#ledger.read(id);
     if (entry?.generation !== generation) return ending;
     const pod = pods.find(({ uid }) => uid === entry.uid);
-    return entry.ending ?? withCause(ending, pod);
+    if (entry.ending) return entry.ending;
+    const explained = pod && ending.reason === "lost" ? await this.#untilExplained(pod) : undefined;
+    return withCause(ending, explained ?? pod);
   }
 
   async dial(id: string): Promise<Socket | null> {
@@ -170,6 +175,12 @@ export class KubernetesDriver implements Driver {
     return pods.until(boxId, ms, () => [pods.known(boxId, uid)].find((pod) => pod && hasEnded(pod)));
   }
 
+  #untilExplained({ boxId, uid }: PodView): Promise<PodView | undefined> {
+    const { pods } = this.#cluster;
+    const isExplained = (pod: PodView | undefined) => pod && (whyLost(pod) || pod.isOver);
+    return pods.until(boxId, CAUSE_PATIENCE_MS, () => [pods.known(boxId, uid)].find(isExplained));
+  }
+
   /** Whether its keeper is known to have gone. */
   async #abort(pod: PodView): Promise<boolean> {
     const socket = await this.#cluster.dial(pod).catch(ignore);
@@ -198,6 +209,7 @@ export class KubernetesDriver implements Driver {
       if (!remains && !isCertain) return;
       // Only the cluster knows what killed it.
       if (seen && remains && !remains.finishedAt) await this.#untilEnded(seen, STATUS_PATIENCE_MS);
+      if (seen && (remains ? remains.reason === "lost" : current()?.doorEnd)) await this.#untilExplained(seen);
       const ending = endingOf(entry.name, current(), remains ?? null);
       if (!(await this.#ledger.end(id, entry.generation, ending, remains?.output))) return;
       // If this fails, the sweeper tries again.

@@ -7,9 +7,11 @@ import { deletedWords, type PodView, whyLost } from "./pod-view.ts";
 const KILLED_CODE = killedStatus().exitCode;
 const OUT_OF_MEMORY = "It went over its memory limit, and the cluster ended all of it (OOMKilled). Give it more.";
 const NO_DOOR = "Its last output was lost with its Pod's door.";
+const NO_CAUSE = "Its Pod's node stopped it, and has not said why.";
 
-/** A keeper that the cluster has told to stop cannot know that from any other stop. */
+/** A keeper knows at most that its node has stopped it, and never why. */
 export function withCause(ending: Ending, pod: PodView | undefined): Ending {
+  if (ending.reason === "lost") return { ...ending, problem: (pod && whyLost(pod)) ?? NO_CAUSE };
   const problem = pod && (ending.reason === "stopped" || ending.reason === "killed") && whyLost(pod);
   return problem ? { ...ending, reason: "lost", problem } : ending;
 }

@@ -27,7 +27,7 @@ import { planOf } from "./plan.ts";
 import type { ClusterSettings } from "./settings.ts";
 
 // The keeper gives a box 10 s to stop, and a gateway needs a moment more to fetch its last output.
-const GRACE_SECONDS = 15;
+export const GRACE_SECONDS = 15;
 // The root of a disk has lost+found, which would keep a home from being empty.
 const CLAIMS_FOLDER = "files";
 
