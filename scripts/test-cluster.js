@@ -6,9 +6,19 @@ import { provideBusyboxImage, provideHoldfastImage } from "../test/cluster/parts
 import { provideKernel } from "./debian.js";
 import { provideKubernetes } from "./kubernetes.js";
 import { build, installDependencies, ROOT } from "./project.js";
-import { inClusterNamespaces, isRoot, providePackages } from "./system.js";
+import { inClusterNamespaces, isRoot, providePackages, scratchFolder } from "./system.js";
 
-const NEEDED = ["qemu-system-x86_64", "buildah", "mmdebstrap", "busybox", "mkfs.ext4", "unshare", "ip", "openssl"];
+const NEEDED = [
+  "qemu-system-x86_64",
+  "buildah",
+  "mmdebstrap",
+  "docker-registry",
+  "busybox",
+  "mkfs.ext4",
+  "unshare",
+  "ip",
+  "openssl",
+];
 
 function refuse(need) {
   console.error(`npm run test:cluster needs ${need}.`);
@@ -27,5 +37,6 @@ build();
 const parts = { root: provideNodeRoot(), images: [provideBusyboxImage(), provideHoldfastImage()] };
 const vitest = ["node_modules/vitest/vitest.mjs", "run", "--config=test/cluster/vitest.config.js"];
 const [program, ...words] = [...inClusterNamespaces(), process.execPath, ...vitest, ...process.argv.slice(2)];
-const env = { ...process.env, HOLDFAST_TEST_PARTS: JSON.stringify(parts) };
+// The guest's disk goes with this folder, however the run ends.
+const env = { ...process.env, TMPDIR: scratchFolder(), HOLDFAST_TEST_PARTS: JSON.stringify(parts) };
 process.exitCode = spawnSync(program, words, { cwd: ROOT, stdio: "inherit", env }).status ?? 1;

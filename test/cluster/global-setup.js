@@ -10,6 +10,8 @@ import { enforcePolicies } from "./enforcer.js";
 import { collectLogs } from "./logs.js";
 import { NODE, onNode, startNode } from "./node.js";
 
+const VERSIONS = `uname -sr; kubelet --version; stat -fc %T /sys/fs/cgroup
+dpkg-query --show containerd runc containernetworking-plugins libseccomp2 apparmor`;
 const VOLUMES = ["a", "b", "c", "d", "e", "f"];
 
 /** A kubelet gives a local volume to a Pod's fsGroup, as it would a real disk. It would not a hostPath. */
@@ -52,6 +54,7 @@ export default async function setUp() {
 
   const machine = await startNode(folder, { ...JSON.parse(process.env.HOLDFAST_TEST_PARTS), kubeconfig });
   await machine.until("the node was ready", () => isReady(api));
+  console.log(await onNode(VERSIONS));
   await enforcePolicies(api);
   await collectLogs(api, folder);
   for (const name of VOLUMES) await offerVolume(api, name);
@@ -60,6 +63,5 @@ export default async function setUp() {
     await machine.stop();
     await plane.stop();
     stopNameServer();
-    fs.rmSync(folder, { recursive: true });
   };
 }

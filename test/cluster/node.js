@@ -31,7 +31,7 @@ async function makeDisk(folder, { root: archive, images, kubeconfig }) {
   const settings = `NAME=${NODE.name} ADDRESS=${NODE.address} ROUTER=${ROUTER} SHELL_PORT=${SHELL_PORT}\n`;
   fs.writeFileSync(join(root, "node/settings"), settings);
 
-  await outputOf(["mkfs.ext4", "-q", "-O", "^has_journal", "-d", root, disk, "8g"]);
+  await outputOf(["mkfs.ext4", "-q", "-d", root, disk, "8g"]);
   fs.rmSync(root, { recursive: true });
   return disk;
 }
@@ -59,14 +59,14 @@ export async function startNode(folder, parts) {
     display: "none",
     serial: "stdio",
     kernel: join(KERNEL, "vmlinuz"),
-    append: "root=/dev/nvme0n1 rw console=ttyS0 quiet panic=-1 mitigations=off init=/node/init",
+    append: "root=/dev/nvme0n1 rw console=ttyS0 quiet mitigations=off init=/node/init",
     drive: `file=${disk},format=raw,if=none,id=disk,cache=unsafe`,
     device: "nvme,drive=disk,serial=1",
     nic: `tap,ifname=${TAP},script=no,downscript=no,model=virtio-net-pci`,
   };
   const flags = Object.entries(options).flatMap(([flag, value]) => [`-${flag}`, value]);
   const log = join(folder, "console.log");
-  return startDaemon(["qemu-system-x86_64", "-nodefaults", "-no-reboot", ...flags], {
+  return startDaemon(["qemu-system-x86_64", "-nodefaults", ...flags], {
     log,
     patienceMs: BOOT_PATIENCE_MS,
   });
@@ -89,4 +89,10 @@ export function killContainer({ status }) {
 export function allowPlainHttp(registry) {
   const folder = `/node/registries/${registry}`;
   return onNode(`mkdir -p ${folder}; echo '[host."http://${registry}"]' > ${folder}/hosts.toml`);
+}
+
+/** As its reset button would, but with its disk written. It comes back by itself. */
+export function resetNode() {
+  // The answer has to leave first.
+  return onNode("sync; (sleep 1; echo b > /proc/sysrq-trigger) > /dev/null 2>&1 &");
 }

@@ -15,7 +15,7 @@ import { eventually, openBox, sharedRelease } from "../kubernetes/rig.ts";
 import { CURL, policyFor, READ_ONLY, webServer } from "../network/support/world.ts";
 import { buildImage, busyboxLayer, startRegistry } from "../support/registry.ts";
 import { failureOf, listen, sh, textOf, untilFile } from "../support/streams.ts";
-import { allowPlainHttp, killContainer, onNode } from "./node.js";
+import { allowPlainHttp, killContainer, resetNode } from "./node.js";
 import { HOLDFAST_IMAGE } from "./parts/images.js";
 
 const NAME = "api.public.test";
@@ -82,9 +82,9 @@ test("a box has terminals, files and ports, and pauses and stops", async () => {
   const pod = await release.podOf(box);
   const states = () => besideKeeper(pod, "awk '/^.* .(node|sleep). / { print $3 }' /proc/[0-9]*/stat");
   await box.pause();
-  expect(await states()).toBe("T\nT");
+  expect(await states()).toMatch(/^t\nt$/i);
   await box.resume();
-  expect(await states()).not.toMatch("T");
+  expect(await states()).toMatch(/^[RS]\n[RS]$/);
 
   await box.stop();
   expect(await box.info()).toMatchObject({ status: "stopped", reason: "stopped", exitCode: 0 });
@@ -93,23 +93,21 @@ test("a box has terminals, files and ports, and pauses and stops", async () => {
 });
 
 test("a connection is allowed or denied by host, port and program, and requests are inspected", async () => {
-  const [{ ada, release }, allowed, denied] = await Promise.all([openOrg(), webServer(), webServer()]);
-  const secrets = [{ name: "KEY", value: "the-real-value", hosts: [`${NAME}:${allowed.port}`] }];
-  const policy = policyFor({ host: NAME, port: allowed.port, ...READ_ONLY }, [CURL]);
-  const box = await openBox(ada, { policy, secrets });
-  const curl = ({ port }, user) => box.sh(`curl -sv http://${NAME}:${port}/`, { user });
+  const [{ ada }, allowed, denied] = await Promise.all([openOrg(), webServer(), webServer()]);
+  const box = await openBox(ada, { policy: policyFor({ host: NAME, port: allowed.port, ...READ_ONLY }, [CURL]) });
+  const dial = ({ port }, user) => box.sh(`bash -c ': > /dev/tcp/${NAME}/${port}'`, { user });
+  const curl = ({ port }, flags, user?) => box.sh(`curl -s ${flags} http://${NAME}:${port}/`, { user });
   for (const user of ["root", "nobody"]) {
-    expect(await curl(allowed, user)).toMatch(/^hello/);
-    expect(await curl(denied, user)).toMatch("Permission denied");
-    expect(await box.sh(`bash -c ': > /dev/tcp/${NAME}/${allowed.port}'`, { user })).toMatch("Permission denied");
+    expect(await curl(allowed, "-S", user)).toBe("hello");
+    expect(await curl(denied, "-v", user)).toMatch("Permission denied");
+    expect(await dial(allowed, user)).toMatch("Permission denied");
   }
-  expect(await box.sh(`curl -s -X POST -o /dev/null -w '%{http_code}' http://${NAME}:${allowed.port}/`)).toBe("403");
+  expect(await curl(allowed, "-X POST -o /dev/null -w '%{http_code}'")).toBe("403");
   expect(allowed.requests.map(({ method }) => method)).toEqual(["GET", "GET"]);
   expect(denied.sockets).toEqual([]);
-  void release;
 });
 
-test("a takeover, a supervisor's crash, an upgrade and the kubelet's restart leave a box as it was", async () => {
+test("a takeover, a supervisor's crash and an upgrade leave a box as it was", async () => {
   const [{ ada, admin, release }, allowed, denied] = await Promise.all([openOrg(), webServer(), webServer()]);
   const box = await openBox(ada, {
     cmd: sh("echo $$ >> /tmp/main; exec sleep inf"),
@@ -149,7 +147,6 @@ test("a takeover, a supervisor's crash, an upgrade and the kubelet's restart lea
   await release.upgrade({ gateway: { podAnnotations: { round: "2" } } });
   expect((await release.podsOf("gateway"))[0].metadata.uid).not.toBe(before.uid);
   await expectUnharmed();
-  void onNode;
 });
 
 test("a job's exit code and last output outlast its Pod", async () => {
@@ -188,14 +185,21 @@ test("OOMKilled ends the whole box, and is told in words with the last output", 
   expect(await textOf((await box.logs()).stdout)).toBe("up\n");
 });
 
-test("a box that fills its disk is evicted, and says why", async () => {
-  const box = await openBox((await openOrg()).ada, { cmd: ["sleep", "inf"], limits: { disk: "8m" } });
-  await box.run(["dd", "if=/dev/zero", "of=/large", "bs=1M", "count=16"]);
-  await box.wait();
-  await eventually(() => box.info()).toMatchObject({
-    reason: "lost",
-    problem: expect.stringMatching(/Evicted.*ephemeral/),
-  });
+test("a box that its kubelet evicts is lost, with the cause, whether or not it ends when told", async () => {
+  const { ada, release } = await openOrg();
+  const evicted = async (onTerm) => {
+    const box = await openBox(ada, { cmd: sh(`trap '${onTerm}' TERM; sleep inf & wait`), limits: { disk: "8m" } });
+    const waiting = box.wait();
+    await box.run(["dd", "if=/dev/zero", "of=/large", "bs=1M", "count=16"]).catch(() => {}); // it may be cut short
+    const ending = { reason: "lost", problem: expect.stringMatching(/Evicted.*ephemeral/) };
+    expect(await waiting).toMatchObject(ending);
+    await expectNothingLeft(release, box);
+    expect(await box.info()).toMatchObject(ending);
+    return box;
+  };
+  const [willing] = await Promise.all(["echo bye; exit 5", ""].map(evicted));
+  expect(await willing.info()).toMatchObject({ exitCode: 5 });
+  expect(await textOf((await willing.logs()).stdout)).toBe("bye\n");
 });
 
 test("an image of busybox is pulled by its digest, runs as its own user, and keeps a volume over a stop", async () => {
@@ -222,7 +226,8 @@ test("an image of busybox is pulled by its digest, runs as its own user, and kee
 
 test("an image that the node cannot pull is told in the kubelet's words", async () => {
   const { ada, admin, release } = await openOrg();
-  const image = await serveImage(admin, { ...buildImage(), blobs: buildImage().blobs.slice(-1) });
+  const built = buildImage({ layers: [[{ path: "absent", contents: "from the registry" }]] });
+  const image = await serveImage(admin, { ...built, blobs: [built.config] });
   const box = await (await ada.connect()).create({ image });
   expect(await failureOf(box.start())).toMatchObject({
     code: "boot_failed",
@@ -251,4 +256,24 @@ test("a workspace has its user, a home that it can write to, and its token", asy
   expect(await output(ada, workspace, `id -un; touch ~/note; cat ~/runs; ${whoami}`)).toMatch(
     /^dev\nran\n.*"workspace/s,
   );
+});
+
+test("after its node's reset a box is lost, its job is not run again, and it can be started", async () => {
+  const { ada, release } = await openOrg();
+  const mounts = [{ volume: "marks", target: "/marks" }];
+  const box = await openBox(ada, { cmd: sh("echo ran >> /marks/runs; echo up; sleep inf"), mounts });
+  await listen((await box.logs({ follow: true })).stdout).until("up");
+  await resetNode();
+  await expectNothingLeft(release, box);
+  await Promise.all(["gateway", "supervisor"].map(release.rolledOut));
+  await eventually(async () => (await box.view()).status).toBe("stopped");
+  expect(await box.info()).toMatchObject({
+    reason: "lost",
+    exitCode: null,
+    generation: 1,
+    problem: expect.stringMatching("a node's restart"),
+  });
+  expect(String(await box.files.read("/marks/runs"))).toBe("ran\n");
+  await box.start();
+  await eventually(() => box.sh("cat /marks/runs")).toBe("ran\nran");
 });
