@@ -20,6 +20,11 @@ function unreachable(why: string): HoldfastError {
   return new HoldfastError("unavailable", `Its Pod cannot be reached: ${why}.`);
 }
 
+/** Whether a Pod's node was there to say that its door is not. */
+export function isShut(error: unknown): boolean {
+  return /ECONNREFUSED|ECONNRESET/.test(errorMessage(error));
+}
+
 /** Resolves to false if the stream ends first. */
 function welcomed(socket: Socket): Promise<boolean> {
   return new Promise((resolve) => {

@@ -7,6 +7,7 @@ import { type Deferred, deferred, ignore, SharedCalls, within } from "../../../s
 import { logged } from "../../../support/log.ts";
 import type { BootRequest, Driver, Ending, Helper, Journal, KeeperAddress, Observation } from "../../driver.ts";
 import type { BoxSpec } from "../../spec.ts";
+import { isShut } from "./address.ts";
 import { admit } from "./admission.ts";
 import type { Cluster } from "./cluster.ts";
 import { endingOf, withCause } from "./endings.ts";
@@ -84,9 +85,11 @@ export class KubernetesDriver implements Driver {
       const wayOut = "It may be running still, but nothing can reach it";
       throw new HoldfastError("unavailable", `Its Pod's door has ended (${said(pod.doorEnd)}). ${wayOut}.`);
     }
-    const socket = await this.#cluster
-      .dial(pod)
-      .catch(async (error) => ((await this.#untilEnded(pod, EXPLANATION_PATIENCE_MS)) ? null : Promise.reject(error)));
+    const socket = await this.#cluster.dial(pod).catch(async (error) => {
+      // A kubelet that kills a whole Pod tells of that only when it has taken it apart.
+      const patienceMs = isShut(error) ? STATUS_PATIENCE_MS : EXPLANATION_PATIENCE_MS;
+      return (await this.#untilEnded(pod, patienceMs)) ? null : Promise.reject(error);
+    });
     if (socket) return this.#track(socket, entry, pod);
     await this.#conclude(id, entry, pod);
     if (!(await this.#find(id))?.pod) return null;
@@ -206,6 +209,8 @@ export class KubernetesDriver implements Driver {
     const isCertain = !seen || hasEnded(current() ?? seen);
     return this.#concluding.run(`${entry.uid} ${isCertain}`, async () => {
       const remains = seen && (await this.#remainsOf(seen));
+      // Its door may have been killed with it.
+      if (seen && remains === undefined) await this.#untilEnded(seen, STATUS_PATIENCE_MS);
       if (!remains && !isCertain) return;
       // Only the cluster knows what killed it.
       if (seen && remains && !remains.finishedAt) await this.#untilEnded(seen, STATUS_PATIENCE_MS);
