@@ -26,8 +26,9 @@ export function endingOf(name: string, pod: PodView | null, remains: PodRemains 
   const problem = pod ? whyLost(pod) : deletedWords(name);
   if (problem) return { reason: "lost", exit: null, problem, ...times };
   if (remains) return { reason: "killed", exit: killedStatus(), ...times };
-  // The keeper exits as its main command did. A kubelet that has lost track of a container makes up a kill.
-  const code = pod?.end?.exitCode ?? KILLED_CODE;
+  // The keeper exits as its main command did. A kubelet that has lost track of a container makes up a kill, and
+  // containerd makes up 255.
+  const code = pod?.end && pod.end.reason !== "Unknown" ? pod.end.exitCode : KILLED_CODE;
   if (code !== KILLED_CODE) return { reason: "exited", exit: exitStatus(code, 0, false), problem: NO_DOOR, ...times };
   return {
     reason: "lost",
