@@ -50,7 +50,7 @@ export default async function setUp() {
   process.env.HOLDFAST_TEST_CLUSTER = join(plane.folder, "cluster.json");
   const description = { url, ca, token, kubeconfig, folder: plane.folder, nodeFolder: folder };
   fs.writeFileSync(process.env.HOLDFAST_TEST_CLUSTER, JSON.stringify(description));
-  await serveNames(await api.follow("/api/v1/services"));
+  const resolver = await serveNames(await api.follow("/api/v1/services"));
 
   const machine = await startNode(folder, { ...JSON.parse(process.env.HOLDFAST_TEST_PARTS), kubeconfig });
   await machine.until("the node was ready", () => isReady(api));
@@ -62,6 +62,7 @@ export default async function setUp() {
   return async () => {
     await machine.stop();
     await plane.stop();
+    resolver.close();
     stopNameServer();
   };
 }

@@ -22,6 +22,7 @@ export function keyOf({ namespace, name }) {
 /** Paths are whole, such as "/api/v1/namespaces/default/pods". A refusal is an error with a `status`. */
 export function connectApi({ url, ca, token }) {
   const agent = new Agent({ ca, keepAlive: true, timeout: IDLE_MS });
+  let isClosed = false;
 
   async function open(method, path, body, type = "application/json") {
     const headers = { authorization: `Bearer ${token}`, "content-type": type };
@@ -43,7 +44,7 @@ export function connectApi({ url, ca, token }) {
   }
 
   /**
-   * Resolves to a map by `keyOf` that is kept up to date for the life of the process. From the next turn of the event
+   * Resolves to a map by `keyOf` that is kept up to date until `close`. From the next turn of the event
    * loop on, `onChange(object, isGone)` is told of all that is in it, and of each change.
    */
   async function follow(path, onChange = () => {}) {
@@ -71,6 +72,7 @@ export function connectApi({ url, ca, token }) {
       for (; ; watching = list().then(watch)) {
         await watching.catch(() => {});
         await sleep(RETRY_MS);
+        if (isClosed) return;
       }
     };
     keepWatching(watch(await list()));
@@ -88,6 +90,9 @@ export function connectApi({ url, ca, token }) {
     /** Resolves to the response, as soon as it has begun. */
     stream: (path) => open("GET", path),
     follow,
-    close: () => agent.destroy(),
+    close() {
+      isClosed = true;
+      agent.destroy();
+    },
   };
 }

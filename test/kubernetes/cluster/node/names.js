@@ -30,6 +30,7 @@ function passOn(query, reply) {
   socket.connect(53, "127.0.0.1", () => socket.send(query));
 }
 
+/** Resolves to its socket. */
 export async function serveNames(services) {
   const server = createSocket("udp4", (query, client) => {
     const reply = (answer) => server.send(answer, client.port, client.address, () => {});
@@ -40,4 +41,5 @@ export async function serveNames(services) {
     reply(answerTo(query, question, service?.spec.clusterIP));
   });
   await once(server.bind(53, NODE_ADDRESS), "listening");
+  return server;
 }
