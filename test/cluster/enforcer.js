@@ -12,14 +12,19 @@ function apply(rules) {
   return onNode(`nft -f - <<'END'\n${rules}END`).then(() => true, unlessAway);
 }
 
+/** Resolves to what stops it. */
 export async function enforcePolicies(api) {
-  let loaded = "";
+  let [loaded, isStopped] = ["", false];
   const load = coalesce(async () => {
     const [policies, namespaces, pods] = (await followed).map((objects) => [...objects.values()]);
     const rules = policyRules({ policies, namespaces, pods });
-    if (rules !== loaded) await until("the node had its rules", () => apply(rules));
+    if (rules !== loaded && !isStopped) await until("the node had its rules", () => apply(rules));
     loaded = rules;
   });
   const followed = Promise.all(PATHS.map((path) => api.follow(path, load)));
   await load();
+  return () => {
+    isStopped = true;
+    return load();
+  };
 }

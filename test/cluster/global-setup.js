@@ -55,11 +55,12 @@ export default async function setUp() {
   const machine = await startNode(folder, { ...JSON.parse(process.env.HOLDFAST_TEST_PARTS), kubeconfig });
   await machine.until("the node was ready", () => isReady(api));
   console.log(await onNode(VERSIONS));
-  await enforcePolicies(api);
+  const stopEnforcing = await enforcePolicies(api);
   await collectLogs(api, folder);
   for (const name of VOLUMES) await offerVolume(api, name);
 
   return async () => {
+    await stopEnforcing();
     await machine.stop();
     await plane.stop();
     resolver.close();

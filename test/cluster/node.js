@@ -74,7 +74,9 @@ export async function startNode(folder, parts) {
 
 /** Runs a script as the node's root. Resolves to its stdout and stderr together, and rejects if it fails. */
 export async function onNode(script) {
-  const answer = await text(connect(SHELL_PORT, NODE.address).end(`(\n${script}\n) < /dev/null; echo " $?"\n`));
+  // Otherwise a script that a reset has cut short would be waited for without end.
+  const socket = connect(SHELL_PORT, NODE.address).setKeepAlive(true, 5000);
+  const answer = await text(socket.end(`(\n${script}\n) < /dev/null; echo " $?"\n`));
   if (!answer.endsWith(" 0\n")) throw new Error(`On the node, this failed:\n${script}\n${answer}`);
   return answer.slice(0, -" 0\n".length);
 }

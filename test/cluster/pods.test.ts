@@ -274,6 +274,6 @@ test("after its node's reset a box is lost, its job is not run again, and it can
     problem: expect.stringMatching("a node's restart"),
   });
   expect(String(await box.files.read("/marks/runs"))).toBe("ran\n");
-  await box.start();
-  await eventually(() => box.sh("cat /marks/runs")).toBe("ran\nran");
+  await ada.call("sandboxes.start", { sandbox: box.id });
+  await eventually(() => output(ada, box.id, "cat /marks/runs")).toBe("ran\nran");
 });
