@@ -31,8 +31,8 @@ export interface Site {
   tenancy?: Tenancy;
 }
 
-export function localSite(home: string): Site {
-  const [store, driver] = [new FileStore(`${home}/records`), new NamespaceDriver(home)];
+export function localSite(home: string, driver = new NamespaceDriver(home)): Site {
+  const store = new FileStore(`${home}/records`);
   const openContents = (life: Life) => new LocalContents({ home, driver, keeper: () => ensureKeeper(home) }, life);
   return { home, scope: LOCAL_SCOPE, store, driver, openContents };
 }

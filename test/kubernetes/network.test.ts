@@ -2,6 +2,7 @@
 import { randomBytes } from "node:crypto";
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import * as net from "node:net";
 import * as tls from "node:tls";
 import { expect, onTestFinished, test } from "vitest";
@@ -129,14 +130,13 @@ unused = [socket.socket().close() for _ in range(5000)]
 results = []
 threads = [threading.Thread(target=lambda: results.append(echoes(socket.create_connection(remote)))) for _ in range(30)]
 [thread.start() for thread in threads]; [thread.join() for thread in threads]
-print("together", results.count(True))
-print("open", sum(map(echoes, [socket.create_connection(remote) for _ in range(520)])))`;
+print("together", results.count(True))`;
 
 test("sockets that the keeper makes behave as a program's own, and every resolver finds a name", async () => {
   const [{ ada }, { port }] = await Promise.all([openOrg(), tcpServer()]);
   const box = await openBox(ada, { allow: [`${NAME}:${port}`] });
   expect(await box.python(USUAL_WAYS, NAME, port)).toBe(
-    "watched True 1\nbound True\nclosed True\nclosed True\ntogether 30\nopen 520",
+    "watched True 1\nbound True\nclosed True\nclosed True\ntogether 30",
   );
 
   await box.files.write("/tmp/lookup", compiled("../kubernetes/lookup.c"), { mode: 0o755 });
@@ -220,6 +220,9 @@ test("a door takes only its own Pod's certificate, and the keeper only its door"
     client(route, authority, false),
   ];
   expect(await Promise.all(strangers.map(greets))).toEqual([false, false, false, false]);
+
+  // The runtime's 1,024 would do for 500 connections.
+  expect(readFileSync(`/proc/${pidOf(pod, "door")}/limits`, "utf8")).toMatch(/open files +16384 /);
 
   const greet = `import os, socket, sys
 link = socket.socket(socket.AF_UNIX); link.connect("/door/own/socket"); link.send(bytes.fromhex("${HELLO.toString("hex")}"))

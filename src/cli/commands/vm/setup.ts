@@ -13,7 +13,7 @@ import { notice, printJson, printLine, warn } from "../../report.ts";
 
 async function tryOut(home: string, guestFolder: string, accel: Accel): Promise<void> {
   const driver = new NamespaceDriver(home, { guestFolder });
-  const runtime = Runtime.over(new Lifecycle({ ...localSite(home), driver }, warn));
+  const runtime = Runtime.over(new Lifecycle(localSite(home, driver), warn));
   await runtime.run(["true"], { driver: "vm", accel, check: true }).finally(() => runtime.close());
 }
 
