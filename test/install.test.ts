@@ -1,20 +1,15 @@
 // Installs the project outside its checkout, offline and with install scripts off.
 import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
-import { basename, dirname, join } from "node:path";
+import { join } from "node:path";
 import { expect } from "vitest";
-import { endingsOfFile } from "./gateway/rig.ts";
 import { bash, scriptedModel } from "./headless/support/model.ts";
 import { ROOT, tempFolder, tempHome, testWith, writeFiles } from "./support/machine.ts";
 import { start } from "./support/programs.ts";
 
-const UNUSED = ["*.map", "*.ts", "*.cts", "*.mts", "*.md", "*.mdx"].map((pattern) => `--exclude=${pattern}`);
 const USE = `import { Runtime } from "holdfast";
 const runtime = await Runtime.open();
 console.log((await runtime.run(["echo", "library"])).stdout.trim());`;
-
-const atEnd = endingsOfFile();
-let tarballs = null;
 
 function run(cwd, program, ...args) {
   const env = Object.entries(process.env).filter(([name]) => !/^(npm_|GIT_)/.test(name));
@@ -31,35 +26,17 @@ function copyOfSources() {
   return copy;
 }
 
-/** Far quicker than `npm pack`, which compresses. Its own versions of others are bundled, as npm takes one of a name. */
-function pack(path, tarball) {
-  let folder = join(ROOT, path);
-  if (fs.existsSync(join(folder, "node_modules"))) {
-    const manifest = JSON.parse(fs.readFileSync(join(folder, "package.json"), "utf8"));
-    const isOwn = (name) => fs.existsSync(join(ROOT, path, "node_modules", name));
-    const bundleDependencies = Object.keys(manifest.dependencies ?? {}).filter(isOwn);
-    folder = tempFolder("package");
-    run(folder, "cp", "-a", `${join(ROOT, path)}/.`, ".");
-    writeFiles(folder, { "package.json": JSON.stringify({ ...manifest, bundleDependencies }) });
-  }
-  run(dirname(folder), "tar", "-cf", tarball, ...UNUSED, basename(folder));
-  return tarball;
-}
-
-/** They come from this checkout, in place of a registry. */
-function packDependencies() {
-  const folder = tempFolder("", atEnd);
+/** In place of a registry. npm keeps those that the package needs, and takes the others away. */
+function lendDependencies(project) {
   const { packages } = JSON.parse(fs.readFileSync(join(ROOT, "package-lock.json"), "utf8"));
   const needed = Object.keys(packages).filter((path) => path && !packages[path].dev && fs.existsSync(join(ROOT, path)));
-  return needed
-    .filter((path) => !path.includes("/node_modules/"))
-    .map((path, index) => pack(path, join(folder, `${index}.tar`)));
+  run(ROOT, "cp", "-a", "--parents", ...needed.filter((path) => !path.includes("/node_modules/")), project);
 }
 
 function install(spec) {
   const project = writeFiles(tempFolder("my project"), { "package.json": "{}", "use.mjs": USE });
-  tarballs ??= packDependencies();
-  run(project, "npm", "install", "--offline", "--ignore-scripts", "--no-audit", "--allow-git=all", spec, ...tarballs);
+  lendDependencies(project);
+  run(project, "npm", "install", "--offline", "--ignore-scripts", "--no-audit", "--allow-git=all", spec);
   const use = (words, env) => start(words, { cwd: project, env: { HOLDFAST_HOME: tempHome(), ...env } }).done;
   return {
     installed: join(project, "node_modules/holdfast"),
