@@ -143,7 +143,7 @@ function asUser({ node, options: { cwd, env } }) {
   return { node, options: { cwd, env }, launcher: withSubordinateIds() };
 }
 
-function withSanitizers() {
+function buildSanitizedKeeper() {
   const keeper = join(scratchFolder(), "keeper");
   const flags = [
     "-Werror",
@@ -154,6 +154,10 @@ function withSanitizers() {
     "-fno-sanitize-recover=all",
   ];
   run("sh", ["keeper/build", keeper, "test/support/sanitizer-options.c", ...flags]);
+  return keeper;
+}
+
+function withKeeper(keeper) {
   return { options: { env: { ...process.env, HOLDFAST_KEEPER: keeper } } };
 }
 
@@ -167,20 +171,27 @@ async function runKubernetesAside(sanitized) {
   return fs.readFileSync(log, "utf8");
 }
 
-installDependencies();
-installPrograms();
+const args = process.argv.slice(2);
 const missing = providePackages(NEEDED);
 if (missing.length > 0)
   omissions.push(`The suites that need these packages: sudo apt-get install ${missing.join(" ")}`);
+const isWhole = args.length === 0;
+const fetching =
+  isWhole &&
+  isRoot &&
+  once(spawn(process.execPath, ["scripts/fetch.js"], { cwd: ROOT, stdio: ["ignore", 2, 2] }), "exit");
+installDependencies();
+installPrograms();
+build();
+const sanitizedKeeper = isWhole && isInstalled("cc") && buildSanitizedKeeper();
+await fetching;
 if (!provideDebian()) omissions.push("The suites that need Debian's files: mmdebstrap needs root or subordinate ids.");
 if (isRoot && process.arch === "x64" && !provideKernel()) omissions.push("The suite that needs Debian's kernel.");
-build();
 if (process.arch === "x64" && !provideGuest())
   omissions.push("The suites of the vm driver: `holdfast vm setup` failed.");
 // No test reaches a server outside, and with this variable Node takes more than twice as long to start.
 delete process.env.NODE_EXTRA_CA_CERTS;
 
-const args = process.argv.slice(2);
 const asCaller = isRoot ? "As root" : "As this user";
 const names = (folder) => args.some((arg) => arg.includes(folder));
 const runChosen = names("test/kubernetes") ? runKubernetesSuites : names("test/network") ? runNetworkSuites : runSuites;
@@ -190,10 +201,11 @@ if (args[0] === "--as-user")
     args.slice(1),
     runChosen === runSuites ? asUser(ordinaryUser()) : ordinaryUser(),
   );
-else if (args[0] === "--sanitized") await runChosen("With sanitizers", args.slice(1), withSanitizers());
+else if (args[0] === "--sanitized")
+  await runChosen("With sanitizers", args.slice(1), withKeeper(buildSanitizedKeeper()));
 else await runChosen(asCaller, args);
-if (args.length === 0) {
-  const sanitized = isInstalled("cc") && withSanitizers();
+if (isWhole) {
+  const sanitized = sanitizedKeeper && withKeeper(sanitizedKeeper);
   const aside = runKubernetesAside(sanitized);
   await runNetworkSuites(asCaller, []);
   if (isRoot) {

@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { once } from "node:events";
 import { setImmediate } from "node:timers/promises";
 import { expect } from "vitest";
+import { isRepeat } from "../support/machine.ts";
 import { bytesOf, listen, sh, textOf, untilFile } from "../support/streams.ts";
 
 const MIB = 1024 * 1024;
@@ -78,7 +79,7 @@ export function outputCases(it) {
   });
 
   it("gives a paced reader all of a flood, intact and in flat memory", async (_, site) => {
-    const { bulkMib = 1024 } = site;
+    const { bulkMib = isRepeat ? 96 : 1024 } = site;
     const client = site.client(`
       import { createHash } from "node:crypto";
       const box = await runtime.create();

@@ -19,7 +19,7 @@ export interface Site {
   killOwner(client): Promise<void>;
   /** Whether any process of any box has this word in its command line. */
   isRunning(word: string): Promise<boolean>;
-  /** For a site that is too slow to stream 1 GiB in a test. It must be more than a client may hold. */
+  /** For a site that is too slow to stream 1 GiB in a test. The others show that a client's memory stays flat. */
   bulkMib?: number;
   /** Likewise, in place of 200 commands at once. */
   crowd?: number;

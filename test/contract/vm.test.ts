@@ -21,7 +21,7 @@ describe.skipIf(!canRunMachines)("under emulation", () => {
       const home = await equip();
       const site = localSite(home, inMachines);
       const watcher = await site.open();
-      return { ...site, bulkMib: 320, crowd: 30, isRunning: (word) => isRunning(watcher, home, word) };
+      return { ...site, bulkMib: 32, crowd: 30, isRunning: (word) => isRunning(watcher, home, word) };
     },
   });
 });

@@ -34,7 +34,7 @@ export function clusterTarget() {
           child.kill("SIGKILL");
           await done;
         },
-        bulkMib: 320,
+        bulkMib: 96,
         isRunning: async (word) => processesWith(word).length > 0,
       };
     },

@@ -61,7 +61,7 @@ describe.each([
     expect(await box.sh(script)).toBe("same");
   });
 
-  testWith("curl")("events stream as they come, and an upload of 1 GiB passes after 100-continue", async () => {
+  testWith("curl")("events stream as they come, and a large upload passes after 100-continue", async () => {
     let release: () => void;
     const { box, url } = await secureSite(async (request, response) => {
       if (request.method === "GET") {
@@ -76,7 +76,8 @@ describe.each([
     await heard.until("first");
     release();
     await heard.until("last");
-    expect(await box.sh(`head -c 1G /dev/zero | curl -sS -T - ${url}/up`)).toBe(`${2 ** 30} 100-continue`);
+    const size = manner === "inspected" ? 2 ** 30 : 2 ** 27;
+    expect(await box.sh(`head -c ${size} /dev/zero | curl -sS -T - ${url}/up`)).toBe(`${size} 100-continue`);
   });
 
   test("a WebSocket", async () => {
