@@ -1,7 +1,7 @@
 // npm test [-- VITEST ARGUMENTS]: sets the machine up, and runs the suites as this user, as an ordinary user if this
 // is root, and against a keeper built with sanitizers. With arguments it runs only the first of those, or the one
 // that a first argument of --as-user or --sanitized names.
-import { spawn } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import * as fs from "node:fs";
 import { join } from "node:path";
@@ -107,31 +107,30 @@ const ONCE_ONLY = [
   "test/registry/**",
 ];
 
+const asCaller = isRoot ? "As root" : "As this user";
 const totals = { passed: 0, failed: 0, skipped: 0 };
 const omissions = [];
 
-async function runNetworkSuites(title, args, how = {}) {
+function runNetworkSuites(title, args, how = {}) {
   const launcher = inOwnNetwork(isRoot && !how.options?.uid);
   if (isInstalled("unshare") && isInstalled("ip"))
-    await runSuites(`${title}, in a network of its own`, args, { ...how, launcher });
+    runSuites(`${title}, in a network of its own`, args, { ...how, launcher });
 }
 
-async function runKubernetesSuites(title, args, how = {}) {
+function runKubernetesSuites(title, args, how = {}) {
   const omit = (reason) => omissions.push(`The suites of Kubernetes: ${reason}.`);
   if (!isRoot || how.options?.uid) omit("their node needs root");
   else if (!["unshare", "ip", "runc", ...FOR_CLUSTER].every(isInstalled)) omit("packages are missing");
   else if (!provideKubernetes()) omit("its programs come from conda-forge, which needs micromamba");
-  else await runSuites(`${title}, with a Kubernetes cluster`, args, { ...how, launcher: inClusterNamespaces() });
+  else runSuites(`${title}, with a Kubernetes cluster`, args, { ...how, launcher: inClusterNamespaces() });
 }
 
-/** With `output`, a descriptor, it writes there and not to the terminal. */
-async function runSuites(title, args, { node = process.execPath, options = {}, launcher = [], output } = {}) {
-  fs.writeSync(output ?? 1, `\n== ${title}\n`);
+function runSuites(title, args, { node = process.execPath, options = {}, launcher = [] } = {}) {
+  console.log(`\n== ${title}`);
   const report = join(options.cwd ?? scratchFolder(), "report.json");
   const reporters = ["--reporter=default", "--reporter=json", `--outputFile=${report}`];
   const [program, ...words] = [...launcher, node, "node_modules/vitest/vitest.mjs", "run", ...reporters, ...args];
-  const stdio = output ? ["ignore", output, output] : "inherit";
-  const [status] = await once(spawn(program, words, { cwd: ROOT, stdio, ...options }), "exit");
+  const { status } = spawnSync(program, words, { cwd: ROOT, stdio: "inherit", ...options });
   const counts = fs.existsSync(report) ? JSON.parse(fs.readFileSync(report, "utf8")) : {};
   totals.passed += counts.numPassedTests ?? 0;
   totals.skipped += counts.numPendingTests ?? 0;
@@ -161,14 +160,27 @@ function withKeeper(keeper) {
   return { options: { env: { ...process.env, HOLDFAST_KEEPER: keeper } } };
 }
 
-/** These wait for their cluster much of the time, so they run beside others. Resolves to their output. */
-async function runKubernetesAside(sanitized) {
-  const log = join(scratchFolder(), "output");
-  const output = fs.openSync(log, "a");
-  await runKubernetesSuites(asCaller, ["--maxWorkers=2"], { output });
-  if (sanitized && isRoot)
-    await runKubernetesSuites("With sanitizers", SANITIZED_KUBERNETES_SUITES, { ...sanitized, output });
-  return fs.readFileSync(log, "utf8");
+function runEverything(sanitizedKeeper) {
+  // Root's run of these is the one with sanitizers, to keep CI short. The contract is also run on the keeper that ships.
+  const left = isRoot && sanitizedKeeper ? [...SANITIZED_SUITES, ...SANITIZED_NETWORK_SUITES] : [];
+  const others = left.filter((path) => !path.includes("contract")).map((path) => `--exclude=${path}.test.ts`);
+  runSuites(asCaller, others);
+  runNetworkSuites(asCaller, others);
+  runKubernetesSuites(asCaller, []);
+  if (isRoot) {
+    const user = ordinaryUser();
+    user.options.env.HOLDFAST_TEST_REPEAT = "1";
+    const exclusions = ONCE_ONLY.map((path) => `--exclude=${path}`);
+    runSuites("As an ordinary user", exclusions, asUser(user));
+    runNetworkSuites("As an ordinary user", exclusions, user);
+  } else {
+    omissions.push("The run as root: use `sudo npm test`.");
+  }
+  if (!sanitizedKeeper) return;
+  const sanitized = withKeeper(sanitizedKeeper);
+  runSuites("With sanitizers", SANITIZED_SUITES, sanitized);
+  runNetworkSuites("With sanitizers", SANITIZED_NETWORK_SUITES, sanitized);
+  if (isRoot) runKubernetesSuites("With sanitizers", SANITIZED_KUBERNETES_SUITES, sanitized);
 }
 
 const args = process.argv.slice(2);
@@ -192,37 +204,13 @@ if (process.arch === "x64" && !provideGuest())
 // No test reaches a server outside, and with this variable Node takes more than twice as long to start.
 delete process.env.NODE_EXTRA_CA_CERTS;
 
-const asCaller = isRoot ? "As root" : "As this user";
 const names = (folder) => args.some((arg) => arg.includes(folder));
 const runChosen = names("test/kubernetes") ? runKubernetesSuites : names("test/network") ? runNetworkSuites : runSuites;
-if (args[0] === "--as-user")
-  await runChosen(
-    "As an ordinary user",
-    args.slice(1),
-    runChosen === runSuites ? asUser(ordinaryUser()) : ordinaryUser(),
-  );
-else if (args[0] === "--sanitized")
-  await runChosen("With sanitizers", args.slice(1), withKeeper(buildSanitizedKeeper()));
-else await runChosen(asCaller, args);
-if (isWhole) {
-  const sanitized = sanitizedKeeper && withKeeper(sanitizedKeeper);
-  const aside = runKubernetesAside(sanitized);
-  await runNetworkSuites(asCaller, []);
-  if (isRoot) {
-    const user = ordinaryUser();
-    user.options.env.HOLDFAST_TEST_REPEAT = "1";
-    const exclusions = ONCE_ONLY.map((path) => `--exclude=${path}`);
-    await runSuites("As an ordinary user", exclusions, asUser(user));
-    await runNetworkSuites("As an ordinary user", exclusions, user);
-  } else {
-    omissions.push("The run as root: use `sudo npm test`.");
-  }
-  if (sanitized) {
-    await runSuites("With sanitizers", SANITIZED_SUITES, sanitized);
-    await runNetworkSuites("With sanitizers", SANITIZED_NETWORK_SUITES, sanitized);
-  }
-  process.stdout.write(await aside);
-}
+if (isWhole) runEverything(sanitizedKeeper);
+else if (args[0] === "--as-user")
+  runChosen("As an ordinary user", args.slice(1), runChosen === runSuites ? asUser(ordinaryUser()) : ordinaryUser());
+else if (args[0] === "--sanitized") runChosen("With sanitizers", args.slice(1), withKeeper(buildSanitizedKeeper()));
+else runChosen(asCaller, args);
 
 for (const omission of omissions) console.log(`SKIPPED: ${omission}`);
 console.log(`\n${totals.passed} passed, ${totals.failed} failed, ${totals.skipped} skipped`);
