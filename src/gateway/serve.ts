@@ -18,6 +18,7 @@ import { Watches } from "./access/watches.ts";
 import { auditSweep } from "./audit.ts";
 import { bootstrap, checkDatabaseKind } from "./bootstrap.ts";
 import { adminLink } from "./browser/links.ts";
+import type { ClusterConfig } from "./cluster/config.ts";
 import { checkPlace, foundCluster } from "./cluster/founding.ts";
 import { KeyFile } from "./cluster/keys.ts";
 import { Sweeper } from "./cluster/sweeper.ts";
@@ -91,29 +92,17 @@ function found(config: GatewayConfig, database: Queries): Promise<Vault> {
   });
 }
 
-function clusterOf(gateway: Gateway, api: ClusterApi): Cluster | null {
-  const [{ cluster: given }, sweeper] = [gateway.config, new Sweeper(gateway)];
-  const cluster: Cluster | null =
-    given && new Cluster(api, given.settings, given.keys.authority, (pod) => cluster && sweeper.hear(cluster, pod));
+function clusterOf(gateway: Gateway, api: ClusterApi, { settings, keys }: ClusterConfig): Cluster {
+  const sweeper = new Sweeper(gateway);
+  const cluster: Cluster = new Cluster(api, settings, keys.authority, (pod) => sweeper.hear(cluster, pod));
   return cluster;
 }
 
 /** With a certificate that it makes for itself, so there is none to renew. */
-async function listenForMembers(
-  {
-    config: {
-      cluster,
-      listen: { host },
-    },
-  }: Gateway,
-  front: Front,
-): Promise<Server | null> {
-  if (!cluster) return null;
+async function listenForMembers(front: Front, host: string, cluster: ClusterConfig): Promise<Server> {
   const { cert, key } = issue(cluster.keys.authority, cluster.membersName, { isLasting: true });
-  const [server, port] = [
-    createListener({ cert: Buffer.from(cert), key: Buffer.from(key) }),
-    cluster.settings.membersPort,
-  ];
+  const server = createListener({ cert: Buffer.from(cert), key: Buffer.from(key) });
+  const port = cluster.settings.membersPort;
   front.attend(server, "members");
   await listen(server, { host, port }, hostAndPort(host, port));
   return server;
@@ -143,7 +132,7 @@ function assemble(
   const peers = pool && mayHavePeers(config) ? new Peers(gateway, lane, pool.leaseMs, run) : null;
   if (pool) addPoolMetrics(gateway.metrics.registry, pool);
   return Object.assign(gateway, {
-    cluster: api && clusterOf(gateway, api),
+    cluster: api && config.cluster && clusterOf(gateway, api, config.cluster),
     pool,
     peers,
     turns: peers?.turns ?? new Turns(),
@@ -181,7 +170,7 @@ async function run(config: GatewayConfig, storage: Storage, { onReady, signal }:
   front.attend(inner, "workspaces");
   await listen(inner, { path: gateway.apiSocket }, "a socket for workspaces");
   await gateway.cluster?.pods.start(signal);
-  const forMembers = await listenForMembers(gateway, front);
+  const forMembers = config.cluster && (await listenForMembers(front, config.listen.host, config.cluster));
 
   pool?.start();
   if (config.databaseUrl) await peers?.start(config.databaseUrl);

@@ -1,16 +1,13 @@
 // Routes, in the database. Whoever changes an owner or a term holds the pool's lock, and compares the term too.
-import { randomBytes } from "node:crypto";
 import { sql } from "kysely";
+import { newRouteId } from "../box/route-id.ts";
 import { clock } from "../store/clock.ts";
-import { falseIfOrphan, limitStall, transact } from "../store/database.ts";
+import { falseIfOrphan, inParts, limitStall, transact } from "../store/database.ts";
 import type { RouteRow, TakeoverRow } from "../store/pool-tables.ts";
 import type { Queries } from "../store/tables.ts";
 import type { Witness } from "./leases.ts";
 import { type Loss, type Move, mustYield, type Ownership, planMoves, regrant, standingOf } from "./placement.ts";
 import { loads, survey } from "./roster.ts";
-
-// Far below either database's limit on a statement's values.
-const ROWS_PER_STATEMENT = 500;
 
 export type Generation = Pick<RouteRow, "box_id" | "org_id" | "generation">;
 
@@ -22,7 +19,7 @@ export async function openRoute(queries: Queries, { box_id, org_id, generation }
     .select("route")
     .where("box_id", "=", box_id)
     .where("generation", "=", generation);
-  const id = sql<string>`coalesce(${pod}, ${`rt-${randomBytes(16).toString("hex")}`})`;
+  const id = sql<string>`coalesce(${pod}, ${newRouteId()})`;
   const fresh = { id, generation, owner_id: null, term: 0, cut_term: 0 };
   await queries
     .insertInto("routes")
@@ -53,11 +50,6 @@ export function underLock<T>(
     await limitStall(queries, stallMs);
     return work(queries, await revise(queries));
   });
-}
-
-function inParts<T>(items: T[]): T[][] {
-  const count = Math.ceil(items.length / ROWS_PER_STATEMENT);
-  return Array.from({ length: count }, (_, at) => items.slice(at * ROWS_PER_STATEMENT, (at + 1) * ROWS_PER_STATEMENT));
 }
 
 /** Resolves to the ids of those that were still as they had been read. Changes that are alike share a statement. */

@@ -3,8 +3,9 @@ import type { FilesLease, Named } from "../box/backend.ts";
 import { Helpers } from "../box/helpers.ts";
 import { KeeperConnection } from "../keeper/connection.ts";
 import { killedStatus } from "../keeper/messages.ts";
-import type { Remains, Route, Tail } from "../keeper/process.ts";
+import type { Remains, Route } from "../keeper/process.ts";
 import { Phase, Right } from "../keeper/protocol.ts";
+import { decodeTails } from "../keeper/tails.ts";
 import { SharedCalls } from "../support/async.ts";
 import { errorCode } from "../support/failures.ts";
 import type { GatewayClient } from "./client.ts";
@@ -98,10 +99,6 @@ export class Links {
   }
 
   async #remains(sandbox: string, generation: number, process: string): Promise<Remains> {
-    const tailOf = ({ start, base64 }: { start: number; base64: string }): Tail => ({
-      start,
-      bytes: Buffer.from(base64, "base64"),
-    });
     try {
       const left = await this.#client.call(
         "commands.remains",
@@ -111,7 +108,7 @@ export class Links {
       return {
         exit: { exitCode: left.exit_code, signal: left.signal, timedOut: left.timed_out },
         oom: left.oom,
-        output: left.output ? { stdout: tailOf(left.output.stdout), stderr: tailOf(left.output.stderr) } : undefined,
+        output: left.output ? decodeTails(left.output) : undefined,
       };
     } catch (error) {
       if (errorCode(error) === "not_found") return { exit: killedStatus() };

@@ -81,6 +81,15 @@ export function transactLazily(database: Queries, work: (queries: Queries) => Pr
   );
 }
 
+// Far below either database's limit on a statement's values.
+const ROWS_PER_STATEMENT = 500;
+
+/** For a statement that has a value or a row for each. */
+export function inParts<T>(items: T[]): T[][] {
+  const count = Math.ceil(items.length / ROWS_PER_STATEMENT);
+  return Array.from({ length: count }, (_, at) => items.slice(at * ROWS_PER_STATEMENT, (at + 1) * ROWS_PER_STATEMENT));
+}
+
 /** For the `catch` of an insert whose parent may have been deleted. */
 export function falseIfOrphan(error: unknown): false {
   if (["23503", "SQLITE_CONSTRAINT_FOREIGNKEY"].includes(errorCode(error) ?? "")) return false;

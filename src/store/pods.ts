@@ -3,8 +3,8 @@ import { sql } from "kysely";
 import type { NetworkEvent } from "../api/network.ts";
 import type { Ending, Journal } from "../box/driver.ts";
 import type { Output, PodEntry, PodLedger } from "../box/drivers/kubernetes/ledger.ts";
-import type { Tail } from "../keeper/process.ts";
-import { falseIfOrphan, transactLazily } from "./database.ts";
+import { decodeTails, type EncodedTails, encodeTails } from "../keeper/tails.ts";
+import { falseIfOrphan, inParts, transactLazily } from "./database.ts";
 import { readDocument, writeDocument } from "./documents.ts";
 import { unguarded } from "./postgres.ts";
 import { prepared } from "./prepared.ts";
@@ -12,10 +12,6 @@ import type { Queries } from "./tables.ts";
 
 // For each box. It can make them as fast as it can connect, so the oldest have to go.
 const MAX_EVENTS = 16_384;
-// Far below either database's limit on a statement's values.
-const ROWS_PER_STATEMENT = 500;
-
-type StoredTail = { start: number; base64: string };
 
 const entryRow = prepared((queries, id: string) =>
   queries.selectFrom("pods").select(["generation", "route", "pod", "ending"]).where("box_id", "=", id),
@@ -23,14 +19,6 @@ const entryRow = prepared((queries, id: string) =>
 
 function podIn(text: string): Pick<PodEntry, "name" | "uid" | "owner"> {
   return readDocument<PodEntry>(text, "The record of its Pod", ({ uid }) => uid);
-}
-
-function storedTail({ start, bytes }: Tail): StoredTail {
-  return { start, base64: bytes.toString("base64") };
-}
-
-function tailIn({ start, base64 }: StoredTail): Tail {
-  return { start, bytes: Buffer.from(base64, "base64") };
 }
 
 /** What has happened is true whoever tells of it, so even a gateway that has been given up may. */
@@ -73,7 +61,7 @@ export class SqlPodLedger implements PodLedger {
   }
 
   async end(boxId: string, generation: number, ending: Ending, output: Output | undefined): Promise<boolean> {
-    const tails = output && writeDocument({ stdout: storedTail(output.stdout), stderr: storedTail(output.stderr) });
+    const tails = output && writeDocument(encodeTails(output));
     const update = this.#database
       .updateTable("pods")
       .set({ ending: writeDocument(ending), output: tails ?? null })
@@ -87,8 +75,7 @@ export class SqlPodLedger implements PodLedger {
     const query = this.#database.selectFrom("pods").select("output").where("box_id", "=", boxId);
     const text = (await query.where("generation", "=", generation).executeTakeFirst())?.output;
     if (!text) return undefined;
-    const kept = readDocument<Record<keyof Output, StoredTail>>(text, "Its last output", ({ stdout }) => stdout);
-    return { stdout: tailIn(kept.stdout), stderr: tailIn(kept.stderr) };
+    return decodeTails(readDocument<EncodedTails>(text, "Its last output", ({ stdout }) => stdout));
   }
 
   openJournal(boxId: string): Journal {
@@ -111,8 +98,7 @@ export function recordEvents(database: Queries, route: string, events: readonly 
     if (!box) return;
     const [{ box_id }, first] = [box, box.events - events.length + 1];
     const rows = events.map((event, index) => ({ box_id, number: first + index, event: writeDocument(event) }));
-    while (rows.length > 0)
-      await queries.insertInto("network_events").values(rows.splice(0, ROWS_PER_STATEMENT)).execute();
+    for (const part of inParts(rows)) await queries.insertInto("network_events").values(part).execute();
     if (box.events <= MAX_EVENTS) return;
     const old = queries.deleteFrom("network_events").where("box_id", "=", box_id);
     await old.where("number", "<=", box.events - MAX_EVENTS).execute();

@@ -6,12 +6,11 @@ import {
   createNamespace,
   get,
   kubectl,
-  list,
   logOf,
   NODE_ADDRESS as OUTSIDE_THE_GUEST,
   remove,
 } from "../kubernetes/cluster/client.js";
-import { eventually, openBox, sharedRelease } from "../kubernetes/rig.ts";
+import { eventually, expectNothingLeft, openBox, sharedRelease } from "../kubernetes/rig.ts";
 import { CURL, policyFor, READ_ONLY, webServer } from "../network/support/world.ts";
 import { buildImage, busyboxLayer, startRegistry } from "../support/registry.ts";
 import { failureOf, listen, sh, textOf, untilFile } from "../support/streams.ts";
@@ -26,12 +25,6 @@ const openOrg = sharedRelease(() => ({ values: { image: HOLDFAST_IMAGE, supervis
 async function besideKeeper({ metadata: { namespace, name } }, script) {
   const { stdout, stderr } = await kubectl.attempt(`exec ${name} -n ${namespace} -c box --`, sh(script));
   return (stdout + stderr).trim();
-}
-
-async function expectNothingLeft(release, box) {
-  const selector = `holdfast.dev/box=${box.id}`;
-  const left = () => Promise.all(["pods", "secrets"].map((kind) => list(release.sandboxNamespace, kind, selector)));
-  await eventually(left).toEqual([[], []]);
 }
 
 async function serveImage(admin, image) {

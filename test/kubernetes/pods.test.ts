@@ -16,7 +16,7 @@ import {
   remove,
   removeNamespace,
 } from "./cluster/client.js";
-import { BASELINE, eventually, imposeQuota, openBox, sharedRelease } from "./rig.ts";
+import { BASELINE, eventually, expectNothingLeft, imposeQuota, openBox, sharedRelease } from "./rig.ts";
 
 const openOrg = sharedRelease((atEnd) => ({
   labels: { "pod-security.kubernetes.io/enforce": "restricted" },
@@ -28,12 +28,6 @@ const openOrg = sharedRelease((atEnd) => ({
     return { sandboxes: { namespace, runtimeClassName: namespace, schedulingTimeout: "1s", lentImages } };
   },
 }));
-
-async function expectNothingLeft(release, box) {
-  const selector = `holdfast.dev/box=${box.id}`;
-  const left = () => Promise.all(["pods", "secrets"].map((kind) => list(release.sandboxNamespace, kind, selector)));
-  await eventually(left).toEqual([[], []]);
-}
 
 async function failedStart({ ada, release }, options, caller = ada) {
   const box = await (await caller.connect({ onWarning() {} })).create(options);

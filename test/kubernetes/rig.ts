@@ -45,6 +45,12 @@ export function isReady({ metadata, status }) {
   );
 }
 
+export async function expectNothingLeft(release, box) {
+  const selector = `holdfast.dev/box=${box.id}`;
+  const left = () => Promise.all(["pods", "secrets"].map((kind) => list(release.sandboxNamespace, kind, selector)));
+  await eventually(left).toEqual([[], []]);
+}
+
 /** Resolves to what lifts it. */
 export async function imposeQuota(namespace, hard) {
   await create(namespace, "resourcequotas", { metadata: { name: "small" }, spec: { hard } });

@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { generateX25519Identity } from "age-encryption";
 import { HoldfastError } from "../../api/errors.ts";
 import { ClusterApi, nullIfStatus, SECRETS } from "../../box/drivers/kubernetes/api.ts";
-import { Annotation, Label, OBJECT_VERSION } from "../../box/drivers/kubernetes/names.ts";
+import { Annotation, OBJECT_VERSION, ownLabels } from "../../box/drivers/kubernetes/names.ts";
 import { type Authority, createAuthority } from "../../egress/tls/authority.ts";
 import { POOL_TOKEN_PREFIX } from "../../pool/messages.ts";
 import { explained } from "../../support/failures.ts";
@@ -34,7 +34,7 @@ export async function makeKeys(namespace: string, name: string, instance: string
     [KeyFile.poolToken]: newSecret(POOL_TOKEN_PREFIX),
     [KeyFile.adminToken]: newSecret("hf"),
   };
-  const labels = { [Label.app]: "holdfast", [Label.instance]: instance, [Label.component]: "keys" };
+  const labels = ownLabels(instance, "keys");
   const metadata = { name, labels, annotations: { [Annotation.version]: OBJECT_VERSION } };
   const api = await ClusterApi.open(namespace);
   const making = api.create(SECRETS, { metadata, stringData }).catch(nullIfStatus(409));

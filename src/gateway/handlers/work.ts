@@ -3,7 +3,7 @@ import { Readable } from "node:stream";
 import { HoldfastError } from "../../api/errors.ts";
 import type { Input } from "../../api/operations/all.ts";
 import type { Box } from "../../box/box.ts";
-import type { Tail } from "../../keeper/process.ts";
+import { encodeTails } from "../../keeper/tails.ts";
 import { Tunnel } from "../../remote/tunnel.ts";
 import { WORK_ON_BOX, type WorkName } from "../../remote/work.ts";
 import { begun } from "../../support/async.ts";
@@ -49,10 +49,6 @@ function working<Name extends WorkName>(name: Name) {
   return async (call: Call, input: Input<Name>) => WORK_ON_BOX[name](await boxForWork(call, input), input, call.signal);
 }
 
-function tailView({ start, bytes }: Tail) {
-  return { start, base64: bytes.toString("base64") };
-}
-
 /** Read ahead, so that what cannot be opened is an error and not an answer that breaks off. */
 export async function opened(stream: Readable): Promise<Readable> {
   return Readable.from(await begun(stream), { objectMode: false });
@@ -80,7 +76,7 @@ export const WORK: Handlers<Under<"commands" | "files" | "keeper">> = {
     return {
       ...snakeKeys(exit),
       oom,
-      output: output ? { stdout: tailView(output.stdout), stderr: tailView(output.stderr) } : null,
+      output: output ? encodeTails(output) : null,
     };
   },
 

@@ -25,8 +25,9 @@ export class EventPost {
 
   record(route: string, whole: NetworkEvent): void {
     const sizeOf = (event: NetworkEvent) => Buffer.byteLength(JSON.stringify(event));
-    const event = sizeOf(whole) > MAX_EVENT_BYTES ? { ...whole, calls: undefined } : whole;
-    const bytes = sizeOf(event);
+    const wholeBytes = sizeOf(whole);
+    const event = wholeBytes > MAX_EVENT_BYTES ? { ...whole, calls: undefined } : whole;
+    const bytes = event === whole ? wholeBytes : sizeOf(event);
     this.#waiting.push({ route, event, bytes });
     this.#waitingBytes += bytes;
     if (this.#waitingBytes > MAX_WAITING_BYTES) this.#forget(this.#waiting.length >> 1);

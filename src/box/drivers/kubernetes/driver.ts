@@ -88,7 +88,7 @@ export class KubernetesDriver implements Driver {
     const socket = await this.#cluster.dial(pod).catch(async (error) => {
       // A kubelet that kills a whole Pod tells of that only when it has taken it apart.
       const patienceMs = isShut(error) ? STATUS_PATIENCE_MS : EXPLANATION_PATIENCE_MS;
-      return (await this.#untilEnded(pod, patienceMs)) ? null : Promise.reject(error);
+      return (await this.#until(pod, patienceMs, hasEnded)) ? null : Promise.reject(error);
     });
     if (socket) return this.#track(socket, entry, pod);
     await this.#conclude(id, entry, pod);
@@ -173,15 +173,13 @@ export class KubernetesDriver implements Driver {
     return socket.once("end", () => socket.writableEnded || check().catch(ignore));
   }
 
-  #untilEnded({ boxId, uid }: PodView, ms: number): Promise<PodView | undefined> {
+  #until({ boxId, uid }: PodView, ms: number, isSo: (pod: PodView) => boolean): Promise<PodView | undefined> {
     const { pods } = this.#cluster;
-    return pods.until(boxId, ms, () => [pods.known(boxId, uid)].find((pod) => pod && hasEnded(pod)));
+    return pods.until(boxId, ms, () => [pods.known(boxId, uid)].find((pod) => pod && isSo(pod)));
   }
 
-  #untilExplained({ boxId, uid }: PodView): Promise<PodView | undefined> {
-    const { pods } = this.#cluster;
-    const isExplained = (pod: PodView | undefined) => pod && (whyLost(pod) || pod.isOver);
-    return pods.until(boxId, CAUSE_PATIENCE_MS, () => [pods.known(boxId, uid)].find(isExplained));
+  #untilExplained(seen: PodView): Promise<PodView | undefined> {
+    return this.#until(seen, CAUSE_PATIENCE_MS, (pod) => !!whyLost(pod) || pod.isOver);
   }
 
   /** Whether its keeper is known to have gone. */
@@ -210,10 +208,10 @@ export class KubernetesDriver implements Driver {
     return this.#concluding.run(`${entry.uid} ${isCertain}`, async () => {
       const remains = seen && (await this.#remainsOf(seen));
       // Its door may have been killed with it.
-      if (seen && remains === undefined) await this.#untilEnded(seen, STATUS_PATIENCE_MS);
+      if (seen && remains === undefined) await this.#until(seen, STATUS_PATIENCE_MS, hasEnded);
       if (!remains && !isCertain) return;
       // Only the cluster knows what killed it.
-      if (seen && remains && !remains.finishedAt) await this.#untilEnded(seen, STATUS_PATIENCE_MS);
+      if (seen && remains && !remains.finishedAt) await this.#until(seen, STATUS_PATIENCE_MS, hasEnded);
       if (seen && (remains ? remains.reason === "lost" : current()?.doorEnd)) await this.#untilExplained(seen);
       const ending = endingOf(entry.name, current(), remains ?? null);
       if (!(await this.#ledger.end(id, entry.generation, ending, remains?.output))) return;

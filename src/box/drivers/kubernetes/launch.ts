@@ -1,11 +1,11 @@
 // Makes a Pod, or finds the one that another has made for the same boot, and waits until its door answers.
-import { randomBytes } from "node:crypto";
 import type { CoreV1Event, V1ObjectMeta, V1Pod, V1PodTemplateSpec } from "@kubernetes/client-node";
 import { HoldfastError } from "../../../api/errors.ts";
 import { ignore, sleep } from "../../../support/async.ts";
 import { exactDuration } from "../../../support/durations.ts";
 import { errorMessage } from "../../../support/failures.ts";
 import { printable } from "../../../support/text.ts";
+import { newRouteId } from "../../route-id.ts";
 import { EVENTS, nullIfStatus, PODS, SECRETS } from "./api.ts";
 import { type Cluster, sandboxes } from "./cluster.ts";
 import { doorFiles } from "./door.ts";
@@ -53,7 +53,7 @@ function failed(why: string): HoldfastError {
 }
 
 /** A Secret is made after what owns it, so that none can be left behind. */
-async function addSecrets(
+export async function addSecrets(
   cluster: Cluster,
   { id, spec }: PodOrder,
   { name, route, uid, owner }: Ordered,
@@ -73,14 +73,10 @@ async function addSecrets(
   ]);
 }
 
-/** `onOrder` is told as soon as there is something to take back. */
-export async function orderPod(
-  cluster: Cluster,
-  order: PodOrder,
-  onOrder: (ordered: Ordered) => void,
-): Promise<Ordered> {
+/** It cannot start before `addSecrets`. */
+export async function orderPod(cluster: Cluster, order: PodOrder): Promise<Ordered> {
   const { api, settings, pods } = cluster;
-  const fresh = `rt-${randomBytes(16).toString("hex")}`;
+  const fresh = newRouteId();
   const [name, podTemplate] = [podName(order, fresh), templateOf(settings, order, fresh)];
   const pod: V1Pod = { metadata: { ...podTemplate.metadata, name }, spec: podTemplate.spec };
   const make = async (): Promise<Ordered> => {
@@ -97,10 +93,7 @@ export async function orderPod(
     return { name, route, ...identity, isNew: route === fresh };
   };
   // A quota would refuse it before the cluster saw that it is there.
-  const ordered = pods.ofBox(order.id).find((each) => each.name === name) ?? (await make());
-  onOrder(ordered);
-  await addSecrets(cluster, order, ordered);
-  return ordered;
+  return pods.ofBox(order.id).find((each) => each.name === name) ?? make();
 }
 
 /** Some obstacles show only as events: a disk that cannot be attached, or a network that cannot be made. */

@@ -42,7 +42,7 @@ export function labelValue(name: string): string {
   return `${name.slice(0, MAX_LABEL_CHARACTERS - 9)}-${digestOf(name, 8)}`;
 }
 
-export function ownLabels(instance: string, component: "sandbox" | "volume"): Record<string, string> {
+export function ownLabels(instance: string, component: "sandbox" | "volume" | "keys"): Record<string, string> {
   return { [Label.app]: "holdfast", [Label.instance]: instance, [Label.component]: component };
 }
 

@@ -12,7 +12,7 @@ import { explainShortfall } from "../namespace/landlock.ts";
 import type { Cluster } from "./cluster.ts";
 import { checkFence } from "./fence-check.ts";
 import { type Findings, furnish } from "./furnish.ts";
-import { type Opened, type Ordered, openPod, orderPod } from "./launch.ts";
+import { addSecrets, type Opened, type Ordered, openPod, orderPod } from "./launch.ts";
 import type { PodLedger } from "./ledger.ts";
 import { type PodOrder, podName } from "./manifest.ts";
 import { hasEnded, type PodView } from "./pod-view.ts";
@@ -100,19 +100,20 @@ export class Starter {
 
   /** Null if someone else has booted that generation. A Pod that comes to nothing is taken back. */
   async #withPod(order: PodOrder, use: (opened: Opened) => Promise<PodView | null>): Promise<PodView | null> {
-    const [cluster, made] = [this.#cluster, { ordered: null as Ordered | null }];
+    const cluster = this.#cluster;
     // In this order: a Pod is entered before it can run, so one that has ended and is not in the ledger never ran.
     const dead = cluster.pods.ofBox(order.id).find((pod) => pod.name === podName(order, "") && isDoomed(pod));
     if (await this.#hasBooted(order)) return null;
     if (dead) await this.#clearAway(dead);
+    let ordered: Ordered | undefined;
     try {
-      const ordered = await orderPod(cluster, order, (each) => Object.assign(made, { ordered: each }));
+      ordered = await orderPod(cluster, order);
+      await addSecrets(cluster, order, ordered);
       const pod = await use(await openPod(cluster, order, ordered));
       if (!pod) await this.#takeBack(order, ordered);
       return pod;
     } catch (error) {
-      if (made.ordered && !this.#isWorthKeeping(order, made.ordered, error))
-        await this.#takeBack(order, made.ordered).catch(ignore);
+      if (ordered && !this.#isWorthKeeping(order, ordered, error)) await this.#takeBack(order, ordered).catch(ignore);
       if (await this.#hasBooted(order)) return null;
       throw error;
     }
