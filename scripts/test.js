@@ -1,7 +1,7 @@
 // npm test [-- VITEST ARGUMENTS]: sets the machine up, and runs the suites as this user, as an ordinary user if this
 // is root, and against a keeper built with sanitizers. With arguments it runs only the first of those, or the one
 // that a first argument of --as-user or --sanitized names.
-import { spawn, spawnSync } from "node:child_process";
+import { spawn } from "node:child_process";
 import { once } from "node:events";
 import * as fs from "node:fs";
 import { join } from "node:path";
@@ -90,16 +90,17 @@ const ONCE_ONLY = [
   "test/project/file.test.ts",
   "test/headless/!(boxes|own-files).test.ts",
   "test/unit/!(machine).test.ts",
-  "test/network/{clients,commands,gateway,github,reference,secrets,vm,workbench}.test.ts",
+  "test/network/{agents,clients,commands,gateway,github,reference,secrets,supervisor,tools,vm,workbench}.test.ts",
   "test/keeper/arm64.test.ts",
   "test/limits/guest.test.ts",
-  "test/review/random.test.ts",
+  "test/review/{cli,diff,random}.test.ts",
+  "test/volumes/cli.test.ts",
   "test/trees/{tar,umoci}.test.ts",
   "test/ssh/**",
   "test/hosts/!(hosts).test.ts",
   "test/workbench/**",
   "test/contract/{gateway,vm}.test.ts",
-  "test/vm/{lies,setup}.test.ts",
+  "test/vm/!(features).test.ts",
   "test/gateway/!(workspaces).test.ts",
   "test/pool/!(members).test.ts",
   "test/egress/**",
@@ -111,26 +112,34 @@ const asCaller = isRoot ? "As root" : "As this user";
 const totals = { passed: 0, failed: 0, skipped: 0 };
 const omissions = [];
 
-function runNetworkSuites(title, args, how = {}) {
+async function runNetworkSuites(title, args, how = {}) {
   const launcher = inOwnNetwork(isRoot && !how.options?.uid);
   if (isInstalled("unshare") && isInstalled("ip"))
-    runSuites(`${title}, in a network of its own`, args, { ...how, launcher });
+    await runSuites(`${title}, in a network of its own`, args, { ...how, launcher });
 }
 
-function runKubernetesSuites(title, args, how = {}) {
+async function runKubernetesSuites(title, args, how = {}) {
   const omit = (reason) => omissions.push(`The suites of Kubernetes: ${reason}.`);
   if (!isRoot || how.options?.uid) omit("their node needs root");
   else if (!["unshare", "ip", "runc", ...FOR_CLUSTER].every(isInstalled)) omit("packages are missing");
   else if (!provideKubernetes()) omit("its programs come from conda-forge, which needs micromamba");
-  else runSuites(`${title}, with a Kubernetes cluster`, args, { ...how, launcher: inClusterNamespaces() });
+  else await runSuites(`${title}, with a Kubernetes cluster`, args, { ...how, launcher: inClusterNamespaces() });
 }
 
-function runSuites(title, args, { node = process.execPath, options = {}, launcher = [] } = {}) {
-  console.log(`\n== ${title}`);
+/** A run that is `beside` another prints when that one is over. */
+async function runSuites(title, args, { node = process.execPath, options = {}, launcher = [], beside } = {}) {
   const report = join(options.cwd ?? scratchFolder(), "report.json");
+  const log = beside && join(scratchFolder(), "log");
+  const output = beside ? fs.openSync(log, "w") : "inherit";
+  if (!beside) console.log(`\n== ${title}`);
   const reporters = ["--reporter=default", "--reporter=json", `--outputFile=${report}`];
   const [program, ...words] = [...launcher, node, "node_modules/vitest/vitest.mjs", "run", ...reporters, ...args];
-  const { status } = spawnSync(program, words, { cwd: ROOT, stdio: "inherit", ...options });
+  const [status] = await once(
+    spawn(program, words, { cwd: ROOT, stdio: ["inherit", output, output], ...options }),
+    "exit",
+  );
+  await beside;
+  if (beside) console.log(`\n== ${title}\n${fs.readFileSync(log, "utf8")}`);
   const counts = fs.existsSync(report) ? JSON.parse(fs.readFileSync(report, "utf8")) : {};
   totals.passed += counts.numPassedTests ?? 0;
   totals.skipped += counts.numPendingTests ?? 0;
@@ -156,31 +165,38 @@ function buildSanitizedKeeper() {
   return keeper;
 }
 
+function fetchMeanwhile(part) {
+  return once(spawn(process.execPath, ["scripts/fetch.js", part], { cwd: ROOT, stdio: ["ignore", 2, 2] }), "exit");
+}
+
 function withKeeper(keeper) {
   return { options: { env: { ...process.env, HOLDFAST_KEEPER: keeper } } };
 }
 
-function runEverything(sanitizedKeeper) {
-  // Root's run of these is the one with sanitizers, to keep CI short. The contract is also run on the keeper that ships.
+async function runEverything(sanitizedKeeper) {
+  // Root's run of these is the one with sanitizers, to keep CI short. The keeper that ships is still held to the
+  // contract: as an ordinary user, and as root behind a gateway, in a VM and in a Pod.
   const left = isRoot && sanitizedKeeper ? [...SANITIZED_SUITES, ...SANITIZED_NETWORK_SUITES] : [];
-  const others = left.filter((path) => !path.includes("contract")).map((path) => `--exclude=${path}.test.ts`);
-  runSuites(asCaller, others);
-  runNetworkSuites(asCaller, others);
-  runKubernetesSuites(asCaller, []);
+  const others = left.map((path) => `--exclude=${path}.test.ts`);
+  await runSuites(asCaller, others);
+  await runNetworkSuites(asCaller, others);
+  await runKubernetesSuites(asCaller, []);
   if (isRoot) {
     const user = ordinaryUser();
     user.options.env.HOLDFAST_TEST_REPEAT = "1";
     const exclusions = ONCE_ONLY.map((path) => `--exclude=${path}`);
-    runSuites("As an ordinary user", exclusions, asUser(user));
-    runNetworkSuites("As an ordinary user", exclusions, user);
+    await runSuites("As an ordinary user", exclusions, asUser(user));
+    await runNetworkSuites("As an ordinary user", exclusions, user);
   } else {
     omissions.push("The run as root: use `sudo npm test`.");
   }
   if (!sanitizedKeeper) return;
   const sanitized = withKeeper(sanitizedKeeper);
-  runSuites("With sanitizers", SANITIZED_SUITES, sanitized);
-  runNetworkSuites("With sanitizers", SANITIZED_NETWORK_SUITES, sanitized);
-  if (isRoot) runKubernetesSuites("With sanitizers", SANITIZED_KUBERNETES_SUITES, sanitized);
+  await runSuites("With sanitizers", SANITIZED_SUITES, sanitized);
+  // Each of these two keeps only one processor busy.
+  const beside = runNetworkSuites("With sanitizers", SANITIZED_NETWORK_SUITES, sanitized);
+  if (isRoot) await runKubernetesSuites("With sanitizers", SANITIZED_KUBERNETES_SUITES, { ...sanitized, beside });
+  await beside;
 }
 
 const args = process.argv.slice(2);
@@ -188,15 +204,12 @@ const missing = providePackages(NEEDED);
 if (missing.length > 0)
   omissions.push(`The suites that need these packages: sudo apt-get install ${missing.join(" ")}`);
 const isWhole = args.length === 0;
-const fetching =
-  isWhole &&
-  isRoot &&
-  once(spawn(process.execPath, ["scripts/fetch.js"], { cwd: ROOT, stdio: ["ignore", 2, 2] }), "exit");
-installDependencies();
-installPrograms();
-build();
+const fetching = isWhole && isRoot ? ["programs", "debian", "kubernetes"].map(fetchMeanwhile) : [];
 const sanitizedKeeper = isWhole && isInstalled("cc") && buildSanitizedKeeper();
-await fetching;
+installDependencies();
+build();
+await Promise.all(fetching);
+installPrograms();
 if (!provideDebian()) omissions.push("The suites that need Debian's files: mmdebstrap needs root or subordinate ids.");
 if (isRoot && process.arch === "x64" && !provideKernel()) omissions.push("The suite that needs Debian's kernel.");
 if (process.arch === "x64" && !provideGuest())
@@ -206,11 +219,16 @@ delete process.env.NODE_EXTRA_CA_CERTS;
 
 const names = (folder) => args.some((arg) => arg.includes(folder));
 const runChosen = names("test/kubernetes") ? runKubernetesSuites : names("test/network") ? runNetworkSuites : runSuites;
-if (isWhole) runEverything(sanitizedKeeper);
+if (isWhole) await runEverything(sanitizedKeeper);
 else if (args[0] === "--as-user")
-  runChosen("As an ordinary user", args.slice(1), runChosen === runSuites ? asUser(ordinaryUser()) : ordinaryUser());
-else if (args[0] === "--sanitized") runChosen("With sanitizers", args.slice(1), withKeeper(buildSanitizedKeeper()));
-else runChosen(asCaller, args);
+  await runChosen(
+    "As an ordinary user",
+    args.slice(1),
+    runChosen === runSuites ? asUser(ordinaryUser()) : ordinaryUser(),
+  );
+else if (args[0] === "--sanitized")
+  await runChosen("With sanitizers", args.slice(1), withKeeper(buildSanitizedKeeper()));
+else await runChosen(asCaller, args);
 
 for (const omission of omissions) console.log(`SKIPPED: ${omission}`);
 console.log(`\n${totals.passed} passed, ${totals.failed} failed, ${totals.skipped} skipped`);
