@@ -151,6 +151,18 @@ test("a job's exit code and last output outlast its Pod", async () => {
   expect(await Promise.all([stdout, stderr].map(textOf))).toEqual(["last words\n", "trouble\n"]);
 });
 
+// Only a kubelet gives that folder its size, so the stand-in node cannot try this.
+test("a job that fills the folder that it shares with its door still has its end recorded", async () => {
+  const { ada, release } = await openOrg();
+  const job = await openBox(ada, { cmd: sh(`${untilFile("/tmp/go")}; seq 100000; exit 9`) });
+  const fill = "cd /.holdfast-*/door && stat -fc '%T %b %S' . && head -c 16M /dev/zero 2>&1 > filling";
+  expect(await job.sh(fill, { user: "root" })).toMatch(/^tmpfs 2048 4096\n.*No space left on device/);
+  await job.files.write("/tmp/go", "");
+  expect(await job.wait()).toMatchObject({ reason: "exited", exitCode: 9 });
+  await expectNothingLeft(release, job);
+  expect(await textOf((await job.logs()).stdout)).toMatch(/\n99999\n100000\n$/);
+});
+
 test("a Pod that is deleted is a lost box, whose command was told and was heard to the end", async () => {
   const { ada, release } = await openOrg();
   const box = await openBox(ada, { cmd: sh("trap 'echo bye; exit 5' TERM; echo up; sleep inf & wait") });
