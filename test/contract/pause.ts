@@ -4,8 +4,8 @@ import { failureOf, listen, sh, textOf, untilFile } from "../support/streams.ts"
 const PAUSED = { code: "not_running", message: expect.stringMatching(/is paused\. Resume it/) };
 const POLITE = sh("trap 'exit 3' TERM; echo up; while :; do sleep 0.01; done");
 // It reads its own clock. `ulimit -t` goes by samples, and on a busy machine ends a process well before its time.
-const BURN_500_MS =
-  "(until read -r stat </proc/self/stat; set -- $stat; shift 13; [ $(($1 + $2)) -ge 50 ]; do :; done)";
+const BURN_A_SECOND =
+  "(until read -r stat </proc/self/stat; set -- $stat; shift 13; [ $(($1 + $2)) -ge 100 ]; do :; done)";
 
 async function pausedBox(runtime, options = {}) {
   const box = await runtime.create({ cmd: POLITE, ...options });
@@ -100,13 +100,13 @@ export function pauseCases(it) {
     const box = await runtime.create();
     await box.start();
     expect(await box.stats()).toEqual({ memoryBytes: 0, cpuMs: 0, pids: 0 });
-    const parent = await box.exec(sh(`${BURN_500_MS}; echo burnt; exec sleep 999`));
+    const parent = await box.exec(sh(`${BURN_A_SECOND}; echo burnt; exec sleep 999`));
     await listen(parent.stdout).until("burnt");
     await box.pause();
     const during = await box.stats();
     expect(during.pids).toBe(1);
     expect(during.memoryBytes).toBeGreaterThan(0);
-    expect(during.cpuMs).toBeGreaterThanOrEqual(500);
+    expect(during.cpuMs).toBeGreaterThanOrEqual(1000);
     await parent.kill("SIGKILL").then(() => parent.wait());
     const after = await box.stats();
     expect(after.pids).toBe(0);

@@ -136,7 +136,7 @@ async function furnish(gateway, browser, name, subnet) {
       await a.prompt.ready();
       await a.prompt.run(`echo back after ${how} $$`);
       await a.prompt.shows(`back after ${how} ${aBefore.pids[1]}`);
-      await expect.poll(async () => ticksIn(await a.ticker.text()).at(-1)).toBeGreaterThan(lastBefore + SAMPLES * 5);
+      await expect.poll(async () => ticksIn(await a.ticker.text()).at(-1)).toBeGreaterThan(lastBefore + SAMPLES * 10);
       expectUnbroken(await a.ticks(), lastBefore);
       expectUnbroken(ticksIn(await a.ticker.text()));
       expect([await whole(b), await stateOf(a)]).toEqual([bBefore, aBefore]);
