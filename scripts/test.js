@@ -126,20 +126,14 @@ async function runKubernetesSuites(title, args, how = {}) {
   else await runSuites(`${title}, with a Kubernetes cluster`, args, { ...how, launcher: inClusterNamespaces() });
 }
 
-/** A run that is `beside` another prints when that one is over. */
-async function runSuites(title, args, { node = process.execPath, options = {}, launcher = [], beside } = {}) {
+/** With `output`, a descriptor, it writes there and not to the terminal. */
+async function runSuites(title, args, { node = process.execPath, options = {}, launcher = [], output } = {}) {
+  fs.writeSync(output ?? 1, `\n== ${title}\n`);
   const report = join(options.cwd ?? scratchFolder(), "report.json");
-  const log = beside && join(scratchFolder(), "log");
-  const output = beside ? fs.openSync(log, "w") : "inherit";
-  if (!beside) console.log(`\n== ${title}`);
   const reporters = ["--reporter=default", "--reporter=json", `--outputFile=${report}`];
   const [program, ...words] = [...launcher, node, "node_modules/vitest/vitest.mjs", "run", ...reporters, ...args];
-  const [status] = await once(
-    spawn(program, words, { cwd: ROOT, stdio: ["inherit", output, output], ...options }),
-    "exit",
-  );
-  await beside;
-  if (beside) console.log(`\n== ${title}\n${fs.readFileSync(log, "utf8")}`);
+  const stdio = ["inherit", output ?? 1, output ?? 2];
+  const [status] = await once(spawn(program, words, { cwd: ROOT, stdio, ...options }), "exit");
   const counts = fs.existsSync(report) ? JSON.parse(fs.readFileSync(report, "utf8")) : {};
   totals.passed += counts.numPassedTests ?? 0;
   totals.skipped += counts.numPendingTests ?? 0;
@@ -193,10 +187,14 @@ async function runEverything(sanitizedKeeper) {
   if (!sanitizedKeeper) return;
   const sanitized = withKeeper(sanitizedKeeper);
   await runSuites("With sanitizers", SANITIZED_SUITES, sanitized);
-  // Each of these two keeps only one processor busy.
-  const beside = runNetworkSuites("With sanitizers", SANITIZED_NETWORK_SUITES, sanitized);
-  if (isRoot) await runKubernetesSuites("With sanitizers", SANITIZED_KUBERNETES_SUITES, { ...sanitized, beside });
-  await beside;
+  // Each of these keeps only one processor busy, so they run at once, and the second is printed afterwards.
+  const log = join(scratchFolder(), "log");
+  const logged = { ...sanitized, output: fs.openSync(log, "a") };
+  await Promise.all([
+    runNetworkSuites("With sanitizers", SANITIZED_NETWORK_SUITES, sanitized),
+    isRoot && runKubernetesSuites("With sanitizers", SANITIZED_KUBERNETES_SUITES, logged),
+  ]);
+  process.stdout.write(fs.readFileSync(log));
 }
 
 const args = process.argv.slice(2);
