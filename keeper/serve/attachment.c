@@ -115,7 +115,7 @@ void attachment_open(struct connection *connection, uint32_t channel, struct pro
   size_t mark = reply_begin(connection, channel, ATTACHED);
   put_u32(&connection->out, (uint32_t)process->pid);
   put_u8(&connection->out, process->terminal);
-  put_u64(&connection->out, process->output[STDOUT].ring->end);
+  for (int i = 0; i < STREAM_COUNT; i++) put_u64(&connection->out, process->output[i].ring->end);
   frame_end(&connection->out, mark, 0);
 }
 

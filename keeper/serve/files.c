@@ -12,6 +12,7 @@
 #include "../base/kernel.h"
 #include "../base/tree.h"
 #include "files.h"
+#include "labels.h"
 #include "protocol.h"
 #include "workers.h"
 
@@ -40,7 +41,7 @@ static uint64_t in_milliseconds(struct timespec time) {
   return seconds * 1000 + (uint64_t)time.tv_nsec / 1000000;
 }
 
-bool file_put_entry(int dir, const char *name) {
+bool file_put_entry(const struct file_request *request, int dir, const char *name) {
   struct stat status;
   if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) < 0) return false;
   char target[PATH_MAX];
@@ -56,13 +57,14 @@ bool file_put_entry(int dir, const char *name) {
   put_u64(&file_answer, in_milliseconds(status.st_ctim));
   put_u64(&file_answer, in_milliseconds(status.st_atim));
   put_u32(&file_answer, (uint32_t)status.st_nlink);
+  if (request->flags & FILE_LABELS) labels_put(request, dir, name);
   frame_end(&file_answer, mark, 0);
   return true;
 }
 
 static bool stat_path(struct file_request *request) {
   SCOPED_FD fd = file_open_path(request, O_PATH, 0);
-  return fd >= 0 && file_put_entry(fd, "");
+  return fd >= 0 && file_put_entry(request, fd, "");
 }
 
 static bool list_folder(struct file_request *request) {
@@ -71,7 +73,7 @@ static bool list_folder(struct file_request *request) {
   if (!folder) return false;
   for (struct dirent *entry; errno = 0, (entry = readdir(folder));) {
     if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0) continue;
-    if (!file_put_entry(fd, entry->d_name) && errno != ENOENT) break;
+    if (!file_put_entry(request, fd, entry->d_name) && errno != ENOENT) break;
     if (buffer_length(&file_answer) >= CHUNK_BYTES) flush();
   }
   int error = errno;

@@ -9,7 +9,9 @@
 #include <unistd.h>
 
 #include "../base/kernel.h"
+#include "changes.h"
 #include "files.h"
+#include "labels.h"
 #include "protocol.h"
 
 // Half of the usual limit on descriptors.
@@ -114,7 +116,7 @@ static bool next_entries(const struct call *call) {
     errno = 0;
     struct dirent *entry = readdir(call->handle->folder);
     if (!entry) return errno == 0;
-    if (file_put_entry(call->handle->fd, entry->d_name)) count++;
+    if (file_put_entry(call->request, call->handle->fd, entry->d_name)) count++;
     else if (errno != ENOENT) return false;
   }
   return true;
@@ -124,7 +126,7 @@ static bool sync_handle(const struct call *call) { return fsync(call->handle->fd
 
 static bool describe(const struct call *call) {
   SCOPED_FD fd = open_subject(call);
-  return fd >= 0 && file_put_entry(fd, "");
+  return fd >= 0 && file_put_entry(call->request, fd, "");
 }
 
 static struct timespec from_milliseconds(uint64_t ms) {
@@ -177,6 +179,21 @@ static bool measure_space(const struct call *call) {
   return true;
 }
 
+static bool label(const struct call *call) {
+  SCOPED_FD fd = open_subject(call);
+  return fd >= 0 && labels_replace(call->request, fd);
+}
+
+static bool watch(const struct call *call) {
+  SCOPED_FD fd = open_subject(call);
+  return fd >= 0 && changes_watch(fd);
+}
+
+static bool next_changes(const struct call *call) {
+  (void)call;
+  return changes_put_next();
+}
+
 static const struct {
   bool (*run)(const struct call *);
   bool needs_handle;
@@ -186,7 +203,8 @@ static const struct {
     [HANDLE_NEXT_ENTRIES] = {next_entries, true}, [HANDLE_SYNC] = {sync_handle, true},
     [HANDLE_DESCRIBE] = {describe, false},        [HANDLE_CHANGE] = {change, false},
     [HANDLE_LOCATE] = {locate, false},            [HANDLE_LINK] = {make_link, false},
-    [HANDLE_SPACE] = {measure_space, false},
+    [HANDLE_SPACE] = {measure_space, false},      [HANDLE_LABEL] = {label, false},
+    [HANDLE_WATCH] = {watch, false},              [HANDLE_NEXT_CHANGES] = {next_changes, false},
 };
 
 int handles_carry_out(uint8_t type, struct file_request *request) {

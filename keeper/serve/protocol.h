@@ -117,6 +117,9 @@ enum handle_frame {
   HANDLE_LOCATE = 18,
   HANDLE_LINK = 19,
   HANDLE_SPACE = 20,
+  HANDLE_LABEL = 21,
+  HANDLE_WATCH = 22,
+  HANDLE_NEXT_CHANGES = 23,
 };
 enum file_flag {
   FILE_NO_FOLLOW = 1,
@@ -130,5 +133,6 @@ enum file_flag {
   FILE_FOLDER = 256,
   FILE_NO_FOLDER = 512,
   FILE_SET_TIMES = 1024,
+  FILE_LABELS = 2048,
 };
 #define FILE_DEFAULT_MODE 0xffffffffU

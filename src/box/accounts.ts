@@ -1,5 +1,5 @@
 // Looks a user up in a box's own /etc.
-import { type Account, findAccount, findImageAccount, parseAccounts } from "../image/accounts.ts";
+import { type Account, type Accounts, findAccount, findImageAccount, parseAccounts } from "../image/accounts.ts";
 import { type FileSession, openFiles } from "../keeper/files/session.ts";
 import { Program } from "../keeper/protocol.ts";
 import { abortable } from "../support/async.ts";
@@ -21,6 +21,14 @@ export async function readAccountFile(session: FileSession, path: string): Promi
   return Buffer.concat(chunks).toString();
 }
 
+export async function readAccounts(session: FileSession): Promise<Accounts> {
+  return parseAccounts(await readAccountFile(session, "/etc/passwd"), await readAccountFile(session, "/etc/group"));
+}
+
+export function accountAmong({ system }: BoxSpec, accounts: Accounts, wanted: string): Account {
+  return (system ? findAccount : findImageAccount)(wanted, accounts);
+}
+
 /** It ends the lease. */
 export async function accountIn(
   spec: BoxSpec,
@@ -30,9 +38,7 @@ export async function accountIn(
 ): Promise<Account> {
   const session = openFiles(route, workerCommand(spec, Program.files, "files"));
   try {
-    const read = (path: string) => abortable(readAccountFile(session, path), signal);
-    const accounts = parseAccounts(await read("/etc/passwd"), await read("/etc/group"));
-    return (spec.system ? findAccount : findImageAccount)(wanted, accounts);
+    return accountAmong(spec, await abortable(readAccounts(session), signal), wanted);
   } finally {
     session.close();
     await release();

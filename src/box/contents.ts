@@ -4,7 +4,7 @@ import type { ImageInfo, Images } from "../api/images.ts";
 import type { ApplyResult, Diff } from "../api/review.ts";
 import type { Volumes } from "../api/volumes.ts";
 import { ignore } from "../support/async.ts";
-import { randomId } from "../support/text.ts";
+import { randomId, unforeseeableId } from "../support/text.ts";
 import type { BoxRef, Contents } from "./backend.ts";
 import type { Driver } from "./driver.ts";
 import type { Networks } from "./network/networks.ts";
@@ -67,7 +67,8 @@ export abstract class SiteContents implements Contents<BoxRef> {
   protected async add(spec: BoxSpec, name: string | undefined, origin?: BoxRef): Promise<BoxRef> {
     const { registry, networks, onCreate } = this.life;
     await this.#driver.admit(spec);
-    const id = randomId();
+    // Whoever knows a sandbox's id can reach its public ports.
+    const id = spec.hosted ? unforeseeableId() : randomId();
     const record: BoxRecord = {
       id,
       scope: registry.scope,

@@ -18,7 +18,7 @@ import { describe, pausedError, unknownError } from "./describe.ts";
 import type { Driver } from "./driver.ts";
 import { Lookout, nullIfEnding, nullIfLost, type Sighting, unrecordedEnd } from "./lookout.ts";
 import { Networks } from "./network/networks.ts";
-import type { NetworkChange } from "./network/options.ts";
+import type { NetworkChange, ReachChange } from "./network/options.ts";
 import { BOXES_AT_ONCE, Registry } from "./registry.ts";
 import type { Site, Tenancy } from "./site.ts";
 import { type BoxSpec, type CreateRequest, isJob, writableSources } from "./spec.ts";
@@ -303,7 +303,7 @@ export class Lifecycle implements Backend<BoxRef> {
     return { ...workerCommand(await this.currentSpec(box), program, ""), argv: words };
   }
 
-  changeNetwork(box: BoxRef, change: NetworkChange): Promise<void> {
+  changeNetwork(box: BoxRef, change: NetworkChange | ReachChange): Promise<void> {
     return this.#track(this.#networks.change(box, change));
   }
 

@@ -11,7 +11,7 @@ import { realPath } from "../support/links.ts";
 import { quoted } from "../support/text.ts";
 import * as check from "./check.ts";
 import { limits } from "./limits/options.ts";
-import { NETWORK_OPTIONS } from "./network/options.ts";
+import { NETWORK_OPTIONS, type ReachRequest } from "./network/options.ts";
 import type { NetworkSpec, Restrictions } from "./network/spec.ts";
 import { TERMS_OPTIONS } from "./terms.ts";
 
@@ -225,6 +225,8 @@ export const CREATE_OPTIONS = {
 export type CreateRequest = check.Checked<typeof CREATE_OPTIONS> & {
   /** No option: a gateway says that its operator has chosen the image. */
   isOperatorsImage?: boolean;
+  /** No option either. It takes the place of `allow` and `allowInternet`. */
+  reach?: ReachRequest | undefined;
 };
 
 const { name, cmd, entrypoint, env, detach, autoRemove, signal } = CREATE_OPTIONS;

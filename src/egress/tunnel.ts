@@ -49,6 +49,8 @@ export interface BoundSecret {
   names: string[];
   placeholder: string;
   value: string;
+  /** With this, it is added to each request under that name. It has no placeholder then, and is not masked. */
+  header?: string | undefined;
   /** A host is a name, a pattern or an address. Null ports or path match all. */
   places: { host: string; ports: number[] | null; path: string | null }[];
 }

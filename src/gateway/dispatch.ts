@@ -32,6 +32,8 @@ export interface Request extends Carried {
   /** As the path names it. Default: the caller's own. */
   org?: string | undefined;
   token: string | undefined;
+  /** In place of `token`, from a face that has checked a credential of its own. */
+  tokenId?: string | undefined;
   /** The client's. */
   address: string;
   /** The part of the input that is known without reading a body. */
@@ -41,6 +43,9 @@ export interface Request extends Carried {
   /** Resolves when the client has gone, or has had all of its answer. */
   over: Promise<unknown>;
 }
+
+/** An operation that a face carries out in its own terms, under the same role, limits and audit. */
+export type Errand = Omit<Request, "input">;
 
 export class RateLimited extends HoldfastError {
   readonly waitMs: number;
@@ -52,9 +57,9 @@ export class RateLimited extends HoldfastError {
 }
 
 /** For the audit log, until the handler knows better. What is no plain name may be a secret in the wrong place. */
-function targetOf({ named: { sandbox, workspace, member, volume, host } = {} }: Request): string | null {
+function targetOf({ named: { sandbox, workspace, member, volume, host } = {} }: Errand): string | null {
   const name = textOf(sandbox ?? workspace ?? member ?? volume ?? host);
-  return /^(?!hf[a-z]?_)[\w.@+-]{1,160}$/.test(name) ? name : null;
+  return /^(?!hf[a-z]?_|e2b_)[\w.@+-]{1,160}$/.test(name) ? name : null;
 }
 
 function authorize(operation: OperationName, caller: Caller): void {
@@ -82,18 +87,45 @@ export class Dispatcher {
   }
 
   /** Resolves to the operation's answer, or rejects with a HoldfastError. */
-  async dispatch(request: Request): Promise<unknown> {
+  dispatch(request: Request): Promise<unknown> {
     const { operation } = request;
-    const { metrics, watches } = this.#gateway;
-    const [began, receivedAt, epoch] = [performance.now(), Date.now(), watches.epoch];
-    let [call, code]: [Call | undefined, string] = [undefined, "ok"];
-    try {
-      if (operation === "invites.accept") {
+    const input = async <Name extends OperationName>(name: Name) => checkInput(name, await request.input());
+    if (operation === "invites.accept") {
+      return this.#measured(request, async () => {
         this.admitStranger(request);
-        return await acceptInvite(this.#gateway, checkInput(operation, await request.input()));
-      }
-      call = new Call(this.#gateway, operation, await this.identify(request), request, receivedAt);
-      return await this.#run(call, request, epoch);
+        return acceptInvite(this.#gateway, await input(operation));
+      });
+    }
+    const handler = HANDLERS[operation] as (call: Call, input: Input<OperationName>) => Promise<unknown>;
+    return this.carryOut(request, async (call) => {
+      const checked = await input(operation);
+      call.signal.throwIfAborted();
+      return handler(call, checked);
+    });
+  }
+
+  /** `work` takes the place of the operation's handler, and reads its own input. */
+  carryOut<T>(errand: Errand, work: (call: Call) => Promise<T>): Promise<T> {
+    const [{ operation }, receivedAt, { epoch }] = [errand, Date.now(), this.#gateway.watches];
+    return this.#measured(errand, async (onCall) => {
+      const call = new Call(this.#gateway, operation, await this.identify(errand), errand, receivedAt);
+      onCall(call);
+      await this.#admit(call, errand, epoch);
+      const answer = await work(call);
+      const isChange = OPERATIONS[operation].method !== "GET" && !UNAUDITED.includes(operation);
+      if (isChange && !call.isAudited) await call.audit();
+      return answer;
+    });
+  }
+
+  async #measured<T>({ operation, address }: Errand, work: (onCall: (call: Call) => void) => Promise<T>): Promise<T> {
+    const [{ metrics }, began] = [this.#gateway, performance.now()];
+    let call: Call | undefined;
+    let code = "ok";
+    try {
+      return await work((known) => {
+        call = known;
+      });
     } catch (error) {
       const failure = presentable(error, operation);
       code = failure.code;
@@ -103,19 +135,20 @@ export class Dispatcher {
       const ms = performance.now() - began;
       metrics.requests.inc({ operation, code });
       metrics.seconds.observe({ operation }, ms / 1000);
-      const who = { org: call?.org.name, actor: call?.actor, address: request.address };
+      const who = { org: call?.org.name, actor: call?.actor, address };
       log("info", "request", { operation, code, ms: Math.round(ms * 10) / 10, ...who });
     }
   }
 
   /** A token that has expired passes here, so that its refusal can be recorded. */
-  async identify(request: Pick<Request, "token" | "address">): Promise<Caller> {
-    const { token } = request;
-    const caller = token ? await findCaller(this.#gateway.database, { token }) : null;
+  async identify(request: Pick<Request, "token" | "tokenId" | "address">): Promise<Caller> {
+    const { token, tokenId } = request;
+    const credential = tokenId ? { tokenId } : token && { token };
+    const caller = credential && (await findCaller(this.#gateway.database, credential));
     if (caller) return caller;
     this.admitStranger(request);
     throw unauthenticated(
-      token ? "The gateway does not know this token. It may have been revoked." : "A token is needed.",
+      credential ? "The gateway does not know this token. It may have been revoked." : "A token is needed.",
     );
   }
 
@@ -125,27 +158,17 @@ export class Dispatcher {
     if (waitMs > 0) throw new RateLimited(waitMs);
   }
 
-  async #run(call: Call, request: Request, epoch: number): Promise<unknown> {
+  async #admit(call: Call, request: Errand, epoch: number): Promise<void> {
     const { operation, caller } = call;
     call.target = targetOf(request);
-    this.#admit(caller, operation === "sandboxes.events" ? FOLLOWER_WEIGHT : 1, request.over);
+    this.#count(caller, operation === "sandboxes.events" ? FOLLOWER_WEIGHT : 1, request.over);
     if (hasExpired(caller)) throw unauthenticated("The token has expired.");
     if (request.org !== undefined && request.org !== caller.org.name) await this.#enter(call, request.org);
     authorize(operation, caller);
     this.#watch(call, request.over, epoch);
-
-    const input = checkInput(operation, await request.input());
-    call.signal.throwIfAborted();
-    const handler = HANDLERS[operation as keyof typeof HANDLERS] as (
-      call: Call,
-      input: Input<OperationName>,
-    ) => Promise<unknown>;
-    const answer = await handler(call, input);
-    if (!call.isAudited && OPERATIONS[operation].method !== "GET" && !UNAUDITED.includes(operation)) await call.audit();
-    return answer;
   }
 
-  #admit({ holderId }: Caller, weight: number, over: Promise<unknown>): void {
+  #count({ holderId }: Caller, weight: number, over: Promise<unknown>): void {
     const open = this.#openCalls.get(holderId) ?? 0;
     const waitMs = open >= MAX_OPEN_CALLS ? 1000 : this.#gateway.rateLimit.take(holderId);
     if (waitMs > 0) throw new RateLimited(waitMs);

@@ -1,6 +1,6 @@
 import { Writable } from "node:stream";
 import { HoldfastError } from "../api/errors.ts";
-import { ignore } from "../support/async.ts";
+import { type Deferred, deferred, ignore } from "../support/async.ts";
 import { INPUT_WINDOW_BYTES, Request } from "./protocol.ts";
 import { Writer } from "./wire.ts";
 
@@ -8,6 +8,10 @@ import { Writer } from "./wire.ts";
 const PIECE_BYTES = INPUT_WINDOW_BYTES / 4;
 
 type Done = (error?: Error | null) => void;
+
+function closedError(): HoldfastError {
+  return new HoldfastError("closed", "The process's stdin is closed: it has exited, or was not given `stdin: true`.");
+}
 
 /**
  * A process's stdin. Each piece carries its offset and is kept until the process has taken it, so it can be sent
@@ -20,6 +24,7 @@ export class InputStream extends Writable {
   #acknowledged = 0;
   #pending: { bytes: Buffer; done: Done } | undefined;
   #closed = false;
+  #delivery: Deferred<void> | undefined;
   /** The offset of the next byte to go. */
   sent = 0;
 
@@ -35,6 +40,16 @@ export class InputStream extends Writable {
     this.#acknowledged = Math.max(this.#acknowledged, Math.min(offset, this.sent));
     while (this.#unacknowledged[0] && this.#unacknowledged[0].end <= offset) this.#unacknowledged.shift();
     this.#flush();
+    if (this.#acknowledged === this.sent) this.#delivery?.resolve();
+  }
+
+  /** Resolves once the process has taken these bytes, where a write only waits for room. One call at a time. */
+  async deliver(bytes: Buffer): Promise<void> {
+    await new Promise<void>((resolve, reject) => this.write(bytes, (error) => (error ? reject(error) : resolve())));
+    if (this.#acknowledged === this.sent) return;
+    if (this.#closed) throw closedError();
+    this.#delivery = deferred();
+    await this.#delivery.promise;
   }
 
   resend(): void {
@@ -47,6 +62,7 @@ export class InputStream extends Writable {
   refuse(): void {
     this.#closed = true;
     this.#unacknowledged.length = 0;
+    this.#delivery?.reject(closedError());
     this.#flush();
   }
 
@@ -90,10 +106,6 @@ export class InputStream extends Writable {
       pending.bytes = pending.bytes.subarray(piece.length);
     }
     this.#pending = undefined;
-    pending.done(
-      pending.bytes.length === 0
-        ? null
-        : new HoldfastError("closed", "The process's stdin is closed: it has exited, or was not given `stdin: true`."),
-    );
+    pending.done(pending.bytes.length === 0 ? null : closedError());
   }
 }

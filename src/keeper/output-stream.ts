@@ -60,6 +60,11 @@ export class OutputStream extends Readable {
     this.#advance();
   }
 
+  /** Before any byte has arrived. */
+  skipTo(offset: number): void {
+    [this.received, this.#taken, this.#acknowledged] = [offset, offset, offset];
+  }
+
   follow(): void {
     this.#follows = true;
     this.#advance();

@@ -56,6 +56,8 @@ export interface ProcessRequest {
   tty?: boolean;
   /** Leaves its end and its output with the keeper, for whoever asks later. */
   keeps?: boolean;
+  /** Leaves out what it has written so far. */
+  fromNow?: boolean;
 }
 
 export function checkTerminalSize(cols: unknown, rows: unknown): void {
@@ -70,6 +72,8 @@ export function checkTerminalSize(cols: unknown, rows: unknown): void {
 export class KeeperProcess extends EventEmitter implements Process {
   readonly id: string;
   tty: boolean;
+  /** As the box sees it, once it is attached. */
+  pid = 0;
   /** Whether the memory limit ended it. */
   oom = false;
   readonly stdin: InputStream = new InputStream(
@@ -180,13 +184,15 @@ export class KeeperProcess extends EventEmitter implements Process {
       onClose: (error) => this.#onClose(error),
     });
     this.#link = { connection, channel, attached: false };
+    // The keeper takes an offset that is past the end for the end.
+    const offsetOf = ({ received }: OutputStream) => (this.#skips ? Number.MAX_SAFE_INTEGER : received);
     const payload = new Writer()
       .blob(this.id)
       .u64(this.#key)
       .u8(this.#request.pacing)
       .u32(this.#route.holdMs)
-      .u64(this.stdout.received)
-      .u64(this.stderr.received)
+      .u64(offsetOf(this.stdout))
+      .u64(offsetOf(this.stderr))
       // Counts only if the keeper has forgotten this client, when input that may have arrived is better left out.
       .u64(this.#everAttached ? this.stdin.sent : 0);
     // Once it is known to have run, it is never asked for again: the keeper may have forgotten the id.
@@ -213,8 +219,7 @@ export class KeeperProcess extends EventEmitter implements Process {
     const reader = new Reader(parts);
     switch (type) {
       case Reply.attached:
-        reader.u32(); // its pid in the box
-        this.#onAttached(reader.u8() !== 0);
+        this.#onAttached(reader);
         break;
       case Reply.gap:
         this.#streamAt(reader.u8()).receiveGap(reader.u64(), readModes(reader));
@@ -245,10 +250,16 @@ export class KeeperProcess extends EventEmitter implements Process {
     return this[name];
   }
 
-  #onAttached(tty: boolean): void {
+  get #skips(): boolean {
+    return !!this.#request.fromNow && !this.#everAttached;
+  }
+
+  #onAttached(reader: Reader): void {
     if (this.#link?.attached) throw protocolError("a second answer to one attach");
     if (this.#link) this.#link.attached = true;
-    this.tty ||= tty;
+    this.pid = reader.u32();
+    this.tty = reader.u8() !== 0 || this.tty;
+    if (this.#skips) for (const name of STREAMS) this[name].skipTo(reader.u64());
     this.#everAttached = true;
     this.#silentReconnects = 0;
     this.stdin.resend();

@@ -106,6 +106,9 @@ export const HandleFrame = {
   locate: 18,
   link: 19,
   space: 20,
+  label: 21,
+  watch: 22,
+  nextChanges: 23,
 } as const;
 export const FileFlag = {
   noFollow: 1,
@@ -119,6 +122,7 @@ export const FileFlag = {
   folder: 256,
   noFolder: 512,
   setTimes: 1024,
+  labels: 2048,
 } as const;
 export const FILE_DEFAULT_MODE = 0xffffffff;
 

@@ -4,6 +4,7 @@ import { hostAndPort, quoted } from "../support/text.ts";
 import {
   CONTROL_PORTS,
   canonicalAddress,
+  destinationsOf,
   isBlockedAddress,
   isInRange,
   isPublicAddress,
@@ -27,6 +28,13 @@ const allowedRanges = memoized(({ allowedIps }: Endpoint): Range[] | string => {
   return ranges;
 });
 
+/** Null stands for one that is malformed, which may have meant any address. */
+const deniedRanges = memoized(({ deniedIps = [] }: Endpoint) => deniedIps.map(parseRange));
+
+function isDenied(endpoint: Endpoint, address: string): boolean {
+  return deniedRanges(endpoint).some((range) => !range || destinationsOf(address).some((to) => isInRange(range, to)));
+}
+
 function objection(endpoint: Endpoint, { host, port }: Attempt, resolved: readonly string[]): string | null {
   const literal = canonicalAddress(host);
   const isNamed = endpoint.host !== null && !isHostPattern(endpoint.host);
@@ -42,6 +50,7 @@ function objection(endpoint: Endpoint, { host, port }: Attempt, resolved: readon
     if (ranges.length > 0 && !ranges.some((range) => isInRange(range, address))) {
       return `${address} is outside allowed_ips`;
     }
+    if (isDenied(endpoint, address)) return `${address} is in a range that the box is denied`;
     if (!mayBePrivate && !isPublicAddress(address)) {
       return `${address} is not public, so it needs an exact host or allowed_ips`;
     }

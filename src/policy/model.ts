@@ -32,7 +32,7 @@ export type Protocol = "tcp" | "rest" | "websocket" | "graphql" | "json-rpc" | "
 export interface Endpoint {
   /** A name, a pattern or an IP address without brackets. Null matches all of them but the host's aliases. */
   host: string | null;
-  /** Null matches every port. Only `allowInternet` makes that. */
+  /** Null matches every port. No file can ask for that. */
   ports: number[] | null;
   protocol: Protocol | null;
   /** Null matches every path. */
@@ -44,6 +44,8 @@ export interface Endpoint {
   deny: Matcher[];
   /** As written. With none, and no host, only public addresses pass. */
   allowedIps: string[];
+  /** Ranges that it does not lead to. No file can ask for these. */
+  deniedIps?: string[];
   allowEncodedSlash: boolean;
   /** By hash or id. Empty unless `persisted_queries` is `allow_registered`. */
   persistedQueries: Map<string, Operation>;

@@ -16,9 +16,12 @@ function describeIssue(issue: z.core.$ZodIssue, fields: string[]): string {
 }
 
 export function checkInput<Name extends OperationName>(name: Name, given: unknown): Input<Name> {
-  const schema = OPERATIONS[name].input;
+  return checkFields(OPERATIONS[name].input, given) as Input<Name>;
+}
+
+export function checkFields<Schema extends z.ZodObject>(schema: Schema, given: unknown): z.output<Schema> {
   const { data, error } = schema.safeParse(given);
-  if (!error) return data as Input<Name>;
+  if (!error) return data;
   const fields = Object.keys(schema.shape);
   throw invalid(
     error.issues

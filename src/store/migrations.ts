@@ -138,6 +138,22 @@ export const MIGRATIONS: readonly Migration[] = [
          number bigint not null, event text not null, primary key (box_id, number))`,
     ],
   },
+  {
+    usableFrom: 1,
+    statements: [
+      "alter table boxes add column pause_at bigint",
+      "alter table boxes add column pause_keeps text not null default 'memory'",
+      `create table e2b_sandboxes (box_id text primary key references boxes (id) on delete cascade,
+         template text not null, record text not null)`,
+      `create table e2b_grants (box_id text not null references boxes (id) on delete cascade,
+         token_id text not null references tokens (id) on delete cascade, position text not null unique,
+         primary key (box_id, token_id))`,
+      `create table e2b_snapshots (${OF_ORG}, name text not null, digest text not null, sandbox_id text not null,
+         primary key (org_id, name))`,
+      "create index e2b_grants_by_token on e2b_grants (token_id)",
+      "create index e2b_snapshots_in_order on e2b_snapshots (org_id, position)",
+    ],
+  },
 ];
 
 /** It must be given a transaction that no other migration runs beside. */

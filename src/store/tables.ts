@@ -2,6 +2,7 @@
 import type { Generated, Kysely } from "kysely";
 import type { Role } from "../api/operations/operation.ts";
 import type { ClusterTables } from "./cluster-tables.ts";
+import type { E2bTables } from "./e2b-tables.ts";
 import type { PoolTables } from "./pool-tables.ts";
 import type { WorkbenchTables } from "./workbench-tables.ts";
 
@@ -82,6 +83,9 @@ export interface Tenure {
   /** The gateway that finishes it, if there are several. */
   maker_id: string | null;
   expires_at: number | null;
+  /** When it is to be paused, ahead of its expiry. To keep only its files, it is stopped. */
+  pause_at: number | null;
+  pause_keeps: "memory" | "files";
   idle_ms: number | null;
   on_idle: "remove" | "stop";
   active_at: number;
@@ -162,7 +166,7 @@ export interface MigrationRow {
   usable_from: number;
 }
 
-export interface Tables extends ClusterTables, PoolTables, WorkbenchTables {
+export interface Tables extends ClusterTables, E2bTables, PoolTables, WorkbenchTables {
   migrations: MigrationRow;
   /** `amendment` rises with each change to what the org adds to its boxes' policies. */
   orgs: OrgRow & { amendment: Generated<number> };

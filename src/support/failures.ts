@@ -31,11 +31,21 @@ export function describeErrno(errno: number): { name: string; text: string } {
   return { name, text };
 }
 
+// Beside the errors, so that users of the library are shown no field that is not promised.
+const errnoNames = new WeakMap<object, string>();
+
+/** Such as "ENOSPC", for what `errnoError` has made. */
+export function errnoNameOf(error: unknown): string | undefined {
+  return errnoNames.get(error as object);
+}
+
 /** `action` completes "Cannot …". */
 export function errnoError(action: string, errno: number, cause?: unknown): HoldfastError {
   const { name, text } = describeErrno(errno);
   const message = [`Cannot ${action}: ${text} (${name}).`, HINTS[name]].filter(Boolean).join(" ");
-  return new HoldfastError(CODES[name] ?? "io", message, cause ? { cause } : {});
+  const error = new HoldfastError(CODES[name] ?? "io", message, cause ? { cause } : {});
+  errnoNames.set(error, name);
+  return error;
 }
 
 /** Puts one of Node's system errors into Holdfast's words. Anything else passes through. */

@@ -45,6 +45,11 @@ export function randomId(): string {
   return randomInteger().toString(16).padStart(12, "0");
 }
 
+/** Likewise, for an id that others must not be able to work out from their own. */
+export function unforeseeableId(): string {
+  return Buffer.from(crypto.getRandomValues(new Uint8Array(6))).toString("hex");
+}
+
 export function randomInteger(): number {
   return Math.floor(Math.random() * 2 ** 48);
 }

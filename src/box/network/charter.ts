@@ -6,6 +6,7 @@ import { ANY_PROGRAM, type Entry, type Policy, plainEndpoint } from "../../polic
 import type { Provider } from "../../policy/providers/read.ts";
 import { parsePlace } from "../../policy/read/place.ts";
 import { WEB_PORTS } from "../../support/urls.ts";
+import { entriesIn } from "./reach.ts";
 import { type Confidences, unseal } from "./sealed.ts";
 import { loadPolicy, loadStoredProvider } from "./sources.ts";
 import type { NetworkSpec, StoredSecret } from "./spec.ts";
@@ -27,7 +28,7 @@ export function sourcesOf({ policy, providers }: NetworkSpec): Sources {
   };
 }
 
-export function entriesOf({ allow, allowInternet }: NetworkSpec, { policy, providers }: Sources): Entry[] {
+export function entriesOf({ allow, allowInternet, reach }: NetworkSpec, { policy, providers }: Sources): Entry[] {
   const allowed = allow.map((text) => {
     const { host, port } = parsePlace(text, "allow");
     return plainEndpoint(host, port === null ? [...WEB_PORTS] : [port]);
@@ -35,6 +36,7 @@ export function entriesOf({ allow, allowInternet }: NetworkSpec, { policy, provi
   const shortForms: Entry[] = [
     { key: "allow", endpoints: allowed, programs: [ANY_PROGRAM] },
     { key: "allow-internet", endpoints: allowInternet ? [plainEndpoint(null, null)] : [], programs: [ANY_PROGRAM] },
+    ...(reach ? entriesIn(reach) : []),
   ];
   const all = [...(policy?.entries ?? []), ...shortForms, ...providers.map(({ entry }) => entry)];
   return all.filter(({ endpoints }) => endpoints.length > 0);
@@ -75,8 +77,8 @@ export function charterFrom(own: Unsealed | null): Charter {
     revision,
     entries: entriesOf(network, sources),
     secrets: network.secrets.map((secret) => {
-      const { names, placeholder } = secret;
-      return { names, placeholder, value: values[placeholder] ?? "", places: placesOf(secret, sources) };
+      const { names, placeholder, header } = secret;
+      return { names, placeholder, header, value: values[placeholder] ?? "", places: placesOf(secret, sources) };
     }),
     inference: inference && { ...inference, key: inferenceKey ?? undefined },
     ports,

@@ -16,7 +16,7 @@ import { nullIfLost } from "../lookout.ts";
 import type { Registry } from "../registry.ts";
 import type { Site } from "../site.ts";
 import type { BoxSpec, CreateRequest } from "../spec.ts";
-import { asksForNetwork, type NetworkChange } from "./options.ts";
+import { asksForNetwork, type NetworkChange, type ReachChange } from "./options.ts";
 import type { NetworkSpec } from "./spec.ts";
 import { Supervisors } from "./supervisors.ts";
 
@@ -110,7 +110,7 @@ export class Networks {
   }
 
   /** A change that is refused leaves all as it was. */
-  async change(box: BoxRef, change: NetworkChange): Promise<void> {
+  async change(box: BoxRef, change: NetworkChange | ReachChange): Promise<void> {
     const changed = (await loadPreparing()).planChange(this.#site.home, change);
     for (;;) {
       const stored = await this.#registry.load(box);

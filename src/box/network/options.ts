@@ -3,6 +3,7 @@
 import type { Inference, PublishedPort, Secret } from "../../api/network.ts";
 import { invalid } from "../../support/failures.ts";
 import * as check from "../check.ts";
+import type { Reach } from "./spec.ts";
 
 /** Their hosts come from the configuration of the tools of those names. */
 export const TOOL_PRESETS: readonly string[] = ["apt", "npm", "pip"];
@@ -63,10 +64,24 @@ export const NETWORK_OPTIONS = {
 
 export type NetworkRequest = check.Checked<typeof NETWORK_OPTIONS>;
 
+/** It is put into every request to that host. */
+export interface AddedHeader {
+  host: string;
+  name: string;
+  value: string;
+}
+
+export interface ReachRequest extends Reach {
+  headers: AddedHeader[];
+}
+
 /** A new policy replaces all that the old one, `allow`, `allowInternet` and presets allowed. Hosts are added. */
 export type NetworkChange = { policy: string | object } | { allow: string[] };
 
-export function asksForNetwork(request: NetworkRequest): boolean {
+/** Like a new policy, for a gateway's own use. */
+export type ReachChange = { reach: ReachRequest };
+
+export function asksForNetwork(request: NetworkRequest & Partial<ReachChange>): boolean {
   const isGiven = (value: unknown) => (Array.isArray(value) ? value.length > 0 : !!value);
-  return Object.keys(NETWORK_OPTIONS).some((name) => isGiven(request[name as keyof NetworkRequest]));
+  return !!request.reach || Object.keys(NETWORK_OPTIONS).some((name) => isGiven(request[name as keyof NetworkRequest]));
 }

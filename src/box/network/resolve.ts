@@ -11,7 +11,8 @@ import { unbracketed } from "../../support/urls.ts";
 import { type BoxSpec, type CreateRequest, changeableSources } from "../spec.ts";
 import { sourcesOf } from "./charter.ts";
 import { compose, type Draft } from "./compose.ts";
-import type { NetworkChange } from "./options.ts";
+import type { NetworkChange, ReachChange } from "./options.ts";
+import { withReach } from "./reach.ts";
 import { fixedPartChanged, policyAccount, sandboxAccount } from "./restrictions.ts";
 import { unseal } from "./sealed.ts";
 import { checkedValue, refuseLeaks, shortValueWarnings, takeSecrets } from "./secrets.ts";
@@ -78,7 +79,8 @@ function blankDraft(hostAddress = process.env.HOLDFAST_HOST_ADDRESS): Draft {
 }
 
 function withPolicy(draft: Draft, { policy, document, warnings }: LoadedPolicy): Draft {
-  const network = { ...draft.network, policy: document, allow: [], allowInternet: false, sourceWarnings: warnings };
+  const nothingElse = { allow: [], allowInternet: false, reach: undefined };
+  const network = { ...draft.network, ...nothingElse, policy: document, sourceWarnings: warnings };
   return { ...draft, network, sources: { ...draft.sources, policy } };
 }
 
@@ -135,7 +137,8 @@ export async function withNetwork(home: string, plain: BoxSpec, request: CreateR
     user,
     cwd: request.cwd ?? (plain.image ? plain.cwd : user.home),
   };
-  return compose(home, spec, { network, sources, confidences });
+  const draft = { network, sources, confidences };
+  return compose(home, spec, request.reach ? withReach(draft, request.reach) : draft);
 }
 
 function nextDraft(home: string, { network }: BoxSpec): Draft {
@@ -144,8 +147,19 @@ function nextDraft(home: string, { network }: BoxSpec): Draft {
   return { network: next, sources: sourcesOf(network), confidences: unseal(home, network.sealed) };
 }
 
+/** What its policy says of files and users stays. */
+function lessEntries(draft: Draft): Draft {
+  const { network_policies: _, ...rest } = draft.network.policy ?? {};
+  return draft.network.policy ? withPolicy(draft, loadPolicy(rest)) : draft;
+}
+
 /** Reads the change once, and returns what makes it to a box, as often as that has to be tried. */
-export function planChange(home: string, change: NetworkChange): (spec: BoxSpec, isUp: boolean) => BoxSpec {
+export function planChange(
+  home: string,
+  change: NetworkChange | ReachChange,
+): (spec: BoxSpec, isUp: boolean) => BoxSpec {
+  if ("reach" in change)
+    return (spec) => compose(home, spec, withReach(lessEntries(nextDraft(home, spec)), change.reach));
   if ("allow" in change) {
     return (spec) => {
       const draft = nextDraft(home, spec);

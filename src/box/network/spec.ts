@@ -9,6 +9,16 @@ export interface StoredSecret {
   /** `HOST[:PORT]`. A provider's secret has none: it goes by the provider's endpoints. */
   hosts: string[];
   provider: string | null;
+  /** For one that has no placeholder in the box, and is added to requests as this header. */
+  header?: string;
+}
+
+/** What any program may reach, on any port. */
+export interface Reach {
+  /** Names, patterns, addresses and ranges. They hold whatever `internetExcept` says. */
+  hosts: string[];
+  /** Every public address too, but for these ranges. Null for none. */
+  internetExcept: string[] | null;
 }
 
 export interface NetworkSpec {
@@ -18,6 +28,7 @@ export interface NetworkSpec {
   /** `HOST[:PORT]`, with those of presets. */
   allow: string[];
   allowInternet: boolean;
+  reach?: Reach | undefined;
   /** Each profile as it was written, by its id. */
   providers: Record<string, unknown>;
   secrets: StoredSecret[];
@@ -68,7 +79,9 @@ export function placeholdersIn(secrets: readonly StoredSecret[]): Record<string,
 }
 
 export function describeNetwork(network: NetworkSpec): NetworkInfo {
-  const { revision, policy, allow, allowInternet, inference, ports, hostPorts } = network;
+  const { revision, policy, reach, inference, ports, hostPorts } = network;
+  const allow = [...network.allow, ...(reach?.hosts ?? [])];
+  const allowInternet = network.allowInternet || !!reach?.internetExcept;
   const secrets = network.secrets.flatMap(({ names, hosts }) => names.map((name) => ({ name, hosts })));
   const providers = Object.keys(network.providers);
   return structuredClone({ revision, policy, allow, allowInternet, providers, secrets, inference, ports, hostPorts });

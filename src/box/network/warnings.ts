@@ -25,7 +25,7 @@ function unusableSecrets({ secrets }: NetworkSpec, sources: Sources, entries: re
   const places = secrets.map((secret) => placesOf(secret, sources));
   if (places.flat().length * opened.length > MAX_PAIRS_COMPARED) return [];
   return secrets
-    .filter((_, index) => !places[index]?.some(isAllowed))
+    .filter(({ header }, index) => header === undefined && !places[index]?.some(isAllowed))
     .map(({ names }) => `The secret ${names[0]} can be sent nowhere. ${wayOut}`);
 }
 

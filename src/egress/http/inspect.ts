@@ -8,7 +8,7 @@ import type { Carriage, Certificates, Tunnel } from "../tunnel.ts";
 import { CeilingCheck } from "./ceiling-check.ts";
 import { Conversation, Denied, type Handler } from "./conversation.ts";
 import type { Exchange, Outbound } from "./exchange.ts";
-import { type Header, paired, valuesOf, WEBSOCKET_UPGRADE, without } from "./headers.ts";
+import { paired, valuesOf, WEBSOCKET_UPGRADE, without } from "./headers.ts";
 import { Refusal, type Subject } from "./refusal.ts";
 import { interimHead } from "./reply.ts";
 import { headOf } from "./request.ts";
@@ -149,9 +149,7 @@ class Inspection implements Carriage, Handler {
     const { request } = exchange;
     const swap = this.#secrets.swapFor({ host, port, path: underWay.routed.path });
     const target = swap.target(underWay.routed.query);
-    const headers = request.headers.map(
-      ([name, value]): Header => [name, name.toLowerCase() === "host" ? value : swap.header(value)],
-    );
+    const headers = swap.headers(request.headers);
     const outbound: Outbound = {
       target,
       headers,

@@ -19,7 +19,7 @@ export class Secrets {
 
   constructor(secrets: readonly BoundSecret[]) {
     this.#secrets = secrets;
-    this.#placeholders = new Placeholders(secrets);
+    this.#placeholders = new Placeholders(secrets.filter(({ header }) => header === undefined));
     for (const { path } of secrets.flatMap(({ places }) => places)) {
       if (path !== null) this.#scopes.set(path, compileScope(path));
     }
@@ -50,14 +50,15 @@ export class Secrets {
 
   swapFor(destination: Destination): Swap {
     const { host, port, path } = destination;
-    return new Swap(this.#placeholders, destination, (secret) =>
+    const added = this.#secrets.filter((secret) => secret.header && placesAt(secret, host, port).length > 0);
+    return new Swap(this.#placeholders, added, destination, (secret) =>
       placesAt(secret, host, port).filter((place) => place.path === null || this.#scopes.get(place.path)?.(path)),
     );
   }
 
   /** Hides every value that the host could have been given. Null if there is none. */
   maskFor(host: string, port: number): Mask | null {
-    const covering = this.#secrets.filter((secret) => placesAt(secret, host, port).length > 0);
+    const covering = this.#secrets.filter((secret) => !secret.header && placesAt(secret, host, port).length > 0);
     if (covering.length === 0) return null;
     const key = covering.map((secret) => this.#secrets.indexOf(secret)).join();
     const mask = this.#masks.get(key) ?? new Mask(covering.map(({ value }) => value));

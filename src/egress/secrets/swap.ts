@@ -1,6 +1,6 @@
 // Puts real values in the place of placeholders, for one request. All text has one character for each byte.
 import { HTTP_PORT, HTTPS_PORT } from "../../support/urls.ts";
-import { isHeaderValue } from "../http/headers.ts";
+import { type Header, isHeaderValue, withHeader } from "../http/headers.ts";
 import { Refusal } from "../http/refusal.ts";
 import type { BoundSecret } from "../tunnel.ts";
 import { basicAuthOf, type Placeholders } from "./placeholders.ts";
@@ -40,14 +40,17 @@ export function bodyEncoding(contentType: string): Encoding | null {
 /** Every method throws a Refusal at a placeholder that may not be swapped. */
 export class Swap {
   readonly #placeholders: Placeholders;
+  readonly #added: readonly BoundSecret[];
   readonly #destination: Destination;
   readonly #placesOf: PlacesOf;
   #count = 0;
   /** A secret that has been swapped in, and that is not to cross the internet in the clear. */
   #needsTls: string | null = null;
 
-  constructor(placeholders: Placeholders, destination: Destination, placesOf: PlacesOf) {
+  /** `added` are the headers that this destination is given unasked. */
+  constructor(placeholders: Placeholders, added: readonly BoundSecret[], destination: Destination, placesOf: PlacesOf) {
     this.#placeholders = placeholders;
+    this.#added = added;
     this.#destination = destination;
     this.#placesOf = placesOf;
   }
@@ -67,6 +70,15 @@ export class Swap {
     // A "%" before it would take in the secret's start, and an echo of the rest would not be masked.
     if (swapped === value || !/%(?![\da-f]{2})/i.test(value)) return swapped;
     throw new Refusal("invalid_request_target", 'A placeholder stands beside a "%" without two hex digits');
+  }
+
+  headers(written: readonly Header[]): Header[] {
+    let headers = written.map(([name, value]): Header => [name, /^host$/i.test(name) ? value : this.header(value)]);
+    for (const secret of this.#added) {
+      const { header: name = "" } = secret;
+      headers = withHeader(headers, name, inHeader(this.#valueOf([secret], `The header ${name}`)));
+    }
+    return headers;
   }
 
   header(value: string): string {

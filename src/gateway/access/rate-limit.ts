@@ -18,10 +18,19 @@ export class RateLimit {
 
   /** Takes one and gives 0, or else gives how many ms it is until there is one. */
   take(key: string, now = performance.now()): number {
-    const { left: before, at } = this.#buckets.get(key) ?? { left: this.#burst, at: now };
-    const left = Math.min(this.#burst, before + (now - at) * this.#perMs);
+    const left = this.#left(key, now);
     this.#buckets.set(key, { left: left >= 1 ? left - 1 : left, at: now });
     return left >= 1 ? 0 : Math.ceil((1 - left) / this.#perMs);
+  }
+
+  /** Whether there is one to take. */
+  hasRoom(key: string): boolean {
+    return this.#left(key, performance.now()) >= 1;
+  }
+
+  #left(key: string, now: number): number {
+    const { left, at } = this.#buckets.get(key) ?? { left: this.#burst, at: now };
+    return Math.min(this.#burst, left + (now - at) * this.#perMs);
   }
 
   /** For a client that has no way to try again: it is slowed, and not refused. */

@@ -9,11 +9,13 @@ import { LONGEST_LIFE_MS } from "../orgs/settings.ts";
  */
 export const LOOKS_PER_IDLE_TIME = 10;
 
-export type Deadlines = Pick<Tenure, "expires_at" | "idle_ms" | "active_at" | "is_busy">;
+export type Deadlines = Pick<Tenure, "expires_at" | "idle_ms" | "active_at" | "is_busy"> &
+  Partial<Pick<Tenure, "pause_at">>;
 
-export function dueAt({ expires_at, idle_ms, active_at, is_busy }: Deadlines): number | null {
-  if (expires_at === null || idle_ms === null) return expires_at;
-  return Math.min(expires_at, active_at + (is_busy ? Math.ceil(idle_ms / LOOKS_PER_IDLE_TIME) : idle_ms));
+export function dueAt({ expires_at, pause_at, idle_ms, active_at, is_busy }: Deadlines): number | null {
+  if (expires_at === null) return null;
+  const idleLook = idle_ms && active_at + (is_busy ? Math.ceil(idle_ms / LOOKS_PER_IDLE_TIME) : idle_ms);
+  return Math.min(expires_at, pause_at ?? expires_at, idleLook ?? expires_at);
 }
 
 export function extended(expiresAt: number, byMs: number, now: number): number {
@@ -33,8 +35,7 @@ export function judge(deadlines: Deadlines, isBusy: boolean, now: number): Verdi
   const { expires_at, idle_ms, active_at, is_busy } = deadlines;
   if (expires_at !== null && expires_at <= now)
     return { cause: "expired", reason: `expired ${roughDuration(now - expires_at)} ago` };
-  if (isBusy || is_busy)
-    return { cause: null, deadlines: { expires_at, idle_ms, active_at: now, is_busy: isBusy ? 1 : 0 } };
+  if (isBusy || is_busy) return { cause: null, deadlines: { ...deadlines, active_at: now, is_busy: isBusy ? 1 : 0 } };
   const isIdle = expires_at !== null && idle_ms !== null && now - active_at >= idle_ms;
   return isIdle ? { cause: "idle", reason: `idle for ${roughDuration(now - active_at)}` } : { cause: null, deadlines };
 }

@@ -57,6 +57,8 @@ async function recordAs(maker_id: string | null, call: Call, making: Making, mak
       is_shared: 0,
       on_idle: "remove",
       expires_at: null,
+      pause_at: null,
+      pause_keeps: "memory",
       idle_ms: null,
       active_at: Date.now(),
       is_busy: 0,

@@ -1,5 +1,6 @@
-// Takes sandboxes that have expired or been idle, and stops those whose clients have gone. It goes by the columns of
-// its own table alone, which no user can set, so it never meets a workspace or a box that the gateway did not make.
+// Takes sandboxes that have expired or been idle, pauses those that are due for that, and stops those whose clients have
+// gone. It goes by the columns of its own table alone, which no user can set, so it never meets a workspace or a box that
+// the gateway did not make.
 import { isUp } from "../../box/describe.ts";
 import { isJob } from "../../box/spec.ts";
 import type { BoxRecord } from "../../box/store.ts";
@@ -13,6 +14,7 @@ import { audit, GATEWAY } from "../audit.ts";
 import type { Gateway } from "../gateway.ts";
 import { dueAt, judge } from "./deadlines.ts";
 import { endLease } from "./leases.ts";
+import { inTurn, isToPause, pause } from "./pausing.ts";
 
 const AT_ONCE = 32;
 const STOP_GRACE_MS = 10_000;
@@ -42,7 +44,8 @@ export class Reaper {
         .limit(2 * AT_ONCE)
         .execute();
     for (const row of await due("lease_expires_at")) this.#begin(row, () => this.#endLease(row));
-    for (const row of await due("due_at")) this.#begin(row, () => this.#consider(row));
+    for (const row of await due("due_at"))
+      this.#begin(row, () => (isToPause(row) ? this.#pause(row) : this.#consider(row)));
   }
 
   async settled(): Promise<void> {
@@ -93,6 +96,15 @@ export class Reaper {
       if ((await held.executeTakeFirst())?.lease_expires_at !== row.lease_expires_at) throw new Reprieved();
       await this.#record(row, "sandboxes.stop", "its client's lease ran out", queries);
       this.#gateway.metrics.reaped.inc({ cause: "lease" });
+    });
+  }
+
+  #pause({ id }: BoxRow): Promise<void> {
+    return inTurn(this.#gateway, id, async (row) => {
+      if (!isToPause(row)) return;
+      await pause(this.#gateway, row, row.pause_keeps, (queries) =>
+        this.#record(row, "sandboxes.pause", "its time ran out", queries),
+      );
     });
   }
 

@@ -16,7 +16,7 @@ export interface SessionLease {
   release(): Promise<void>;
 }
 
-function describe({ changedMs: _, ...entry }: Entry, name: string = entry.name.toString()): FileInfo {
+function describe({ changedMs: _, labels: __, ...entry }: Entry, name: string = entry.name.toString()): FileInfo {
   return { ...entry, name, target: entry.type === "symlink" ? entry.target.toString() : null };
 }
 

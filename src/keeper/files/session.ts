@@ -4,11 +4,15 @@ import { errnoError } from "../../support/failures.ts";
 import { quoted, randomId } from "../../support/text.ts";
 import type { Command } from "../messages.ts";
 import { KeeperProcess, type Route } from "../process.ts";
-import { FILE_DEFAULT_MODE, FileFrame, HandleFrame, Pacing } from "../protocol.ts";
+import { FILE_DEFAULT_MODE, FileFlag, FileFrame, HandleFrame, Pacing } from "../protocol.ts";
 import { type Frame, FrameDecoder, protocolError, Reader, Writer } from "../wire.ts";
 
 const CHUNK_BYTES = 128 * 1024;
+const ACCESS_AND_LINKS_BYTES = 8 + 4;
+// The worker reads 64 KiB of them at a time, and the smallest is 16 bytes.
+const MAX_CHANGES = 4096;
 const MAX_ENTRIES = 1_000_000;
+const MAX_NAME_BYTES = 1024;
 const MAX_LISTING_BYTES = 256 * 1024 * 1024;
 
 /** Names are bytes, since Linux does not promise that they are UTF-8. */
@@ -17,6 +21,15 @@ export interface Entry extends Omit<FileInfo, "name" | "target"> {
   target: Buffer;
   /** The ctime, which no program can set. An older keeper does not give it. */
   changedMs?: number | undefined;
+  /** If they were asked for. */
+  labels?: [key: string, value: string][];
+}
+
+/** As inotify tells it. `name` is empty for the watched folder itself. */
+export interface Change {
+  watch: number;
+  mask: number;
+  name: Buffer;
 }
 
 export interface FileRequest {
@@ -29,9 +42,15 @@ export interface FileRequest {
   owner?: { uid: number; gid: number };
   /** Where a read stops. */
   maxBytes?: number;
+  /** Labels are the extended attributes whose names start so. Entries then come with theirs. */
+  labelPrefix?: string;
+  /** What replaces the file's. */
+  labels?: Readonly<Record<string, string>>;
 }
 
-const OPERATIONS = { ...FileFrame, own: HandleFrame.change };
+const { change: own, locate, space, label, watch, nextChanges } = HandleFrame;
+const OPERATIONS = { ...FileFrame, own, locate, space, label, watch, nextChanges };
+const UNCHANGED = { uid: 0xffffffff, gid: 0xffffffff };
 
 type Operation = Exclude<keyof typeof OPERATIONS, "data" | "result">;
 
@@ -46,6 +65,11 @@ const VERBS: Record<Operation, string> = {
   symlink: "make the link",
   setAttributes: "set the mode of",
   own: "set the owner of",
+  locate: "find",
+  space: "measure",
+  label: "set the metadata of",
+  watch: "watch",
+  nextChanges: "watch",
 };
 
 export function typeOfMode(mode: number): FileInfo["type"] {
@@ -53,14 +77,17 @@ export function typeOfMode(mode: number): FileInfo["type"] {
   return types[(mode >> 12) & 0xf] ?? "other";
 }
 
-function readEntry(parts: Buffer[]): Entry {
+function readEntry(parts: Buffer[], hasLabels: boolean): Entry {
   const reader = new Reader(parts);
   const name = reader.blob();
   const mode = reader.u32();
   const [uid, gid, size, mtimeMs] = [reader.u32(), reader.u32(), reader.u64(), reader.u64()];
   const target = reader.blob();
   const changedMs = reader.done ? undefined : reader.u64();
-  return { name, type: typeOfMode(mode), mode: mode & 0o7777, uid, gid, size, mtimeMs, target, changedMs };
+  if (hasLabels) reader.raw(ACCESS_AND_LINKS_BYTES);
+  const labels: [string, string][] = [];
+  while (hasLabels && !reader.done) labels.push([reader.text(), reader.text()]);
+  return { name, type: typeOfMode(mode), mode: mode & 0o7777, uid, gid, size, mtimeMs, target, changedMs, labels };
 }
 
 /** `command` is the file worker's. `where` is for errors, such as "in the box". */
@@ -109,6 +136,35 @@ export class FileSession {
     return entries.sort((a, b) => Buffer.compare(a.name, b.name));
   }
 
+  /** With no link left in it. */
+  async realPath(path: string | Buffer): Promise<string> {
+    return Buffer.concat(await this.#only("locate", { path })).toString();
+  }
+
+  /** Of the filesystem that holds it. */
+  async space(path: string): Promise<{ totalBytes: number; freeBytes: number }> {
+    const reader = new Reader(await this.#only("space", { path }));
+    const [blockBytes, total, free] = [reader.u64(), reader.u64(), reader.u64()];
+    return { totalBytes: total * blockBytes, freeBytes: free * blockBytes };
+  }
+
+  /** Begins to note a folder's changes, and resolves to the number that they will have. */
+  async watch(request: FileRequest): Promise<number> {
+    return new Reader(await this.#only("watch", request)).u32();
+  }
+
+  /** Waits for at least one. `path` is for errors. */
+  async nextChanges(path: string): Promise<Change[]> {
+    const changes: Change[] = [];
+    for await (const parts of this.#exchange("nextChanges", { path })) {
+      const reader = new Reader(parts);
+      const change = { watch: reader.u32(), mask: reader.u32(), name: reader.blob() };
+      if (changes.push(change) > MAX_CHANGES || change.name.length > MAX_NAME_BYTES)
+        throw protocolError("more changes than it could have read");
+    }
+    return changes;
+  }
+
   /** If it is not, this may have to read all of it. */
   async isEmpty(path: string): Promise<boolean> {
     let isEmpty = true;
@@ -152,11 +208,21 @@ export class FileSession {
     return new Promise((resolve) => this.#worker.stdin.write(payload.frame(0, type), resolve));
   }
 
+  async #only(operation: Operation, request: FileRequest): Promise<Buffer[]> {
+    let answer: Buffer[] | undefined;
+    for await (const parts of this.#exchange(operation, request)) {
+      if (answer) throw protocolError("data that was not asked for");
+      answer = parts;
+    }
+    if (!answer) throw protocolError("no answer about a file");
+    return answer;
+  }
+
   async #entries(operation: Operation, request: FileRequest): Promise<Entry[]> {
     const entries: Entry[] = [];
     let bytes = 0;
     for await (const parts of this.#exchange(operation, request)) {
-      entries.push(readEntry(parts));
+      entries.push(readEntry(parts, request.labelPrefix !== undefined));
       for (const part of parts) bytes += part.length;
       if (entries.length > MAX_ENTRIES || bytes > MAX_LISTING_BYTES) {
         throw new HoldfastError(
@@ -169,14 +235,16 @@ export class FileSession {
   }
 
   async *#exchange(operation: Operation, request: FileRequest): AsyncGenerator<Buffer[]> {
+    const { labelPrefix, labels = {}, owner = UNCHANGED } = request;
     const payload = new Writer()
       .blob(request.path)
-      .blob(request.other ?? "")
-      .u32(request.flags ?? 0)
+      .blob(request.other ?? labelPrefix ?? "")
+      .u32((request.flags ?? 0) | (labelPrefix === undefined ? 0 : FileFlag.labels))
       .u32(request.mode ?? FILE_DEFAULT_MODE)
       .u64(Math.max(0, Math.floor(request.mtimeMs ?? 0)))
       .u64(request.maxBytes ?? Number.MAX_SAFE_INTEGER);
-    if (request.owner) payload.u32(0).u64(0).u64(0).u32(request.owner.uid).u32(request.owner.gid);
+    if (OPERATIONS[operation] >= HandleFrame.open) payload.u32(0).u64(0).u64(0).u32(owner.uid).u32(owner.gid);
+    for (const [key, value] of Object.entries(labels)) payload.blob(key).blob(value);
     void this.#send(OPERATIONS[operation], payload);
 
     const action = () => `${VERBS[operation]} ${quoted(request.path.toString())} ${this.#where}`;
