@@ -47,6 +47,7 @@ const COMMANDS = new Map<string, () => Promise<{ default: Command }>>([
   ["prune", () => import("./commands/prune.ts")],
   ["volume", () => import("./commands/volume.ts")],
   ["mcp", () => import("./commands/mcp.ts")],
+  ["e2b", () => import("./commands/e2b.ts")],
   ["serve", () => import("./commands/serve.ts")],
   ["supervisor", () => import("./commands/supervisor.ts")],
   ["pool", () => import("./commands/pool.ts")],

@@ -1,4 +1,4 @@
-// What listens: it sorts requests between the ingress, the API, MCP and the gateway's own pages.
+// What listens: it sorts requests between the ingress, the API, MCP, E2B's face and the gateway's own pages.
 import * as http from "node:http";
 import * as https from "node:https";
 import { isIP, type Socket } from "node:net";
@@ -14,6 +14,9 @@ import { answerSession } from "./browser/door.ts";
 import { sendAsset, sendPage, wantsPage } from "./browser/page.ts";
 import type { GatewayConfig } from "./config.ts";
 import { Dispatcher, presentable } from "./dispatch.ts";
+import { ENVD_PORT, sandboxAddressOf } from "./e2b/addresses.ts";
+import { E2bFace } from "./e2b/face.ts";
+import { findSandboxPort } from "./e2b/ports.ts";
 import type { Gateway } from "./gateway.ts";
 import type { Destination } from "./ingress/ingress.ts";
 import { hostnameOf, parsePreviewHostname } from "./ingress/names.ts";
@@ -40,7 +43,7 @@ const TEXT = "text/plain; charset=utf-8";
 const NOT_HERE_PAGE = "Nothing is published at this name. The workbench is at the gateway's --public-url.\n";
 const INVITE_PAGE = "This link invites you to Holdfast. To accept it, run `holdfast login` and paste the whole link.\n";
 
-/** Workspaces get the API and MCP, and nothing else. In a cluster, members have a port that no Ingress leads to. */
+/** Workspaces get the API and its other faces, and no page or port. In a cluster, members have a port that no Ingress leads to. */
 type Audience = "everyone" | "workspaces" | "members";
 
 function forMembersError(): HoldfastError {
@@ -81,6 +84,7 @@ export class Front {
   readonly #gateway: Gateway;
   readonly #dispatcher: Dispatcher;
   readonly #api: RestApi;
+  readonly #e2b: E2bFace;
   readonly #ready: Promise<void>;
   readonly #sockets = new Set<Socket>();
   #isReady = false;
@@ -90,6 +94,7 @@ export class Front {
     this.#gateway = gateway;
     this.#dispatcher = new Dispatcher(gateway);
     this.#api = new RestApi(gateway, this.#dispatcher);
+    this.#e2b = new E2bFace(gateway, this.#dispatcher);
     this.#ready = ready.then(() => {
       this.#isReady = true;
     });
@@ -132,13 +137,14 @@ export class Front {
   /** A preview's name never leads to the gateway itself, even when there is no such preview. */
   async #destinationOf(request: http.IncomingMessage): Promise<Destination | null> {
     const [{ config }, hostname] = [this.#gateway, this.#foreignNameOf(request)];
-    if (hostname === null) return null;
-    const destination = await findDestination(this.#gateway, hostname);
-    if (
-      destination ||
-      !(parsePreviewHostname(hostname, config.previewDomain) || /-h[\da-f]{24}\..*\.sslip\.io$/.test(hostname))
-    )
-      return destination;
+    const published = hostname !== null && (await findDestination(this.#gateway, hostname));
+    if (published) return published;
+    const address = sandboxAddressOf(this.#gateway, request);
+    if (address?.port === ENVD_PORT) return null;
+    const destination = address && (await findSandboxPort(this.#gateway, address));
+    if (destination || hostname === null) return destination;
+    if (!parsePreviewHostname(hostname, config.previewDomain) && !/-h[\da-f]{24}\..*\.sslip\.io$/.test(hostname))
+      return null;
     throw new HoldfastError(
       "not_found",
       "No port is published at this name. `holdfast workspace port ls` lists those that are.",
@@ -151,6 +157,8 @@ export class Front {
     const destination = isWhole && (await this.#destinationOf(request));
     if (destination) return this.#gateway.ingress.serve(destination, request, response);
     const target = targetOf(request);
+    const answerE2b = this.#e2b.claim({ request, response, target, over });
+    if (answerE2b) return this.#ready.then(answerE2b);
     const isRead = request.method === "GET" || request.method === "HEAD";
     if (isRead && target.pathname === `${API_PREFIX}/openapi.json`)
       return sendText(response, 200, "application/json", openApiJson());
@@ -165,6 +173,7 @@ export class Front {
   async #upgrade(request: http.IncomingMessage, socket: Socket, head: Buffer, audience: Audience): Promise<void> {
     const destination = audience === "everyone" && (await this.#destinationOf(request));
     if (destination) return this.#gateway.ingress.upgrade(destination, request, socket, head);
+    if (sandboxAddressOf(this.#gateway, request)) throw invalid("A sandbox's own API has no WebSocket.");
     const target = targetOf(request);
     // Members do not wait for the recovery, whose boxes need them.
     if (audience === (this.#gateway.cluster ? "members" : "everyone") && isForPool(target.pathname))

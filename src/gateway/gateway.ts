@@ -6,6 +6,7 @@ import type { Turns } from "../support/async.ts";
 import type { RateLimit } from "./access/rate-limit.ts";
 import type { Watches } from "./access/watches.ts";
 import type { GatewayConfig } from "./config.ts";
+import type { Credentials } from "./e2b/credentials.ts";
 import type { Ingress } from "./ingress/ingress.ts";
 import type { Metrics } from "./metrics.ts";
 import type { Tenants } from "./orgs/tenants.ts";
@@ -30,6 +31,7 @@ export interface Gateway {
   readonly database: Queries;
   readonly store: SqlBoxStore;
   readonly vault: Vault;
+  readonly e2bCredentials: Credentials;
   readonly metrics: Metrics;
   readonly tenants: Tenants;
   readonly watches: Watches;

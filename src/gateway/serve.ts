@@ -23,6 +23,7 @@ import { checkPlace, foundCluster } from "./cluster/founding.ts";
 import { KeyFile } from "./cluster/keys.ts";
 import { Sweeper } from "./cluster/sweeper.ts";
 import type { GatewayConfig } from "./config.ts";
+import { Credentials } from "./e2b/credentials.ts";
 import { createListener, Front } from "./front.ts";
 import type { Gateway } from "./gateway.ts";
 import { checkHome, checkPeers, holdingHome, mayHavePeers } from "./home.ts";
@@ -123,6 +124,7 @@ function assemble(
     // In the abstract namespace, which has no file to leave behind, and which no box shares.
     apiSocket: `\0holdfast-api-${randomUUID()}`,
     store: new SqlBoxStore(database, auditSweep, mayHavePeers(config)),
+    e2bCredentials: new Credentials(given),
     metrics: openMetrics(database),
     rateLimit: new RateLimit(config.requestsPerSecond),
     traffic: new Traffic(),

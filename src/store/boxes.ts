@@ -24,8 +24,8 @@ const MAX_LARGE_RECORDS_BYTES = 64 * 1024 * 1024;
 
 type SwapWrite = (queries: Queries, record: BoxRecord) => Promise<void>;
 
-/** Runs the transaction that writes a new record, and asks for its tenure from within. */
-type CreateWrite = (tenureOf: (queries: Queries) => Promise<Tenure>) => Promise<void>;
+/** Runs the transaction that writes a new record. From within, it asks for its tenure, and then calls `afterwards`. */
+type CreateWrite = (tenureOf: (queries: Queries) => Promise<Tenure>, afterwards?: SwapWrite) => Promise<void>;
 
 /** What is written in the same transaction as a record. It may throw, and then neither is. */
 export interface Rider {
@@ -115,7 +115,7 @@ export class SqlBoxStore implements BoxStore {
       box_id: id,
       hash: labelHash(...pair),
     }));
-    const write: CreateWrite = (tenureOf) =>
+    const write: CreateWrite = (tenureOf, afterwards) =>
       transact(this.#database, async (queries) => {
         const { numInsertedOrUpdatedRows } = await queries
           .insertInto("boxes")
@@ -125,6 +125,7 @@ export class SqlBoxStore implements BoxStore {
         if (!numInsertedOrUpdatedRows) throw new NameTaken();
         await checkRoom(queries, org_id, columns.record);
         if (labels.length > 0) await queries.insertInto("labels").values(labels).execute();
+        await afterwards?.(queries, record);
       });
     try {
       await onCreate(record, write);

@@ -114,6 +114,7 @@ function casesIn({ gateway, admin: platform }, member, registry, server) {
     "tokens.create": ["viewer", nothing],
     "tokens.list": ["viewer", nothing],
     "tokens.revoke": ["viewer", token],
+    "tokens.e2bKey": ["viewer", nothing],
     "sessions.createLink": ["viewer", nothing],
     "audit.list": ["admin", nothing],
     "orgs.list": ["viewer", nothing],

@@ -10,13 +10,13 @@ import { digestOf } from "../support/tar.ts";
 
 let built = null;
 
-export function debianImage() {
+export function debianWith(config) {
   // Compressing it would take longer than most of its tests.
-  built ??= buildImage({
-    layers: [fs.readFileSync(DEBIAN), ["usr/share/.wh.doc"]],
-    config: { Cmd: ["bash"] },
-    compression: "none",
-  });
+  return buildImage({ layers: [fs.readFileSync(DEBIAN), ["usr/share/.wh.doc"]], config, compression: "none" });
+}
+
+export function debianImage() {
+  built ??= debianWith({ Cmd: ["bash"] });
   return built;
 }
 

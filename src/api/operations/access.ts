@@ -113,6 +113,14 @@ export const ACCESS = {
     input: { token: id },
     output: nothing,
   }),
+  "tokens.e2bKey": operation("POST /orgs/{org}/e2b-key", {
+    summary:
+      "Give this token's key for E2B's SDK. It is the same each time, opens nothing else, and ends with the token",
+    role: "viewer",
+    repeatable: true,
+    input: {},
+    output: z.object({ key: z.string(), domain: z.string().describe("What sandboxes' ports are served under") }),
+  }),
   "sessions.createLink": operation("POST /sign-in-links", {
     summary: "Make a link that signs one browser in to the workbench, with this token's standing",
     role: "viewer",

@@ -37,7 +37,8 @@ export default defineGroup("List, create or revoke tokens for a gateway", {
     operands: [1, 1],
     async run(client, { operands: [token = ""] }) {
       // It would be in a URL, and so in a proxy's log.
-      if (token.startsWith("hf_")) throw invalid("Give the token's id, not the token. `holdfast token ls` lists them.");
+      if (/^(hf|e2b)_/.test(token))
+        throw invalid("Give the token's id, not the token. `holdfast token ls` lists them.");
       await client.call("tokens.revoke", { token });
     },
   }),

@@ -29,6 +29,11 @@ export function isHeaderValue(value: string): boolean {
   return !/[^\t -~\x80-\xff]/.test(value);
 }
 
+/** Whether a header of that name can be put into a request without changing where it goes or ends. */
+export function isAddable(name: string): boolean {
+  return /^[\w!#$%&'*+.^`|~-]{1,128}$/.test(name) && ![...ESSENTIAL, ...HOP_BY_HOP].includes(name.toLowerCase());
+}
+
 /** From Node's flat list. */
 export function paired(raw: readonly string[]): Header[] {
   const headers: Header[] = [];

@@ -1,10 +1,8 @@
 // What is under way on someone's authority, so that it ends when that does.
 import { HoldfastError } from "../../api/errors.ts";
-import { mapLimited } from "../../support/async.ts";
+import { LONGEST_TIMER_MS, mapLimited } from "../../support/async.ts";
 
 const CHECKS_AT_ONCE = 8;
-// Timers cannot wait longer. The check at the end of one sets the next.
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export interface Watch {
   /** Those whose changes may matter to it. */
@@ -32,6 +30,7 @@ export class Watches {
     let timer: NodeJS.Timeout | undefined;
     const awaitExpiry = () => {
       if (watch.expiresAt === null || !this.#all.has(watch)) return;
+      // Timers cannot wait longer. The check at the end of one sets the next.
       const waitMs = Math.min(Math.max(1, watch.expiresAt - Date.now()), LONGEST_TIMER_MS);
       timer = setTimeout(() => void this.#check(watch).then(awaitExpiry), waitMs).unref();
     };

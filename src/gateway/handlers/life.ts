@@ -26,9 +26,9 @@ import { allowHosts, updateWorkspace } from "../workspaces/update.ts";
 const LONGEST_WAIT_MS = 25_000;
 
 /** The call's entry goes with the first change that `work` makes to the box's record. */
-function changing<T>(
+export function changing<T>(
   call: Call,
-  { row }: Target,
+  { row }: Pick<Target, "row">,
   work: () => Promise<T>,
   more?: (queries: Queries, record: BoxRecord) => Promise<void>,
 ) {

@@ -4,9 +4,9 @@ import type { BoxView, Input } from "../../api/operations/all.ts";
 import type { BoxInfo } from "../../api/types.ts";
 import * as check from "../../box/check.ts";
 import { missingError } from "../../box/describe.ts";
-import { TOOL_PRESETS } from "../../box/network/options.ts";
+import { type ReachRequest, TOOL_PRESETS } from "../../box/network/options.ts";
 import { BOXES_AT_ONCE } from "../../box/registry.ts";
-import { CREATE_OPTIONS, type CreateRequest, FORK_OPTIONS } from "../../box/spec.ts";
+import { type BoxSpec, CREATE_OPTIONS, type CreateRequest, FORK_OPTIONS } from "../../box/spec.ts";
 import type { BoxRecord } from "../../box/store.ts";
 import { duration } from "../../box/terms.ts";
 import { labelHash, storedIn } from "../../store/boxes.ts";
@@ -26,7 +26,7 @@ import { expiryMs, idleMs } from "../orgs/settings.ts";
 import { dueAt, extended } from "../sandboxes/deadlines.ts";
 import { findBox, findSandbox, type Target } from "../sandboxes/find.ts";
 import { leaseOf, NO_LEASE } from "../sandboxes/leases.ts";
-import { pulledAsOperator, recordBoxes, requireVolumes } from "../sandboxes/making.ts";
+import { type Making, pulledAsOperator, recordBoxes, requireVolumes } from "../sandboxes/making.ts";
 import { boxView, boxViews } from "../sandboxes/view.ts";
 import { warn, withWarnings } from "../warnings.ts";
 import { refuseHomeVolume } from "../workspaces/homes.ts";
@@ -90,9 +90,18 @@ function auditCreation(call: Call, queries: Queries, { id, name, spec }: BoxReco
   });
 }
 
-async function create(call: Call, input: Input<"sandboxes.create">): Promise<BoxRow> {
+/** What a face adds to a create. */
+export interface Additions extends Making {
+  /** The request as it came, by which one that is sent again is known. */
+  asked: object;
+  /** In place of the org's policy. */
+  reach: ReachRequest;
+  adjust(spec: BoxSpec): BoxSpec;
+}
+
+export async function createSandbox(call: Call, input: Input<"sandboxes.create">, more?: Additions): Promise<BoxRow> {
   const { settings } = call.org;
-  const request = requestOf(call, input);
+  const request = { ...requestOf(call, input), ...(more && { policy: undefined, reach: more.reach }) };
   const lifeMs = expiryMs(input.expiry ?? settings.sandbox_expiry, "expiry");
   const terms: Partial<Tenure> = {
     idle_ms: idleMs(input.idle ?? settings.sandbox_idle, "idle"),
@@ -101,7 +110,7 @@ async function create(call: Call, input: Input<"sandboxes.create">): Promise<Box
   };
   call.target = request.name ?? null;
   const again = async (id: string) => (await findSandbox(call, id, "use")).row;
-  return call.once(input, again, async (claim) => {
+  return call.once(more?.asked ?? input, again, async (claim) => {
     await requireVolumes(call, request);
     const pulled = await pulledAsOperator(call, request, input.image !== undefined || call.org.hasOperatorsImage);
     const making = {
@@ -109,17 +118,48 @@ async function create(call: Call, input: Input<"sandboxes.create">): Promise<Box
         ...terms,
         expires_at: Date.now() + lifeMs,
         ...firstLease(call, record, input.lease),
+        ...more?.terms(record),
       }),
+      afterwards: more?.afterwards,
       async alongside(queries: Queries, record: BoxRecord) {
         await checkName(call, queries, record);
         await claim(queries, record.id);
         await auditCreation(call, queries, record);
       },
     };
-    const [row] = await recordBoxes(call, making, async () => [await call.tenant.lifecycle.contents.create(pulled)]);
+    const make = async () => [await call.tenant.lifecycle.contents.create(pulled, more?.adjust)];
+    const [row] = await recordBoxes(call, making, make);
     if (!row) throw missingError(request.name ?? "that was just made");
     return row;
   });
+}
+
+export async function forkSandbox(
+  call: Call,
+  { sandbox, forks, lease }: Input<"sandboxes.fork">,
+  more?: Making,
+): Promise<BoxRow[]> {
+  const { row, record: origin } = await findSandbox(call, sandbox, "use");
+  // A fork's owner sets its policy, and could lead the secrets that it inherits anywhere.
+  const { secrets = [], inference } = origin.spec.network ?? {};
+  if (secrets.length > 0 || inference) await findSandbox(call, row.id, "own");
+  const requests = forks.map((fork) =>
+    check.checkOptions({ ...camelKeys(fork), ...(!lease && { detach: true }) }, FORK_OPTIONS),
+  );
+  const expires_at = Date.now() + expiryMs(call.org.settings.sandbox_expiry, "sandbox_expiry");
+  const making = {
+    terms: (record: BoxRecord) => ({
+      expires_at,
+      idle_ms: row.idle_ms,
+      on_idle: row.on_idle,
+      ...firstLease(call, record, lease),
+      ...more?.terms(record),
+    }),
+    afterwards: more?.afterwards,
+    alongside: (queries: Queries, record: BoxRecord) =>
+      checkName(call, queries, record).then(() => auditCreation(call, queries, record)),
+  };
+  return recordBoxes(call, making, () => call.tenant.lifecycle.contents.fork(origin, requests, call.signal));
 }
 
 /** Each is one walk along an index, of a page's length. Only further labels can make it longer. */
@@ -167,7 +207,7 @@ async function listRows(
 export const SANDBOXES: Handlers<`sandboxes.${"create" | "list" | "get" | "share" | "extend" | "fork"}`> = {
   "sandboxes.create": (call, input) =>
     withWarnings(async () => {
-      const target = targetOf(await create(call, input));
+      const target = targetOf(await createSandbox(call, input));
       [call.target, call.detail] = [target.row.name, { id: target.row.id }];
       // If the key has been used, its job may have run already, and must not again.
       const started = input.start ? await startBox(call, target, { lease: input.lease, generation: 1 }) : undefined;
@@ -233,28 +273,8 @@ export const SANDBOXES: Handlers<`sandboxes.${"create" | "list" | "get" | "share
     return viewNow(call, targetOf(row));
   },
 
-  async "sandboxes.fork"(call, { sandbox, forks, lease }) {
-    const { row, record: origin } = await findSandbox(call, sandbox, "use");
-    // A fork's owner sets its policy, and could lead the secrets that it inherits anywhere.
-    const { secrets = [], inference } = origin.spec.network ?? {};
-    if (secrets.length > 0 || inference) await findSandbox(call, row.id, "own");
-    const requests = forks.map((fork) =>
-      check.checkOptions({ ...camelKeys(fork), ...(!lease && { detach: true }) }, FORK_OPTIONS),
-    );
-    const expires_at = Date.now() + expiryMs(call.org.settings.sandbox_expiry, "sandbox_expiry");
-    const making = {
-      terms: (record: BoxRecord) => ({
-        expires_at,
-        idle_ms: row.idle_ms,
-        on_idle: row.on_idle,
-        ...firstLease(call, record, lease),
-      }),
-      alongside: (queries: Queries, record: BoxRecord) =>
-        checkName(call, queries, record).then(() => auditCreation(call, queries, record)),
-    };
-    const rows = await recordBoxes(call, making, () =>
-      call.tenant.lifecycle.contents.fork(origin, requests, call.signal),
-    );
+  async "sandboxes.fork"(call, input) {
+    const rows = await forkSandbox(call, input);
     const items = await mapLimited(rows, BOXES_AT_ONCE, (made) => viewNow(call, targetOf(made)));
     return { items, lease_ms: rows.some((made) => made.lease) ? call.gateway.config.leaseMs : null };
   },

@@ -8,6 +8,7 @@ import { invalid } from "../../support/failures.ts";
 import { isAtLeast, requirePlatform, requireRole } from "../access/roles.ts";
 import { currentCaller, mintToken } from "../access/tokens.ts";
 import type { Handlers, Under } from "../call.ts";
+import { sandboxDomain } from "../e2b/addresses.ts";
 import { bounded } from "../orgs/settings.ts";
 
 const MAX_TOKENS_EACH = 1000;
@@ -66,6 +67,13 @@ export const TOKENS: Handlers<Under<"tokens"> | "whoami"> = {
       [call.target, call.detail] = [minted.id, { role, platform_admin }];
       return { ...tokenView(minted), token: minted.token };
     });
+  },
+
+  async "tokens.e2bKey"(call) {
+    const { gateway, caller, org } = call;
+    call.target = caller.tokenId;
+    const key = gateway.e2bCredentials.keyFor(caller.tokenId, org.id === caller.org.id ? undefined : org.name);
+    return { key, domain: sandboxDomain(gateway) };
   },
 
   async "tokens.list"({ database, org, caller }, paging) {

@@ -1,4 +1,4 @@
-// The way in to a workspace's published ports, by their previews and their public hostnames.
+// The way in to a workspace's published ports, by their previews and their public hostnames, and to E2B's sandboxes.
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Duplex } from "node:stream";
 import { type Client, ordinaryClient, upgradingClient } from "./clients.ts";
@@ -74,7 +74,7 @@ export class Ingress {
         return;
       }
       const visitor = destination.isPublic ? null : await this.#doorman.admit(destination, site, request);
-      unwatch = this.#directory.watch(destination, visitor, end);
+      unwatch = (await destination.admit?.(request, end)) ?? this.#directory.watch(destination, visitor, end);
       signal.throwIfAborted();
       await new Relay({ destination, site, request, client, signal }, this.#connections).run();
     } catch (error) {

@@ -1,8 +1,10 @@
+import type { IncomingMessage } from "node:http";
 import type { Duplex } from "node:stream";
+import type { Header } from "../../egress/http/headers.ts";
 
 /** A published port, as reached by one of its hostnames. */
 export interface Destination {
-  /** The workspace's. */
+  /** The workspace's, or the sandbox's. */
   id: string;
   port: number;
   isPublic: boolean;
@@ -10,6 +12,17 @@ export interface Destination {
   dial(): Promise<Duplex>;
   /** Called for each admitted request and each piece of data, so it must be cheap, and must not throw. */
   onTraffic(): void;
+  /**
+   * In place of the directory. It rejects with a Refusal, or resolves to what stops it from calling `end`, which it does
+   * if the visitor may stay no longer.
+   */
+  admit?(request: IncomingMessage, end: () => void): Promise<() => void>;
+  /** What the box is told in place of localhost and the port. */
+  host?: string | undefined;
+  /** Headers of a request that the box is not given, in lower case. */
+  withheld?: readonly string[];
+  /** Headers of an answer that replace the box's own. */
+  imposed?: readonly Header[];
 }
 
 export interface Visitor {

@@ -20,8 +20,8 @@ function rewritten(message: IncomingMessage, change: (name: string, value: strin
 }
 
 /** Dev servers answer only to localhost, so the site goes by that name. Other origins stay, for the app to refuse. */
-export function headersForBox(request: IncomingMessage, site: Site, { port }: Destination): Header[] {
-  const localHost = `localhost:${port}`;
+export function headersForBox(request: IncomingMessage, site: Site, destination: Destination): Header[] {
+  const { host: localHost = `localhost:${destination.port}`, withheld = [] } = destination;
   const local = (url: string) =>
     `${url}/`.startsWith(`${site.origin}/`) ? `http://${localHost}${url.slice(site.origin.length)}` : url;
   const headers = rewritten(request, (name, value) => {
@@ -43,7 +43,7 @@ export function headersForBox(request: IncomingMessage, site: Site, { port }: De
       case "referer":
         return local(takeTicket(value).rest);
       default:
-        return FORWARDING.test(name) ? null : value;
+        return FORWARDING.test(name) || withheld.includes(name) ? null : value;
     }
   });
   const address = request.socket.remoteAddress?.replace(/^::ffff:(?=.*\.)/, "");
@@ -51,8 +51,9 @@ export function headersForBox(request: IncomingMessage, site: Site, { port }: De
   return [["Host", localHost], ...headers, ["X-Forwarded-Host", site.host], ["X-Forwarded-Proto", site.scheme]];
 }
 
-export function headersForClient(response: IncomingMessage, site: Site, { port, isPublic }: Destination): Header[] {
-  const headers = rewritten(response, (name, value) => {
+export function headersForClient(response: IncomingMessage, site: Site, destination: Destination): Header[] {
+  const { port, isPublic, imposed = [] } = destination;
+  const own = rewritten(response, (name, value) => {
     switch (name) {
       case "set-cookie":
         // Without its Domain a cookie still works, for this hostname alone.
@@ -67,6 +68,7 @@ export function headersForClient(response: IncomingMessage, site: Site, { port, 
         return STEERING.test(name) ? null : value;
     }
   });
+  const headers = imposed.reduce((all, [name, value]) => withHeader(all, name, value), own);
   // Browsers send Sec-Fetch-* only under TLS and to localhost. This keeps a sibling from embedding it elsewhere too.
   return isPublic ? headers : withHeader(headers, "Cross-Origin-Resource-Policy", "same-origin");
 }

@@ -64,8 +64,7 @@ function checkExtent(top: unknown): void {
   }
 }
 
-/** An empty body is an empty object. */
-export async function readJson(request: IncomingMessage, maxBytes = MAX_BODY_BYTES): Promise<unknown> {
+export async function readBody(request: IncomingMessage, maxBytes = MAX_BODY_BYTES): Promise<Buffer> {
   if (Number(request.headers["content-length"]) > maxBytes) throw tooLarge(formatSize(maxBytes));
   const read = async () => {
     const body = new Gathered();
@@ -86,6 +85,15 @@ export async function readJson(request: IncomingMessage, maxBytes = MAX_BODY_BYT
   };
   const bytes = await within(BODY_PATIENCE_MS, read());
   if (!bytes) throw new HttpError(408, "invalid_argument", "The request's body did not arrive within a minute.");
+  return bytes;
+}
+
+export async function readJson(request: IncomingMessage, maxBytes?: number): Promise<unknown> {
+  return jsonIn(await readBody(request, maxBytes));
+}
+
+/** An empty body is an empty object. */
+export function jsonIn(bytes: Buffer): unknown {
   const value = bytes.length === 0 ? {} : parseJson(bytes);
   if (value === undefined) throw invalid("The request's body is not JSON.");
   checkExtent(value);

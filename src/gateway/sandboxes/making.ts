@@ -19,8 +19,9 @@ const MAX_PIDS = 16_384;
 
 export interface Making {
   terms(record: BoxRecord): Partial<Tenure>;
-  /** It goes into each record's transaction. */
-  alongside(queries: Queries, record: BoxRecord): Promise<void>;
+  /** These go into each record's transaction: the one before its row is written, and the other after. */
+  alongside?(queries: Queries, record: BoxRecord): Promise<void>;
+  afterwards?(queries: Queries, record: BoxRecord): Promise<void>;
 }
 
 /**
@@ -72,12 +73,12 @@ async function recordAs(maker_id: string | null, call: Call, making: Making, mak
       ...making.terms(record),
     };
     await checkQuotas(queries, org, { wanted: claimOf(limits), volumeBytes, except: tenure.workspace_id ?? undefined });
-    await making.alongside(queries, record);
+    await making.alongside?.(queries, record);
     begun.push(record.id);
     return { ...tenure, due_at: dueAt(tenure) };
   };
   const onCreate: Rider["onCreate"] = (record, write) =>
-    withVolumeBytes(call, (bytes) => write((queries) => tenureOf(queries, record, bytes)));
+    withVolumeBytes(call, (bytes) => write((queries) => tenureOf(queries, record, bytes), making.afterwards));
   try {
     return await finish(
       database,

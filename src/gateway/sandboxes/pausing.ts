@@ -13,8 +13,8 @@ export function pausingAt(timeMs: number): Times {
   return { pause_at: timeMs, expires_at: timeMs + LONGEST_LIFE_MS };
 }
 
-export function isToPause({ pause_at }: BoxRow): boolean {
-  return pause_at !== null && pause_at <= Date.now();
+export function isToPause({ pause_at, expires_at }: BoxRow, now = Date.now()): boolean {
+  return pause_at !== null && pause_at <= now && now < (expires_at ?? 0);
 }
 
 /** Pauses, resumptions and changes of its times take turns. `work` is given the row as it is by then. */

@@ -1,0 +1,126 @@
+// New sandboxes: from a template, or as forks of one that is running.
+import type { z } from "zod";
+import { BOXES_AT_ONCE } from "../../../box/registry.ts";
+import { storedIn } from "../../../store/boxes.ts";
+import type { BoxRow } from "../../../store/tables.ts";
+import { mapLimited } from "../../../support/async.ts";
+import { SECOND_MS } from "../../../support/durations.ts";
+import { invalid } from "../../../support/failures.ts";
+import type { Fields } from "../../../support/json.ts";
+import { logged } from "../../../support/log.ts";
+import { type Call, releaseClaim } from "../../call.ts";
+import { presentable } from "../../dispatch.ts";
+import { startBox } from "../../handlers/life.ts";
+import { createSandbox, forkSandbox } from "../../handlers/sandboxes.ts";
+import type { Making } from "../../sandboxes/making.ts";
+import { failureBody, notOffered } from "../failures.ts";
+import { type Description, findOwn, look, type Sandbox, saveDescription, type Terms, timingOutAt } from "../sandbox.ts";
+import { furnish, USUAL_USER, withUser } from "../user.ts";
+import { podKeepsNoFiles, requireRunning } from "./life.ts";
+import { egressOf, reachOf } from "./network.ts";
+import { FORK, NEW_SANDBOX, USUAL_TIMEOUT_MS } from "./requests.ts";
+import type { Asked, Reply } from "./route.ts";
+import { asTemplateFailure, imageOptions } from "./templates.ts";
+import { accessView, recordGrant } from "./views.ts";
+
+type NewSandbox = z.output<typeof NEW_SANDBOX>;
+
+function refuseWhatIsNotOffered({ gateway }: Call, asked: NewSandbox): void {
+  if (asked.mcp) throw notOffered("gateway for MCP servers", "Start the server as a command, and reach it by getHost");
+  if (asked.iam) throw notOffered("workload identities", "Put a token of your own in a header of network.rules");
+  if (asked.autoResume?.enabled && (!asked.autoPause || asked.autoPauseMemory === false))
+    throw invalid("autoResume needs autoPause, and one that keeps memory. Set both, or leave it out.");
+  if (gateway.cluster && asked.autoPauseMemory === false) throw podKeepsNoFiles();
+}
+
+function termsOf(asked: NewSandbox): Terms {
+  const { allowPublicTraffic, maskRequestHost, httpsPorts } = asked.network ?? {};
+  return {
+    timeoutMs: Math.max(asked.timeout ?? USUAL_TIMEOUT_MS, SECOND_MS),
+    onTimeout: asked.autoPause ? "pause" : "kill",
+    autoResume: !!asked.autoResume?.enabled,
+    allowInternet: asked.allow_internet_access ?? null,
+    egress: egressOf(asked.network ?? {}),
+    ingress: {
+      allowPublicTraffic: allowPublicTraffic ?? true,
+      maskRequestHost: maskRequestHost || undefined,
+      httpsPorts: httpsPorts ?? undefined,
+    },
+  };
+}
+
+/** Its timeout is all that ends it, so it may be idle for any time. */
+function makingOf(call: Call, description: Description, pause_keeps: BoxRow["pause_keeps"]): Making {
+  const { terms } = description;
+  return {
+    terms: () => ({ ...timingOutAt(terms, Date.now() + terms.timeoutMs), pause_keeps, idle_ms: null }),
+    afterwards: (queries, { id }) =>
+      saveDescription(queries, id, description).then(() => recordGrant(queries, call, id)),
+  };
+}
+
+/** One that does not start is removed, since its client will never hear of it. */
+async function started(call: Call, row: BoxRow, description: Description): Promise<Fields> {
+  const { record } = storedIn(row);
+  const sandbox: Sandbox = { ...description, row, record };
+  try {
+    const { generation } = await startBox(call, { row, record, workspace: null }, { generation: 1 });
+    await furnish(call.gateway, sandbox, generation);
+    return accessView(call, sandbox);
+  } catch (error) {
+    const undo = () => releaseClaim(call.database, row.id).then(() => call.tenant.lifecycle.remove(record, true));
+    await undo().catch(logged("undo_failed", { sandbox_id: row.id }));
+    throw error;
+  }
+}
+
+export async function create(call: Call, { read }: Asked): Promise<Reply> {
+  const asked = await read(NEW_SANDBOX);
+  refuseWhatIsNotOffered(call, asked);
+  const description = { template: asked.templateID.trim(), terms: termsOf(asked) };
+  const reach = reachOf({ ...asked.network, allow_internet_access: asked.allow_internet_access });
+  const input = {
+    ...imageOptions(description.template),
+    entrypoint: [],
+    user: `${USUAL_USER.uid}:${USUAL_USER.gid}`,
+    env: asked.envVars ?? {},
+    labels: asked.metadata ?? {},
+    mounts: asked.volumeMounts?.map(({ name, path }) => ({ volume: name, target: path })),
+    start: false,
+  };
+  let hasImage = false;
+  const row = await createSandbox(call, input, {
+    ...makingOf(call, description, asked.autoPauseMemory === false ? "files" : "memory"),
+    asked,
+    reach,
+    adjust(spec) {
+      hasImage = true;
+      return withUser(call.tenant, spec);
+    },
+  }).catch((error) => Promise.reject(hasImage ? error : asTemplateFailure(description.template, error)));
+  [call.target, call.detail] = [row.name, { id: row.id }];
+  if (hasImage) return { status: 201, body: await started(call, row, description) };
+
+  // Its Idempotency-Key has been used, and this is what that made.
+  const sandbox = await findOwn(call, row.id, "use");
+  await recordGrant(call.database, call, row.id);
+  const isUnstarted = (await look(call.gateway, sandbox)).status === "created";
+  return { status: 201, body: isUnstarted ? await started(call, row, sandbox) : accessView(call, sandbox) };
+}
+
+export async function fork(call: Call, { id, read }: Asked): Promise<Reply> {
+  const { timeout, count } = await read(FORK);
+  const origin = await findOwn(call, id, "use");
+  await requireRunning(call, origin, "fork");
+  const terms = { ...origin.terms, timeoutMs: Math.max(timeout ?? USUAL_TIMEOUT_MS, SECOND_MS) };
+  const description = { template: origin.template, terms };
+  const forks = Array.from({ length: count ?? 1 }, () => ({}));
+  const rows = await forkSandbox(call, { sandbox: id, forks }, makingOf(call, description, origin.row.pause_keeps));
+  const body = await mapLimited(rows, BOXES_AT_ONCE, (row) =>
+    started(call, row, description).then(
+      (sandbox) => ({ sandbox }),
+      (error) => ({ error: failureBody(presentable(error, call.operation)) }),
+    ),
+  );
+  return { status: 201, body };
+}

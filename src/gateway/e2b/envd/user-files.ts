@@ -1,0 +1,144 @@
+// A sandbox's files as E2B shows them: any can be reached, and what is made is the user's.
+import { posix } from "node:path";
+import { HoldfastError } from "../../../api/errors.ts";
+import { readAccounts } from "../../../box/accounts.ts";
+import type { Account } from "../../../image/accounts.ts";
+import type { Entry, FileSession } from "../../../keeper/files/session.ts";
+import { FileFlag } from "../../../keeper/protocol.ts";
+import { isoTime } from "../../../support/durations.ts";
+import { errnoNameOf, invalid } from "../../../support/failures.ts";
+import { quoted } from "../../../support/text.ts";
+
+/** Where E2B keeps a file's metadata, among its extended attributes. */
+const labelPrefix = "user.e2b.";
+// A few tens of megabytes of JSON.
+const MAX_LISTED = 100_000;
+// The last that the SDK's type for a time can hold.
+const LATEST_MS = Date.UTC(9999, 11, 31);
+
+const TYPES: Record<Entry["type"], [name: string, letter: string]> = {
+  file: ["FILE_TYPE_FILE", "-"],
+  directory: ["FILE_TYPE_DIRECTORY", "d"],
+  symlink: ["FILE_TYPE_SYMLINK", "L"],
+  other: ["FILE_TYPE_UNSPECIFIED", "?"],
+};
+
+type Names = Record<"users" | "groups", Map<number, string>>;
+
+/** For the `catch` of a look at what may not be there. */
+export function nullIfAbsent(error: unknown): null {
+  if (["ENOENT", "ENOTDIR", "ELOOP"].includes(errnoNameOf(error) ?? "")) return null;
+  throw error;
+}
+
+function permissionsOf({ type, mode }: Entry): string {
+  return TYPES[type][1] + [..."rwxrwxrwx"].map((letter, at) => (mode & (0o400 >> at) ? letter : "-")).join("");
+}
+
+export class UserFiles {
+  readonly session: FileSession;
+  readonly #owner: Account;
+  /** The last that was made or found, since the files of one upload mostly share theirs. */
+  #knownFolder = "/";
+  #names: Names | undefined;
+
+  constructor(session: FileSession, owner: Account) {
+    [this.session, this.#owner] = [session, owner];
+  }
+
+  /** Through links. Null if nothing is there. */
+  find(path: string): Promise<Entry | null> {
+    return this.session.stat({ path, labelPrefix }).catch(nullIfAbsent);
+  }
+
+  async describe(path: string): Promise<object> {
+    const entry = await this.session.stat({ path, labelPrefix, flags: FileFlag.noFollow }).catch(nullIfAbsent);
+    if (!entry) throw new HoldfastError("not_found", `There is no ${quoted(path)} in the sandbox.`);
+    return this.#view(path, entry);
+  }
+
+  async requireFolder(path: string): Promise<void> {
+    if ((await this.session.stat({ path })).type !== "directory") throw invalid(`${quoted(path)} is not a folder.`);
+  }
+
+  /** Depth first, by name. It goes through no link but `path` itself. */
+  async list(path: string, depth: number, found: object[] = []): Promise<object[]> {
+    for (const entry of (await this.session.list({ path, labelPrefix }).catch(nullIfAbsent)) ?? []) {
+      const within = posix.join(path, entry.name.toString());
+      if (found.push(await this.#view(within, entry)) > MAX_LISTED)
+        throw invalid(`A listing has at most ${MAX_LISTED} entries. Ask for less depth, or run \`find\`.`);
+      if (entry.type === "directory" && depth > 1) await this.list(within, depth - 1, found);
+    }
+    return found;
+  }
+
+  /** With those above it that are missing. Resolves to whether it was missing itself. */
+  async makeFolder(path: string): Promise<boolean> {
+    if (path === this.#knownFolder || path === "/") return false;
+    const entry = await this.find(path);
+    if (entry && entry.type !== "directory") throw invalid(`${quoted(path)} is there already, and is not a folder.`);
+    if (!entry) {
+      await this.makeFolder(posix.dirname(path));
+      // Another upload may be making it too.
+      await this.session.call("mkdir", { path, flags: FileFlag.recursive });
+      await this.session.call("own", { path, owner: this.#owner });
+    }
+    this.#knownFolder = path;
+    return !entry;
+  }
+
+  /** In place, so that its links and its mode stay. `labels` replace all that it had. */
+  async write(path: string, content: AsyncIterable<Buffer>, labels: Record<string, string>): Promise<void> {
+    const [{ session }, owner] = [this, this.#owner];
+    const entry = await this.find(path);
+    if (entry?.type === "directory") throw invalid(`${quoted(path)} is a folder. Give a file's path.`);
+    // It is the user's before it has any content, so that an upload that breaks off leaves nothing of root's.
+    if (!entry) await this.makeFolder(posix.dirname(path)).then(() => session.write({ path }, []));
+    if (!entry || (entry.type === "file" && entry.uid !== owner.uid)) await session.call("own", { path, owner });
+    await session.write({ path }, content);
+    if (entry?.labels?.length || Object.keys(labels).length > 0)
+      await session.call("label", { path, labelPrefix, labels });
+  }
+
+  /** As on E2B, a link has the type and the mode of what it leads to, if that is there. */
+  async #view(path: string, entry: Entry): Promise<object> {
+    const isLink = entry.type === "symlink";
+    const target = isLink ? await this.find(path).catch(nullIfRefused) : null;
+    const { type, mode, labels = [] } = target ?? entry;
+    const { users, groups } = await this.#readNames();
+    return {
+      name: posix.basename(path),
+      path,
+      type: TYPES[type][0],
+      size: String(entry.size),
+      mode: mode & 0o777,
+      permissions: permissionsOf(entry),
+      owner: users.get(entry.uid) ?? String(entry.uid),
+      group: groups.get(entry.gid) ?? String(entry.gid),
+      modifiedTime: isoTime(Math.min(entry.mtimeMs, LATEST_MS)),
+      metadata: Object.fromEntries(labels),
+      ...(isLink && { isSymlink: true, symlinkTarget: await this.#targetOf(path, entry) }),
+    };
+  }
+
+  async #targetOf(path: string, { target }: Entry): Promise<string> {
+    return (await this.session.realPath(path).catch(nullIfRefused)) ?? posix.resolve(path, "..", target.toString());
+  }
+
+  async #readNames(): Promise<Names> {
+    if (this.#names) return this.#names;
+    const { users, groups } = await readAccounts(this.session);
+    // The first with an id names it.
+    this.#names = {
+      users: new Map(users.toReversed().map(({ uid, name }) => [uid, name])),
+      groups: new Map(groups.toReversed().map(({ gid, name }) => [gid, name])),
+    };
+    return this.#names;
+  }
+}
+
+/** Whatever the box's kernel has against following a link. */
+function nullIfRefused(error: unknown): null {
+  if (errnoNameOf(error)) return null;
+  throw error;
+}

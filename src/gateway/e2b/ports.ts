@@ -1,0 +1,92 @@
+// A sandbox's ports, as the ingress finds them. All are open, to anyone who knows its id or else to its traffic token.
+import type { IncomingMessage } from "node:http";
+import type { Duplex } from "node:stream";
+import { connect as connectTls } from "node:tls";
+import type { Header } from "../../egress/http/headers.ts";
+import { boxRow, storedIn } from "../../store/boxes.ts";
+import { ignore } from "../../support/async.ts";
+import { textOf } from "../../support/json.ts";
+import { isAtLeast } from "../access/roles.ts";
+import { type Caller, findCaller, hasExpired } from "../access/tokens.ts";
+import { audit, GATEWAY } from "../audit.ts";
+import type { Gateway } from "../gateway.ts";
+import type { Destination } from "../ingress/ingress.ts";
+import { Refusal } from "../ingress/refusal.ts";
+import { INERT_HEADERS } from "../rest/answers.ts";
+import { maySee } from "../sandboxes/find.ts";
+import { ADDRESS_HEADERS, type SandboxAddress } from "./addresses.ts";
+import { SandboxGone } from "./failures.ts";
+import { descriptionOf, type Sandbox } from "./sandbox.ts";
+import { awake } from "./waking.ts";
+
+const TRAFFIC_HEADER = "e2b-traffic-access-token";
+// On the gateway's own name, no cache may keep a box's answer, and no browser may run it.
+const DISOWNED: Header[] = Object.entries(INERT_HEADERS);
+
+async function holderOf({ database }: Gateway, id: string, tokenId: string | null): Promise<Caller> {
+  const [caller, row] = tokenId ? [await findCaller(database, { tokenId }), await boxRow(database, id)] : [];
+  const isOfOrg = caller && row && (caller.org.id === row.org_id || caller.isPlatformAdmin);
+  if (isOfOrg && !hasExpired(caller) && isAtLeast(caller.role, "member") && maySee(caller, row)) return caller;
+  throw new Refusal(403, `This sandbox's ports are not public. Send its trafficAccessToken as "${TRAFFIC_HEADER}".`);
+}
+
+/** Resolves to what stops the watching. */
+async function admitHolder(gateway: Gateway, { row }: Sandbox, request: IncomingMessage, end: () => void) {
+  const { watches, e2bCredentials } = gateway;
+  const [{ epoch }, tokenId] = [
+    watches,
+    e2bCredentials.read("traffic", row.id, textOf(request.headers[TRAFFIC_HEADER])),
+  ];
+  const { org, expiresAt } = await holderOf(gateway, row.id, tokenId);
+  const check = () => holderOf(gateway, row.id, tokenId).then(ignore);
+  return watches.add({ orgIds: [row.org_id, org.id], expiresAt, check, end }, epoch);
+}
+
+async function admit(gateway: Gateway, sandbox: Sandbox, request: IncomingMessage, end: () => void) {
+  const { id, org_id: orgId, name: target } = sandbox.row;
+  const unwatch = sandbox.terms.ingress.allowPublicTraffic ? ignore : await admitHolder(gateway, sandbox, request, end);
+  const entry = {
+    orgId,
+    actor: GATEWAY,
+    action: "sandboxes.start",
+    target,
+    detail: { id, reason: "traffic came for it" },
+  };
+  try {
+    await awake(gateway, sandbox, (queries) => audit(queries, entry));
+    return unwatch;
+  } catch (error) {
+    unwatch();
+    throw error instanceof SandboxGone ? new Refusal(502, `${error.message}.`) : error;
+  }
+}
+
+/** The server's certificate is its own affair: the stream leads nowhere but to that port of that box. */
+function secured(socket: Duplex): Duplex {
+  return connectTls({ socket, rejectUnauthorized: false, servername: "localhost" }).on("close", () => socket.destroy());
+}
+
+/** Null for a name that is no sandbox's. */
+export async function findSandboxPort(gateway: Gateway, address: SandboxAddress): Promise<Destination | null> {
+  const { id, port, isByName } = address;
+  const description = await descriptionOf(gateway.database, id);
+  const row = description && (await boxRow(gateway.database, id));
+  const common = { id, port, isPublic: true, onTraffic: ignore };
+  if (!description || !row) {
+    const refuse = () => Promise.reject(new Refusal(502, `${new SandboxGone(id).message}.`));
+    return isByName ? null : { ...common, admit: refuse, dial: refuse };
+  }
+  const sandbox = { ...description, row, record: storedIn(row).record };
+  const { maskRequestHost, httpsPorts } = description.terms.ingress;
+  return {
+    ...common,
+    host: maskRequestHost?.replaceAll(/\$\{PORT\}/g, String(port)),
+    withheld: [TRAFFIC_HEADER, ...ADDRESS_HEADERS],
+    imposed: isByName ? [] : DISOWNED,
+    admit: (request, end) => admit(gateway, sandbox, request, end),
+    async dial() {
+      const stream = await gateway.tenants.of(row.org_id).handle(sandbox.record).dial(port);
+      return httpsPorts?.includes(port) ? secured(stream) : stream;
+    },
+  };
+}
