@@ -78,9 +78,10 @@ const SANITIZED_SUITES = [
   "test/vm/lies",
   "test/vm/takeover",
 ];
-const SANITIZED_NETWORK_SUITES = ["ways-round", "changes", "supervisor", "keeper", "paths"].map(
-  (name) => `test/network/${name}`,
-);
+const SANITIZED_NETWORK_SUITES = [
+  ...["ways-round", "changes", "supervisor", "keeper", "paths"].map((name) => `test/network/${name}`),
+  "test/e2b/files",
+];
 const SANITIZED_KUBERNETES_SUITES = ["test/kubernetes/network"];
 // Nothing in these depends on who runs them, beyond what other suites try as both users.
 const ONCE_ONLY = [
@@ -91,6 +92,7 @@ const ONCE_ONLY = [
   "test/headless/!(boxes|own-files).test.ts",
   "test/unit/!(machine).test.ts",
   "test/network/{agents,clients,commands,gateway,github,reference,secrets,supervisor,tools,vm,workbench}.test.ts",
+  "test/e2b/!(files).test.ts",
   "test/keeper/arm64.test.ts",
   "test/limits/guest.test.ts",
   "test/review/{cli,diff,random}.test.ts",
@@ -216,7 +218,8 @@ if (process.arch === "x64" && !provideGuest())
 delete process.env.NODE_EXTRA_CA_CERTS;
 
 const names = (folder) => args.some((arg) => arg.includes(folder));
-const runChosen = names("test/kubernetes") ? runKubernetesSuites : names("test/network") ? runNetworkSuites : runSuites;
+const isOfNetwork = names("test/network") || names("test/e2b");
+const runChosen = names("test/kubernetes") ? runKubernetesSuites : isOfNetwork ? runNetworkSuites : runSuites;
 if (isWhole) await runEverything(sanitizedKeeper);
 else if (args[0] === "--as-user")
   await runChosen(
