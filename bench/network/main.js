@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { isChosen, printHeading, printRow, withRuntime } from "../measure.js";
 import { AGENT_CASES } from "./agents.js";
 import { NETWORK_CASES } from "./cases.js";
+import { E2B_CASES } from "./e2b.js";
 import { HOST } from "./world.js";
 
 async function startServer(folder) {
@@ -17,7 +18,7 @@ async function startServer(folder) {
   return server;
 }
 
-const cases = Object.entries({ ...NETWORK_CASES, ...AGENT_CASES }).filter(([key]) => isChosen(key));
+const cases = Object.entries({ ...NETWORK_CASES, ...AGENT_CASES, ...E2B_CASES }).filter(([key]) => isChosen(key));
 if (cases.length > 0) {
   await withRuntime(async (runtime, folder) => {
     const server = await startServer(folder);
