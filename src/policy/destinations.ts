@@ -41,6 +41,7 @@ function objection(endpoint: Endpoint, { host, port }: Attempt, resolved: readon
   const mayBePrivate = isNamed || endpoint.allowedIps.length > 0;
   if (CONTROL_PORTS.has(port) && (mayBePrivate || literal !== null)) return `${port} is a cluster's control port`;
   if (canonicalHost(host) === HOST_ALIAS) return null;
+  if (endpoint.byAddressOnly && literal === null) return "the box may reach only the names that it lists";
 
   const ranges = allowedRanges(endpoint);
   if (typeof ranges === "string") return `allowed_ips has ${quoted(ranges)}, which is malformed or always blocked`;

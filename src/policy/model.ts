@@ -46,6 +46,8 @@ export interface Endpoint {
   allowedIps: string[];
   /** Ranges that it does not lead to. No file can ask for these. */
   deniedIps?: string[];
+  /** It takes no name, which would have to be looked up. Nor can a file ask for this. */
+  byAddressOnly?: boolean;
   allowEncodedSlash: boolean;
   /** By hash or id. Empty unless `persisted_queries` is `allow_registered`. */
   persistedQueries: Map<string, Operation>;

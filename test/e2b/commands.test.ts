@@ -79,6 +79,22 @@ test("a command in the background is listed, fed, left, found again by its pid, 
     await thrown("NotFoundError", work.call(commands, sleeper.pid));
 });
 
+test("input that nothing reads is held only up to a limit, and is let go of with its command", async () => {
+  const { commands } = await openSandbox();
+  const deaf = await commands.run("sleep 600", { ...BACKGROUND, stdin: true });
+  const piece = new Uint8Array(6_000_000);
+  const sending = Array.from({ length: 9 }, () => failureOf(deaf.sendStdin(piece)));
+  expect(await Promise.race(sending)).toMatchObject({
+    name: "RateLimitError",
+    message: expect.stringContaining("64 MiB"),
+  });
+  await deaf.kill();
+  await Promise.all(sending);
+  const counter = await commands.run("head -c 6000000 | wc -c", { ...BACKGROUND, stdin: true });
+  await counter.sendStdin(piece);
+  expect((await counter.wait()).stdout).toBe("6000000\n");
+});
+
 test("a timeout ends the command and its children, whether or not anyone is listening", async () => {
   const { commands } = await openSandbox();
   const [kept, watched, left] = [uniqueSeconds(), uniqueSeconds(), uniqueSeconds()];

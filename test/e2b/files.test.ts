@@ -191,6 +191,7 @@ test("a signed URL is good for its one file, operation, user and time, and finds
     message: "signature is already expired",
   });
   await expect.poll(async () => (await ask(up)).status, { interval: 0 }).toBe(429);
+  expect((await ask(down)).status).toBe(200);
 });
 
 test("an upload that is malformed or cut short is refused, and one that cannot be read at all changes nothing", async () => {
@@ -259,6 +260,17 @@ test("a watch tells of each kind of change, and a recursive one follows new and 
   await Promise.all([flat.handle.stop(), deep.handle.stop()]);
   const others = "for each in /proc/[0-9]*; do [ $each = /proc/1 -o $each = /proc/$$ ] || echo $each; done";
   await expect.poll(() => printed(sandbox, others)).toBe("");
+});
+
+test("a tree that is deep, or has a huge name for its owner, costs the gateway no more than any other", async () => {
+  const { sandbox, files } = await openSandbox();
+  const dig = `import os\nfor _ in range(30): os.mkdir("d" * 200); os.chdir("d" * 200)`;
+  await printed(sandbox, `mkdir top; cd top; python3 -c '${dig}'`);
+  const deep = await watching(files, "top", { recursive: true });
+  await files.write(`top/${"d".repeat(200)}/a`, "1");
+  await deep.until(`write ${"d".repeat(200)}/a`);
+  await files.write("/etc/passwd", `${"n".repeat(1_000_000)}:x:1000:1000::/:/bin/sh\n`);
+  expect((await files.list("top", { depth: 3 })).map(({ owner }) => owner.length)).toEqual([256, 256, 256, 256]);
 });
 
 test("a watcher gathers changes for a client that asks for them, as Python's does", async () => {

@@ -210,7 +210,7 @@ testWith("docker-registry")("a template that cannot be had is told of as that, a
   expect((await ada.call("sandboxes.list")).items).toEqual([]);
 });
 
-const SERVER = `const answer = (request, response) => response.setHeader("cache-control", "max-age=9").end(JSON.stringify(request.headers));
+const SERVER = `const answer = (request, response) => response.setHeader("cache-control", "max-age=9").setHeader("cdn-cache-control", "max-age=9").end(JSON.stringify(request.headers));
   const plain = require("http").createServer((request, response) => (request.url === "/held" ? response.write("x") : answer(request, response)));
   plain.on("upgrade", ({ headers }, socket) => socket.end("HTTP/1.1 101 OK\\r\\nConnection: Upgrade\\r\\nUpgrade: websocket\\r\\nSec-WebSocket-Accept: " +
     require("crypto").createHash("sha1").update(headers["sec-websocket-key"] + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11").digest("base64") + "\\r\\n\\r\\n"));
@@ -228,7 +228,7 @@ async function serving(options) {
 }
 
 test("getHost leads to a port, by name or by headers, and traffic wakes a sandbox that has asked for that", async () => {
-  const { gateway } = await openOrg();
+  const { gateway, ada, key } = await openOrg();
   const { sandbox, get } = await serving({
     lifecycle: { onTimeout: "pause", autoResume: true },
     network: { httpsPorts: [8443] },
@@ -245,7 +245,19 @@ test("getHost leads to a port, by name or by headers, and traffic wakes a sandbo
     "cache-control": "no-store",
     "content-security-policy": expect.stringContaining("sandbox"),
   });
-  expect((await get(8000)).headers["cache-control"]).toBe("max-age=9");
+  expect((await ask("/", { headers })).headers).not.toHaveProperty("cdn-cache-control");
+  expect((await get(8000)).headers).toMatchObject({ "cache-control": "max-age=9", "cdn-cache-control": "max-age=9" });
+  const toldOf = async (key, token) => {
+    const told = JSON.parse(
+      (await get(8000, { "x-api-key": key, authorization: `Bearer ${key}`, "x-access-token": token })).text,
+    );
+    return ["x-api-key", "authorization", "x-access-token"].filter((name) => name in told).length;
+  };
+  expect([
+    await toldOf("the app's", "own"),
+    await toldOf(key, sandbox.envdAccessToken),
+    await toldOf(ada.token, "own"),
+  ]).toEqual([3, 0, 1]);
 
   await sandbox.pause();
   expect([(await get(8000)).status, await sandbox.isRunning()]).toEqual([200, true]);

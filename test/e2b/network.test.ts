@@ -41,7 +41,7 @@ test("what is allowed beats what is denied, on any port, and an update replaces 
     [{ denyOut: [PUBLIC_ADDRESS] }, [other, OTHER_ADDRESS]],
     [{ denyOut: [RANGE], allowOut: [PUBLIC_ADDRESS] }, [name, deep, PUBLIC_ADDRESS]],
     [{ denyOut: [ALL_TRAFFIC], allowOut: [PUBLIC_ADDRESS] }, [PUBLIC_ADDRESS]],
-    [{ denyOut: [ALL_TRAFFIC], allowOut: [`${OTHER_ADDRESS}/32`, name] }, [name, other, OTHER_ADDRESS]],
+    [{ denyOut: [ALL_TRAFFIC], allowOut: [`${OTHER_ADDRESS}/32`, name] }, [name, OTHER_ADDRESS]],
     [{ allowOut: ["*.public.test"] }, [deep]],
     [{ allowOut: [OTHER_ADDRESS] }, all],
     [{ denyOut: [ALL_TRAFFIC], allowOut: [ALL_TRAFFIC] }, all],
@@ -56,6 +56,7 @@ test("what is allowed beats what is denied, on any port, and an update replaces 
     } = await sandbox.getInfo();
     expect({ allowInternetAccess, allowOut, denyOut }).toEqual(network);
   }
+  await sandbox.updateNetwork({ denyOut: [ALL_TRAFFIC], allowOut: [RANGE] });
   expect(await reached(sandbox, port, "unasked.public.test")).toEqual([]);
   expect(world.namesLookedUp()).not.toContain("unasked.public.test");
 

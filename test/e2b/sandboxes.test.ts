@@ -177,7 +177,9 @@ test("a pause for files only, a reboot and a stop each keep the files and lose t
     await (await sandbox.commands.run("sleep 600", BACKGROUND)).disconnect();
     await pause();
     expect([await stateOf(sandbox), await sandbox.pause()]).toEqual(["paused", false]);
-    expect(await (await sandbox.connect(options)).commands.list()).toEqual([]);
+    expect((await sandbox.getInfo()).endAt - Date.now()).toBeGreaterThan(29 * DAY);
+    await expectDeadline(5 * MINUTE, () => sandbox.connect({ ...options, timeoutMs: 0 }));
+    expect(await sandbox.commands.list()).toEqual([]);
   }
   expect(await printed(sandbox, "cat log; echo $KEPT")).toBe("xxxyes");
 });

@@ -63,9 +63,9 @@ export function entriesIn({ hosts, internetExcept }: Reach): Entry[] {
   const places = hosts.filter((text) => !isRange(text)).map((text) => parsePlace(text, "allow"));
   const allowed = places.map(({ host, port }) => plainEndpoint(host, port === null ? null : [port]));
   // Only where names are looked up anyway may one lead to a listed address, since a lookup carries its name out.
-  const addresses = places.filter(({ host, port }) => internetExcept && port === null && canonicalAddress(host));
+  const addresses = places.filter(({ host, port }) => port === null && canonicalAddress(host));
   const allowedIps = [...hosts.filter(isRange), ...addresses.map(({ host }) => host)];
-  if (allowedIps.length > 0) allowed.push({ ...plainEndpoint(null, null), allowedIps });
+  if (allowedIps.length > 0) allowed.push({ ...plainEndpoint(null, null), allowedIps, byAddressOnly: !internetExcept });
   const internet: Endpoint[] = internetExcept ? [{ ...plainEndpoint(null, null), deniedIps: internetExcept }] : [];
   return [
     { key: "allow", endpoints: allowed, programs: [ANY_PROGRAM] },

@@ -2,7 +2,6 @@
 import type { IncomingMessage } from "node:http";
 import type { Duplex } from "node:stream";
 import { connect as connectTls } from "node:tls";
-import type { Header } from "../../egress/http/headers.ts";
 import { boxRow, storedIn } from "../../store/boxes.ts";
 import { ignore } from "../../support/async.ts";
 import { textOf } from "../../support/json.ts";
@@ -12,7 +11,6 @@ import { audit, GATEWAY } from "../audit.ts";
 import type { Gateway } from "../gateway.ts";
 import type { Destination } from "../ingress/ingress.ts";
 import { Refusal } from "../ingress/refusal.ts";
-import { INERT_HEADERS } from "../rest/answers.ts";
 import { maySee } from "../sandboxes/find.ts";
 import { ADDRESS_HEADERS, type SandboxAddress } from "./addresses.ts";
 import { SandboxGone } from "./failures.ts";
@@ -20,8 +18,8 @@ import { descriptionOf, type Sandbox } from "./sandbox.ts";
 import { awake } from "./waking.ts";
 
 const TRAFFIC_HEADER = "e2b-traffic-access-token";
-// On the gateway's own name, no cache may keep a box's answer, and no browser may run it.
-const DISOWNED: Header[] = Object.entries(INERT_HEADERS);
+const TOKEN = /^hf_[\w-]{43}$/;
+const OWN_HEADERS: string[] = [TRAFFIC_HEADER, ...ADDRESS_HEADERS];
 
 async function holderOf({ database }: Gateway, id: string, tokenId: string | null): Promise<Caller> {
   const [caller, row] = tokenId ? [await findCaller(database, { tokenId }), await boxRow(database, id)] : [];
@@ -61,6 +59,13 @@ async function admit(gateway: Gateway, sandbox: Sandbox, request: IncomingMessag
   }
 }
 
+/** A client may send its usual headers to a port too. Those of the same names that are the app's own pass. */
+function isCredential({ e2bCredentials }: Gateway, id: string, name: string, value: string): boolean {
+  if (name === "x-access-token") return e2bCredentials.read("access", id, value) !== null;
+  const key = name === "x-api-key" ? value : name === "authorization" ? value.replace(/^bearer +/i, "") : "";
+  return TOKEN.test(key) || e2bCredentials.readKey(key) !== null;
+}
+
 /** The server's certificate is its own affair: the stream leads nowhere but to that port of that box. */
 function secured(socket: Duplex): Duplex {
   return connectTls({ socket, rejectUnauthorized: false, servername: "localhost" }).on("close", () => socket.destroy());
@@ -81,8 +86,8 @@ export async function findSandboxPort(gateway: Gateway, address: SandboxAddress)
   return {
     ...common,
     host: maskRequestHost?.replaceAll(/\$\{PORT\}/g, String(port)),
-    withheld: [TRAFFIC_HEADER, ...ADDRESS_HEADERS],
-    imposed: isByName ? [] : DISOWNED,
+    withholds: (name, value) => OWN_HEADERS.includes(name) || isCredential(gateway, id, name, value),
+    isOnGatewaysName: !isByName,
     admit: (request, end) => admit(gateway, sandbox, request, end),
     async dial() {
       const stream = await gateway.tenants.of(row.org_id).handle(sandbox.record).dial(port);

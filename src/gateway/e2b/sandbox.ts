@@ -23,7 +23,8 @@ export interface Egress {
 export interface Terms {
   /** What it was created with. */
   timeoutMs: number;
-  onTimeout: "kill" | "pause";
+  /** What a pause at its timeout keeps. Null if it is killed then. */
+  keeps: BoxRow["pause_keeps"] | null;
   autoResume: boolean;
   allowInternet: boolean | null;
   egress: Egress;
@@ -103,6 +104,6 @@ export function deadlineOf({ pause_at, expires_at }: BoxRow): number {
   return pause_at ?? expires_at ?? 0;
 }
 
-export function timingOutAt({ onTimeout }: Terms, timeMs: number): Times {
-  return onTimeout === "pause" ? pausingAt(timeMs) : { pause_at: null, expires_at: timeMs };
+export function timingOutAt({ keeps }: Terms, timeMs: number): Times {
+  return keeps ? pausingAt(timeMs, keeps) : { pause_at: null, expires_at: timeMs };
 }

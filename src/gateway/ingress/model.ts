@@ -1,6 +1,5 @@
 import type { IncomingMessage } from "node:http";
 import type { Duplex } from "node:stream";
-import type { Header } from "../../egress/http/headers.ts";
 
 /** A published port, as reached by one of its hostnames. */
 export interface Destination {
@@ -19,10 +18,10 @@ export interface Destination {
   admit?(request: IncomingMessage, end: () => void): Promise<() => void>;
   /** What the box is told in place of localhost and the port. */
   host?: string | undefined;
-  /** Headers of a request that the box is not given, in lower case. */
-  withheld?: readonly string[];
-  /** Headers of an answer that replace the box's own. */
-  imposed?: readonly Header[];
+  /** Whether a request's header is kept from the box. Its name is in lower case. */
+  withholds?(name: string, value: string): boolean;
+  /** It was reached by the gateway's own name, so no cache may keep its answer, and no browser run it. */
+  isOnGatewaysName?: boolean;
 }
 
 export interface Visitor {

@@ -1,6 +1,7 @@
 // What the box is told of a request, and the client of a response. Framing is left to whoever sends them.
 import type { IncomingMessage } from "node:http";
 import { endToEnd, type Header, paired, withHeader, without } from "../../egress/http/headers.ts";
+import { INERT_HEADERS } from "../rest/answers.ts";
 import { cookiesIn, isOurCookie, ourToken, takeTicket } from "./credentials.ts";
 import type { Destination, Site } from "./model.ts";
 
@@ -8,6 +9,9 @@ import type { Destination, Site } from "./model.ts";
 const FORWARDING = /^(forwarded|x[-_]forwarded[-_].*|x[-_]real[-_]ip)$/;
 /** Alt-Svc would take the browser, with our cookie, to another server. X-Accel-* commands an nginx in front of us. */
 const STEERING = /^(alt-svc|x-accel-(?!buffering$).*)$/;
+/** What a CDN would go by before Cache-Control, and what would stay with the name. */
+const LASTING = /^(.+-cache-control|surrogate-.+|edge-control|expires|set-cookie|strict-transport-security)$/;
+const DISOWNING = { ...INERT_HEADERS, vary: "*" };
 const LOCAL_URL = /^(?:https?:)?\/\/(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\])(?::(\d+))?(?=[/?#]|$)/i;
 
 /** `change` is given the name in lower case, and drops the header by returning null. */
@@ -21,10 +25,11 @@ function rewritten(message: IncomingMessage, change: (name: string, value: strin
 
 /** Dev servers answer only to localhost, so the site goes by that name. Other origins stay, for the app to refuse. */
 export function headersForBox(request: IncomingMessage, site: Site, destination: Destination): Header[] {
-  const { host: localHost = `localhost:${destination.port}`, withheld = [] } = destination;
+  const { host: localHost = `localhost:${destination.port}` } = destination;
   const local = (url: string) =>
     `${url}/`.startsWith(`${site.origin}/`) ? `http://${localHost}${url.slice(site.origin.length)}` : url;
   const headers = rewritten(request, (name, value) => {
+    if (destination.withholds?.(name, value)) return null;
     switch (name) {
       case "host":
       case "expect":
@@ -43,7 +48,7 @@ export function headersForBox(request: IncomingMessage, site: Site, destination:
       case "referer":
         return local(takeTicket(value).rest);
       default:
-        return FORWARDING.test(name) || withheld.includes(name) ? null : value;
+        return FORWARDING.test(name) ? null : value;
     }
   });
   const address = request.socket.remoteAddress?.replace(/^::ffff:(?=.*\.)/, "");
@@ -52,8 +57,9 @@ export function headersForBox(request: IncomingMessage, site: Site, destination:
 }
 
 export function headersForClient(response: IncomingMessage, site: Site, destination: Destination): Header[] {
-  const { port, isPublic, imposed = [] } = destination;
-  const own = rewritten(response, (name, value) => {
+  const { port, isPublic, isOnGatewaysName } = destination;
+  const headers = rewritten(response, (name, value) => {
+    if (isOnGatewaysName && (LASTING.test(name) || Object.hasOwn(DISOWNING, name))) return null;
     switch (name) {
       case "set-cookie":
         // Without its Domain a cookie still works, for this hostname alone.
@@ -68,7 +74,7 @@ export function headersForClient(response: IncomingMessage, site: Site, destinat
         return STEERING.test(name) ? null : value;
     }
   });
-  const headers = imposed.reduce((all, [name, value]) => withHeader(all, name, value), own);
+  if (isOnGatewaysName) headers.push(...Object.entries(DISOWNING));
   // Browsers send Sec-Fetch-* only under TLS and to localhost. This keeps a sibling from embedding it elsewhere too.
   return isPublic ? headers : withHeader(headers, "Cross-Origin-Resource-Policy", "same-origin");
 }

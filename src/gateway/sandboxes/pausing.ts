@@ -7,10 +7,14 @@ import type { Gateway } from "../gateway.ts";
 import { LONGEST_LIFE_MS } from "../orgs/settings.ts";
 import { dueAt } from "./deadlines.ts";
 
-export type Times = Pick<Tenure, "expires_at" | "pause_at">;
+export type Times = Pick<Tenure, "expires_at" | "pause_at"> & Partial<Pick<Tenure, "pause_keeps">>;
 
-export function pausingAt(timeMs: number): Times {
-  return { pause_at: timeMs, expires_at: timeMs + LONGEST_LIFE_MS };
+export function pausingAt(timeMs: number, keeps: Tenure["pause_keeps"]): Times {
+  return { pause_at: timeMs, pause_keeps: keeps, expires_at: timeMs + LONGEST_LIFE_MS };
+}
+
+export function pausedNow(): Times {
+  return { pause_at: null, expires_at: Date.now() + LONGEST_LIFE_MS };
 }
 
 export function isToPause({ pause_at, expires_at }: BoxRow, now = Date.now()): boolean {
@@ -47,7 +51,7 @@ export async function pause(
   else if (isUp(info) && !(await lifecycle.setPaused(record, info.generation, true)))
     throw stoppingError(row.name, "pause");
   await transact(database, async (queries) => {
-    await setTimes(queries, row, { pause_at: null, expires_at: Date.now() + LONGEST_LIFE_MS });
+    await setTimes(queries, row, pausedNow());
     await note?.(queries);
   });
 }

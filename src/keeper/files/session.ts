@@ -11,6 +11,8 @@ const CHUNK_BYTES = 128 * 1024;
 const ACCESS_AND_LINKS_BYTES = 8 + 4;
 // The worker reads 64 KiB of them at a time, and the smallest is 16 bytes.
 const MAX_CHANGES = 4096;
+// It tells 8 KiB of them, and no name is shorter than "user.".
+const MAX_LABELS = 2048;
 const MAX_ENTRIES = 1_000_000;
 const MAX_NAME_BYTES = 1024;
 const MAX_LISTING_BYTES = 256 * 1024 * 1024;
@@ -40,7 +42,7 @@ export interface FileRequest {
   mode?: number;
   mtimeMs?: number;
   owner?: { uid: number; gid: number };
-  /** Where a read stops. */
+  /** Where a read stops, and a listing fails. */
   maxBytes?: number;
   /** Labels are the extended attributes whose names start so. Entries then come with theirs. */
   labelPrefix?: string;
@@ -86,7 +88,9 @@ function readEntry(parts: Buffer[], hasLabels: boolean): Entry {
   const changedMs = reader.done ? undefined : reader.u64();
   if (hasLabels) reader.raw(ACCESS_AND_LINKS_BYTES);
   const labels: [string, string][] = [];
-  while (hasLabels && !reader.done) labels.push([reader.text(), reader.text()]);
+  while (hasLabels && !reader.done) {
+    if (labels.push([reader.text(), reader.text()]) > MAX_LABELS) throw protocolError("too many labels for one file");
+  }
   return { name, type: typeOfMode(mode), mode: mode & 0o7777, uid, gid, size, mtimeMs, target, changedMs, labels };
 }
 
@@ -224,10 +228,10 @@ export class FileSession {
     for await (const parts of this.#exchange(operation, request)) {
       entries.push(readEntry(parts, request.labelPrefix !== undefined));
       for (const part of parts) bytes += part.length;
-      if (entries.length > MAX_ENTRIES || bytes > MAX_LISTING_BYTES) {
+      if (entries.length > MAX_ENTRIES || bytes > (request.maxBytes ?? MAX_LISTING_BYTES)) {
         throw new HoldfastError(
           "limit_exceeded",
-          `${quoted(request.path.toString())} has over a million entries. Run \`find\` or \`tar\` in the box instead.`,
+          `${quoted(request.path.toString())} has too many entries to list. Run \`find\` or \`tar\` in the box instead.`,
         );
       }
     }

@@ -5,10 +5,10 @@ import { ignore } from "../../../support/async.ts";
 import { isoTime } from "../../../support/durations.ts";
 import type { Call } from "../../call.ts";
 import { LIFE } from "../../handlers/life.ts";
-import { inTurn, pause, pausingAt, setTimes } from "../../sandboxes/pausing.ts";
+import { inTurn, pause, pausedNow, pausingAt, setTimes } from "../../sandboxes/pausing.ts";
 import { deadlineOf, findOwn, look, type Sandbox, stateOf, timingOutAt } from "../sandbox.ts";
 import { resume } from "../waking.ts";
-import { CONNECT, PAUSE, TIMEOUT, USUAL_TIMEOUT_MS } from "./requests.ts";
+import { CONNECT, PAUSE, TIMEOUT } from "./requests.ts";
 import { type Asked, DONE, type Reply } from "./route.ts";
 import { accessView, recordGrant } from "./views.ts";
 
@@ -27,8 +27,7 @@ async function takingTurn(call: Call, id: string, work: (sandbox: Sandbox) => Pr
 }
 
 export async function connect(call: Call, { id, read }: Asked): Promise<Reply> {
-  const { timeout, memory } = await read(CONNECT);
-  const timeoutMs = timeout ?? USUAL_TIMEOUT_MS;
+  const { timeout: timeoutMs, memory } = await read(CONNECT);
   return takingTurn(call, id, async (sandbox) => {
     const { row, terms } = sandbox;
     const info = await look(call.gateway, sandbox);
@@ -58,18 +57,26 @@ export async function setTimeout(call: Call, { id, read }: Asked): Promise<Reply
 }
 
 export async function pauseNow(call: Call, { id, read }: Asked): Promise<Reply> {
+  const { gateway, database } = call;
   const keeps = (await read(PAUSE)).memory === false ? "files" : "memory";
-  if (keeps === "files" && call.gateway.cluster) throw podKeepsNoFiles();
+  if (keeps === "files" && gateway.cluster) throw podKeepsNoFiles();
   return takingTurn(call, id, async (sandbox) => {
     const { row } = sandbox;
-    await requireRunning(call, sandbox, "pause");
+    const isRunning = async () => stateOf(await look(gateway, sandbox)) === "running";
+    const wasRunning = await isRunning();
     Object.assign(call.detail, { paused: true, keeps });
-    await call.change((queries) => setTimes(queries, row, pausingAt(Date.now())));
+    // One that something else has paused or stopped is kept from here on too, as its client will take it to be.
+    await call.change((queries) => setTimes(queries, row, wasRunning ? pausingAt(Date.now(), keeps) : pausedNow()));
+    if (!wasRunning) return { status: 409, body: { code: 409, message: `Sandbox ${id} is paused already.` } };
     try {
-      await pause(call.gateway, row, keeps);
+      await pause(gateway, row, keeps);
     } catch (error) {
-      const { expires_at, pause_at } = row;
-      await transact(call.database, (queries) => setTimes(queries, row, { expires_at, pause_at })).catch(ignore);
+      const { expires_at, pause_at, pause_keeps } = row;
+      const restore = () =>
+        transact(database, (queries) => setTimes(queries, row, { expires_at, pause_at, pause_keeps }));
+      await isRunning()
+        .then((isStill) => (isStill ? restore() : undefined))
+        .catch(ignore);
       throw error;
     }
     return DONE;

@@ -2,7 +2,7 @@
 import type { z } from "zod";
 import { BOXES_AT_ONCE } from "../../../box/registry.ts";
 import { labelHash, storedIn } from "../../../store/boxes.ts";
-import { cutPage, positionAt, rowsFor } from "../../../store/pages.ts";
+import { cutPage, type Paging, positionAt, rowsFor } from "../../../store/pages.ts";
 import type { BoxRow } from "../../../store/tables.ts";
 import { mapLimited } from "../../../support/async.ts";
 import { invalid } from "../../../support/failures.ts";
@@ -17,6 +17,7 @@ import { detailedView, listedView } from "./views.ts";
 
 // Only its keeper knows a sandbox's state. Past this many, a page is cut short, and still says where the next begins.
 const MAX_LOOKS = 2000;
+const LOOKS_AT_A_TIME = 100;
 const MAX_METADATA_SOUGHT = 32;
 
 type Query = z.output<typeof SANDBOX_QUERY>;
@@ -33,8 +34,8 @@ function labelHashesIn(metadata = ""): string[] {
   }
 }
 
-function rowsAfter({ database, org, caller }: Call, query: Query, after: string | undefined): Promise<Found[]> {
-  const { template, startedAfter, order, limit } = query;
+function rowsAfter({ database, org, caller }: Call, query: Query, paging: Paging): Promise<Found[]> {
+  const { template, startedAfter, order } = query;
   let rows = database
     .selectFrom("boxes")
     .innerJoin("e2b_sandboxes", "e2b_sandboxes.box_id", "boxes.id")
@@ -50,7 +51,7 @@ function rowsAfter({ database, org, caller }: Call, query: Query, after: string 
     const labelled = database.selectFrom("labels").select("labels.box_id").where("labels.org_id", "=", org.id);
     rows = rows.where("id", "in", labelled.where("hash", "=", hash));
   }
-  return rowsFor(rows, { limit, after }, { newestFirst: order === "desc" });
+  return rowsFor(rows, paging, { newestFirst: order === "desc" });
 }
 
 /** One whose record is damaged is left out, as it is of `holdfast ls`. */
@@ -72,8 +73,9 @@ async function viewIfWanted({ tenant }: Call, query: Query, row: Found): Promise
 async function pageFor(call: Call, query: Query): Promise<Reply> {
   const body: Fields[] = [];
   let after = query.nextToken;
-  for (let looks = 0; looks < MAX_LOOKS; looks += query.limit) {
-    const { rows, next } = cutPage(await rowsAfter(call, query, after), query.limit);
+  const limit = query.state ? LOOKS_AT_A_TIME : query.limit;
+  for (let looks = 0; looks < MAX_LOOKS; looks += limit) {
+    const { rows, next } = cutPage(await rowsAfter(call, query, { limit, after }), limit);
     const views = await mapLimited(rows, BOXES_AT_ONCE, (row) => viewIfWanted(call, query, row));
     for (const [index, view] of views.entries()) {
       if (view && body.length === query.limit) return { status: 200, body, next: after };

@@ -5,7 +5,7 @@ import { MAX_PORT } from "../../../policy/read/place.ts";
 import { SECOND_MS } from "../../../support/durations.ts";
 import { LONGEST_LIFE_MS } from "../../orgs/settings.ts";
 
-export const USUAL_TIMEOUT_MS = 300 * SECOND_MS;
+const USUAL_TIMEOUT_MS = 300 * SECOND_MS;
 const MAX_PAGE_ITEMS = 100;
 const MAX_FORKS = 100;
 const MAX_LISTED = 1024;
@@ -15,6 +15,8 @@ const timeoutMs = z
   .min(0)
   .max(LONGEST_LIFE_MS / SECOND_MS, "must be 30 days at most")
   .transform((seconds) => seconds * SECOND_MS);
+// For a command, the SDK takes 0 for no limit. Whoever gives it here does not mean to lose the sandbox.
+const lifeMs = timeoutMs.nullish().transform((ms) => ms || USUAL_TIMEOUT_MS);
 const flag = z.boolean().nullish();
 const pairs = z.record(z.string(), z.string());
 const destinations = z.array(text(255)).max(MAX_LISTED).nullish();
@@ -31,7 +33,7 @@ export const NETWORK_UPDATE = z.object({ ...egress, allow_internet_access: flag 
 
 export const NEW_SANDBOX = z.object({
   templateID: text(1024).default("base"),
-  timeout: timeoutMs.nullish(),
+  timeout: lifeMs,
   metadata: pairs.nullish(),
   envVars: pairs.nullish(),
   allow_internet_access: flag,
@@ -55,10 +57,10 @@ export const NEW_SANDBOX = z.object({
   iam: z.unknown().optional(),
 });
 
-export const CONNECT = z.object({ timeout: timeoutMs.nullish(), memory: flag });
+export const CONNECT = z.object({ timeout: lifeMs, memory: flag });
 export const TIMEOUT = z.object({ timeout: timeoutMs });
 export const PAUSE = z.object({ memory: flag });
-export const FORK = z.object({ timeout: timeoutMs.nullish(), count: z.int().min(1).max(MAX_FORKS).nullish() });
+export const FORK = z.object({ timeout: lifeMs, count: z.int().min(1).max(MAX_FORKS).nullish() });
 export const NEW_SNAPSHOT = z.object({ name: text(255).nullish() });
 
 const number = z.coerce.number().int().min(0);

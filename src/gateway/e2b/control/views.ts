@@ -41,13 +41,13 @@ export function listedView(sandbox: Omit<Sandbox, "terms">, state: State): Field
 }
 
 export function detailedView({ gateway }: Call, sandbox: Sandbox, state: State): Fields {
-  const { allowInternet, egress, ingress, onTimeout, autoResume } = sandbox.terms;
+  const { allowInternet, egress, ingress, keeps, autoResume } = sandbox.terms;
   return {
     ...listedView(sandbox, state),
     domain: sandboxDomain(gateway),
     allowInternetAccess: allowInternet,
     network: { ...egress, ...ingress },
-    lifecycle: { onTimeout, autoResume },
+    lifecycle: { onTimeout: keeps ? "pause" : "kill", autoResume },
   };
 }
 

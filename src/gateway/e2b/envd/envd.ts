@@ -166,6 +166,7 @@ export class Envd {
     work: (visit: Visit) => Promise<T>,
   ): Promise<T> {
     const from = { token: undefined, tokenId, address: addressOf(request), org: await this.#orgOf(id) };
+    this.#signedUrls.remember({ id, tokenId });
     return this.#dispatcher.carryOut({ operation, over, named: { sandbox: id }, ...from }, async (call) => {
       const visit = await Visit.begin(call, id, how);
       return abortable(work(visit), call.signal).catch(async (error) => Promise.reject(await explained(visit, error)));

@@ -11,6 +11,7 @@ import { within } from "../../../support/async.ts";
 import { errorCode, invalid } from "../../../support/failures.ts";
 import { RecentMap } from "../../../support/recent-map.ts";
 import { quoted, randomId } from "../../../support/text.ts";
+import { Allowance } from "../../access/allowance.ts";
 import { SandboxGone } from "../failures.ts";
 import { BASH } from "../user.ts";
 import { Listeners } from "./listeners.ts";
@@ -21,6 +22,8 @@ import type { Visit } from "./visit.ts";
 // A keeper has only the start of a command's words. The rest may hold secrets, and so is kept in memory alone.
 const MAX_CONFIGS = 4096;
 const MAX_CONFIG_CHARACTERS = 16 * 1024;
+// For each holder. Input waits here for as long as its command does not read it.
+const MAX_HELD_CHARACTERS = 64 * 1024 * 1024;
 // It is a part of the process's id, so that any gateway can find it.
 const TAG = /^[ -~]{0,48}$/;
 const BASH_OR_SH = ["/bin/sh", "-c", `[ -x ${BASH} ] && exec ${BASH} "$@"; exec /bin/sh "$@"`, "sh"];
@@ -122,22 +125,6 @@ function environmentOf({ user, sandbox, spec }: Visit, { envs }: Config): Record
   return { ...account, ...marks, ...spec.env, ...check.pairs(envs, "envs") };
 }
 
-async function sendInput(visit: Visit, rpc: Rpc): Promise<object> {
-  const asked = await rpc.read(INPUT);
-  await deliver(await reach(visit, await find(visit, asked.process)), asked.input);
-  return {};
-}
-
-async function streamInput(visit: Visit, rpc: Rpc): Promise<object> {
-  let process: KeeperProcess | undefined;
-  for await (const { start, data } of rpc.readEach(STREAMED_INPUT)) {
-    if (process ? start : data) throw invalid("A stream of input has one start, which comes first.");
-    if (start) process = await reach(visit, await find(visit, start.process));
-    if (process && data) await deliver(process, data.input);
-  }
-  return {};
-}
-
 async function closeStdin(visit: Visit, rpc: Rpc): Promise<object> {
   const found = await find(visit, (await rpc.read(SELECTED)).process);
   if (found.tty) throw invalid("A terminal's input cannot be closed. Send it Ctrl-D, which is the byte 4.");
@@ -168,6 +155,7 @@ async function sendSignal(visit: Visit, rpc: Rpc): Promise<object> {
 export class Processes {
   readonly #configs = new RecentMap<string, Config>(MAX_CONFIGS);
   readonly #listeners = new Listeners();
+  readonly #messages = new Allowance(MAX_HELD_CHARACTERS);
 
   /** As on a connection to a keeper, input and sizes are not audited. */
   readonly methods: Record<string, Method> = {
@@ -175,15 +163,15 @@ export class Processes {
     Connect: ["commands.output", (visit, rpc) => this.#connect(visit, rpc)],
     List: ["commands.list", (visit) => this.#list(visit)],
     SendSignal: ["commands.signal", sendSignal],
-    SendInput: ["keeper.connect", sendInput],
-    StreamInput: ["keeper.connect", streamInput],
+    SendInput: ["keeper.connect", (visit, rpc) => this.#sendInput(visit, rpc)],
+    StreamInput: ["keeper.connect", (visit, rpc) => this.#streamInput(visit, rpc)],
     CloseStdin: ["keeper.connect", closeStdin],
     Update: ["keeper.connect", resize],
   };
 
   async #start(visit: Visit, rpc: Rpc): Promise<Stream> {
     const { process: asked, pty, tag, stdin } = await rpc.readFramed(START);
-    const { user, spec, sandbox, call } = visit;
+    const [{ user, spec, sandbox, call }, length] = [visit, this.#holdFor(visit)(asked)];
     const program = asked.cmd === BASH && sandbox.terms.lacksBash ? BASH_OR_SH : [asked.cmd];
     const [argv, env] = [check.command([...program, ...asked.args]), environmentOf(visit, asked)];
     const [cwd, id] = [await workingFolder(visit, asked.cwd), tag ? `${randomId()}:${tag}` : randomId()];
@@ -193,7 +181,7 @@ export class Processes {
     const timeoutMs = rpc.timeoutMs && Math.max(1, call.receivedAt + rpc.timeoutMs - Date.now());
     const command = execCommand(spec, argv, { user, env, cwd, tty, stdin: stdin || !!tty, timeoutMs });
     const process = await open(visit, { id, pacing: Pacing.paced, command });
-    if (JSON.stringify(asked).length <= MAX_CONFIG_CHARACTERS) this.#configs.set(keyOf(visit, id), asked);
+    if (length <= MAX_CONFIG_CHARACTERS) this.#configs.set(keyOf(visit, id), asked);
     return () => this.#listen(visit, rpc, process);
   }
 
@@ -210,6 +198,39 @@ export class Processes {
     const end = await this.#listeners.serve(key, visit, rpc, process);
     this.#configs.delete(key);
     return end;
+  }
+
+  async #sendInput(visit: Visit, rpc: Rpc): Promise<object> {
+    const asked = await rpc.read(INPUT);
+    this.#holdFor(visit)(asked.input);
+    await deliver(await reach(visit, await find(visit, asked.process)), asked.input);
+    return {};
+  }
+
+  async #streamInput(visit: Visit, rpc: Rpc): Promise<object> {
+    const hold = this.#holdFor(visit);
+    let process: KeeperProcess | undefined;
+    for await (const { start, data } of rpc.readEach(STREAMED_INPUT)) {
+      if (process ? start : data) throw invalid("A stream of input has one start, which comes first.");
+      if (start) process = await reach(visit, await find(visit, start.process));
+      if (data) hold(data.input);
+      if (process && data) await deliver(process, data.input);
+    }
+    return {};
+  }
+
+  /** Gives what counts the one message that the call keeps, for as long as that lasts, and returns its length. */
+  #holdFor(visit: Visit): (message: object) => number {
+    const share = this.#messages.shareFor(visit.call.caller.holderId);
+    visit.atEnd(share.release);
+    return (message) => {
+      const { length } = JSON.stringify(message);
+      if (share.hold(length)) return length;
+      throw new HoldfastError(
+        "limit_exceeded",
+        "Your commands and unread input hold 64 MiB. Wait for some, or use files.",
+      );
+    };
   }
 
   async #list(visit: Visit): Promise<object> {

@@ -5,8 +5,9 @@ import { HoldfastError } from "../../../api/errors.ts";
 import { cutPage, rowsFor } from "../../../store/pages.ts";
 import { Turns } from "../../../support/async.ts";
 import { SECOND_MS } from "../../../support/durations.ts";
+import { RecentMap } from "../../../support/recent-map.ts";
 import { RateLimit } from "../../access/rate-limit.ts";
-import { RateLimited } from "../../dispatch.ts";
+import { CALLER_LEFT, RateLimited } from "../../dispatch.ts";
 import type { Gateway } from "../../gateway.ts";
 import { addressOf } from "../../rest/requests.ts";
 import { isSameSecret } from "../credentials.ts";
@@ -17,6 +18,8 @@ import { isSandboxId } from "../sandbox.ts";
 const GRANTS_AT_ONCE = 500;
 // For each address. A signature that is nobody's costs a look at every grant.
 const MISSES_PER_SECOND = 5;
+// Trying them all takes about a millisecond.
+const MAX_RECENT = 256;
 
 /** Whose token it is that a call into a sandbox stands on. */
 export interface Grant {
@@ -32,9 +35,15 @@ export class SignedUrls {
   readonly #gateway: Gateway;
   readonly #misses = new RateLimit(MISSES_PER_SECOND);
   readonly #searches = new Turns();
+  readonly #recent = new RecentMap<string, Grant>(MAX_RECENT);
 
   constructor(gateway: Gateway) {
     this.#gateway = gateway;
+  }
+
+  /** Its URLs are then known with no search, and so even while strangers at the same address are being refused. */
+  remember(grant: Grant): void {
+    this.#recent.set(grant.id + grant.tokenId, grant);
   }
 
   /** `id` is the sandbox's, if the request has named one after all. */
@@ -52,8 +61,11 @@ export class SignedUrls {
       return isSameSecret(signature, `v1_${createHash("sha256").update(text).digest("base64").replace(/=+$/, "")}`);
     };
 
+    const known = [...this.#recent.values()].findLast((grant) => (id ?? grant.id) === grant.id && isSigner(grant));
+    if (known) return known;
     // One at a time, or a crowd could all begin before the first had missed.
     return this.#searches.take(address, async () => {
+      if (request.socket.destroyed) throw CALLER_LEFT;
       if (!this.#misses.hasRoom(address)) throw new RateLimited(SECOND_MS);
       const grant = await this.#find(id, isSigner);
       if (grant) return grant;

@@ -1,9 +1,10 @@
 // A sandbox's files as E2B shows them: any can be reached, and what is made is the user's.
 import { posix } from "node:path";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { HoldfastError } from "../../../api/errors.ts";
 import { readAccounts } from "../../../box/accounts.ts";
 import type { Account } from "../../../image/accounts.ts";
-import type { Entry, FileSession } from "../../../keeper/files/session.ts";
+import type { Entry, FileRequest, FileSession } from "../../../keeper/files/session.ts";
 import { FileFlag } from "../../../keeper/protocol.ts";
 import { isoTime } from "../../../support/durations.ts";
 import { errnoNameOf, invalid } from "../../../support/failures.ts";
@@ -11,8 +12,11 @@ import { quoted } from "../../../support/text.ts";
 
 /** Where E2B keeps a file's metadata, among its extended attributes. */
 const labelPrefix = "user.e2b.";
-// A few tens of megabytes of JSON.
-const MAX_LISTED = 100_000;
+const MAX_LISTING_CHARACTERS = 32 * 1024 * 1024;
+// As the worker tells of them, which is some 200,000 entries.
+const MAX_FOLDER_BYTES = 16 * 1024 * 1024;
+const MAX_NAME_CHARACTERS = 256;
+const STEPS_PER_TURN = 200;
 // The last that the SDK's type for a time can hold.
 const LATEST_MS = Date.UTC(9999, 11, 31);
 
@@ -41,6 +45,7 @@ export class UserFiles {
   /** The last that was made or found, since the files of one upload mostly share theirs. */
   #knownFolder = "/";
   #names: Names | undefined;
+  #steps = 0;
 
   constructor(session: FileSession, owner: Account) {
     [this.session, this.#owner] = [session, owner];
@@ -61,13 +66,36 @@ export class UserFiles {
     if ((await this.session.stat({ path })).type !== "directory") throw invalid(`${quoted(path)} is not a folder.`);
   }
 
-  /** Depth first, by name. It goes through no link but `path` itself. */
-  async list(path: string, depth: number, found: object[] = []): Promise<object[]> {
-    for (const entry of (await this.session.list({ path, labelPrefix }).catch(nullIfAbsent)) ?? []) {
-      const within = posix.join(path, entry.name.toString());
-      if (found.push(await this.#view(within, entry)) > MAX_LISTED)
-        throw invalid(`A listing has at most ${MAX_LISTED} entries. Ask for less depth, or run \`find\`.`);
-      if (entry.type === "directory" && depth > 1) await this.list(within, depth - 1, found);
+  /** For each of many things in a row, which take no I/O: now and then it lets other calls have their turn. */
+  async pace(): Promise<void> {
+    if (++this.#steps % STEPS_PER_TURN === 0) await nextTurn();
+  }
+
+  /** None if the folder has gone. */
+  async entriesIn(request: FileRequest): Promise<Entry[]> {
+    return (await this.session.list({ ...request, maxBytes: MAX_FOLDER_BYTES }).catch(nullIfAbsent)) ?? [];
+  }
+
+  /** Depth first, by name. It goes through no link but `top` itself. */
+  async list(top: string, depth: number): Promise<object[]> {
+    const found: object[] = [];
+    const waiting: { view: object; path: string; levelsLeft: number }[] = [];
+    let characters = 0;
+    const open = async (folder: string, levels: number) => {
+      for (const entry of (await this.entriesIn({ path: folder, labelPrefix })).reverse()) {
+        await this.pace();
+        const path = posix.join(folder, entry.name.toString());
+        const view = await this.#view(path, entry);
+        characters += JSON.stringify(view).length;
+        if (characters > MAX_LISTING_CHARACTERS)
+          throw invalid("A listing is at most 32 MiB, or some 100,000 entries. Ask for less depth, or run `find`.");
+        waiting.push({ view, path, levelsLeft: entry.type === "directory" ? levels - 1 : 0 });
+      }
+    };
+    await open(top, depth);
+    for (let next = waiting.pop(); next; next = waiting.pop()) {
+      found.push(next.view);
+      if (next.levelsLeft > 0) await open(next.path, next.levelsLeft);
     }
     return found;
   }
@@ -128,11 +156,10 @@ export class UserFiles {
   async #readNames(): Promise<Names> {
     if (this.#names) return this.#names;
     const { users, groups } = await readAccounts(this.session);
-    // The first with an id names it.
-    this.#names = {
-      users: new Map(users.toReversed().map(({ uid, name }) => [uid, name])),
-      groups: new Map(groups.toReversed().map(({ gid, name }) => [gid, name])),
-    };
+    // The first with an id names it. A box writes these names, and each is repeated for every entry.
+    const byId = <T extends { name: string }>(all: T[], idOf: (each: T) => number) =>
+      new Map(all.toReversed().map((each) => [idOf(each), each.name.slice(0, MAX_NAME_CHARACTERS)]));
+    this.#names = { users: byId(users, ({ uid }) => uid), groups: byId(groups, ({ gid }) => gid) };
     return this.#names;
   }
 }

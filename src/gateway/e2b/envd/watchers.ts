@@ -3,8 +3,9 @@ import { z } from "zod";
 import { HoldfastError } from "../../../api/errors.ts";
 import { MINUTE_MS } from "../../../support/durations.ts";
 import { unforeseeableId } from "../../../support/text.ts";
+import { Allowance } from "../../access/allowance.ts";
 import { filesAt } from "./files.ts";
-import { FolderWatch, type WatchEvent } from "./folder-watch.ts";
+import { FolderWatch, MAX_WATCHED_FOLDERS, type WatchEvent } from "./folder-watch.ts";
 import type { Method, Stream } from "./method.ts";
 import type { Rpc } from "./rpc.ts";
 import { UserFiles } from "./user-files.ts";
@@ -30,19 +31,6 @@ interface Watcher {
   close(): void;
 }
 
-async function watchDir(visit: Visit, rpc: Rpc): Promise<Stream> {
-  const asked = await rpc.readFramed(WATCH);
-  const watch = await FolderWatch.begin(...(await filesAt(visit, asked.path)), asked);
-  return async () => {
-    rpc.begin({ start: {} }, { keepalive: {} });
-    for await (const filesystem of watch.events()) {
-      rpc.send({ filesystem });
-      await rpc.room();
-    }
-    return undefined;
-  };
-}
-
 async function gather(watcher: Watcher, watch: FolderWatch): Promise<void> {
   for await (const event of watch.events()) {
     watcher.characters += JSON.stringify(event).length;
@@ -54,13 +42,29 @@ async function gather(watcher: Watcher, watch: FolderWatch): Promise<void> {
 
 export class Watchers {
   readonly #all = new Map<string, Watcher>();
+  readonly #folders = new Allowance(MAX_WATCHED_FOLDERS);
 
   readonly methods: Record<string, Method> = {
-    WatchDir: ["files.list", watchDir],
+    WatchDir: ["files.list", (visit, rpc) => this.#watchDir(visit, rpc)],
     CreateWatcher: ["files.list", (visit, rpc) => this.#create(visit, rpc)],
     GetWatcherEvents: ["files.list", (visit, rpc) => this.#take(visit, rpc)],
     RemoveWatcher: ["files.list", (visit, rpc) => this.#remove(visit, rpc)],
   };
+
+  async #watchDir(visit: Visit, rpc: Rpc): Promise<Stream> {
+    const asked = await rpc.readFramed(WATCH);
+    const share = this.#folders.shareFor(visit.call.caller.holderId);
+    visit.atEnd(share.release);
+    const watch = await FolderWatch.begin(...(await filesAt(visit, asked.path)), asked, share);
+    return async () => {
+      rpc.begin({ start: {} }, { keepalive: {} });
+      for await (const filesystem of watch.events()) {
+        rpc.send({ filesystem });
+        await rpc.room();
+      }
+      return undefined;
+    };
+  }
 
   async #create(visit: Visit, rpc: Rpc): Promise<object> {
     const asked = await rpc.read(WATCH);
@@ -72,14 +76,17 @@ export class Watchers {
       if (!ended) throw new HoldfastError("limit_exceeded", `You have ${MAX_WATCHERS_EACH} watchers. Stop some.`);
       this.#drop(ended);
     }
-    const session = visit.openLastingFiles();
+    const [session, share] = [visit.openLastingFiles(), this.#folders.shareFor(holderId)];
     const expiry = setTimeout(() => this.#drop(watcherId), UNASKED_LIFE_MS).unref();
-    const close = () => session.close();
+    const close = () => {
+      session.close();
+      share.release();
+    };
     const watcher: Watcher = { sandboxId: visit.sandbox.row.id, holderId, events: [], characters: 0, expiry, close };
     this.#all.set(watcherId, watcher);
     let isBegun = false;
     visit.atEnd(() => isBegun || this.#drop(watcherId));
-    const watch = await FolderWatch.begin(new UserFiles(session, visit.user), path, asked);
+    const watch = await FolderWatch.begin(new UserFiles(session, visit.user), path, asked, share);
     isBegun = true;
     gather(watcher, watch).catch((error) => {
       watcher.failure = error;
