@@ -125,7 +125,7 @@ test("a listener that has stopped reading holds up neither the others nor the co
   const other = await Sandbox.create();
   const waiting = await other.commands.run("sleep 600", BACKGROUND);
   await other.pause();
-  await thrown("TimeoutError", waiting.wait());
+  expect(await thrown("TimeoutError", waiting.wait())).toContain("It is paused");
   await expect.poll(() => files.exists("/tmp/alone-done"), { interval: 250 }).toBe(true);
   expect((await allOf(alone.messages)).at(-1).error.message).toContain(`pid ${alone.pid}`);
   expect(await (await other.connect()).commands.list()).toMatchObject([{ pid: waiting.pid }]);

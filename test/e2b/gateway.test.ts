@@ -4,10 +4,12 @@ import { Sandbox, Template } from "e2b";
 import { expect, test } from "vitest";
 import { WebSocket } from "ws";
 import { createAuthority, issue } from "../../src/egress/tls/authority.ts";
-import { callerOf, outcomeOf, recordsOf } from "../gateway/rig.ts";
+import { callerOf, outcomeOf, recordsOf, startGateway } from "../gateway/rig.ts";
 import { debianWith } from "../images/debian.ts";
 import { DEV, imageWith } from "../images/support.ts";
+import { LONG_LEASE } from "../pool/rig.ts";
 import { DEBIAN, ROOT, testWith } from "../support/machine.ts";
+import { POSTGRES, startPostgres } from "../support/postgres.ts";
 import { startRegistry, writeLayout } from "../support/registry.ts";
 import { failureOf } from "../support/streams.ts";
 import { actAs, ask, begin, headersFor, printed, sharedOrgs, thrown } from "./rig.ts";
@@ -208,6 +210,29 @@ testWith("docker-registry")("a template that cannot be had is told of as that, a
   );
   expect((await failureOf(Sandbox.create("rootfs:/"))).message).toMatch(/403.*no path of the host/);
   expect((await ada.call("sandboxes.list")).items).toEqual([]);
+});
+
+testWith(...POSTGRES)("on PostgreSQL, one gateway serves what was begun through another", async () => {
+  const [env, flags] = [{ HOLDFAST_DATABASE: (await startPostgres()).database() }, ["--no-supervisor", ...LONG_LEASE]];
+  const first = await startGateway({ env, flags });
+  const second = await startGateway({ env, flags, home: first.home });
+  await actAs(first.admin);
+  const { sandboxId, commands } = await Sandbox.create({ metadata: { a: "b" }, lifecycle: { onTimeout: "pause" } });
+  const cat = await commands.run("cat", { ...BACKGROUND, stdin: true });
+  const { snapshotId } = await Sandbox.createSnapshot(sandboxId, { name: "saved" });
+
+  await actAs(second.admin);
+  await Sandbox.setTimeout(sandboxId, 0);
+  const query = { metadata: { a: "b" }, state: ["paused"], template: "base", startedAfter: new Date(0) };
+  await expect.poll(() => Sandbox.list({ query }).nextItems()).toMatchObject([{ sandboxId }]);
+  const url = await (await Sandbox.connect(sandboxId)).downloadUrl("/etc/hostname");
+  expect(await (await fetch(url.replace(second.url, first.url))).text()).toBe("holdfast\n");
+  const again = await (await Sandbox.connect(sandboxId)).commands.connect(cat.pid);
+  await cat.sendStdin("across");
+  await cat.closeStdin();
+  expect((await again.wait()).stdout).toBe("across");
+  expect(await Sandbox.listSnapshots({ name: "saved" }).nextItems()).toMatchObject([{ snapshotId }]);
+  expect([await Sandbox.deleteSnapshot("saved"), await Sandbox.kill(sandboxId)]).toEqual([true, true]);
 });
 
 const SERVER = `const answer = (request, response) => response.setHeader("cache-control", "max-age=9").setHeader("cdn-cache-control", "max-age=9").end(JSON.stringify(request.headers));

@@ -1,6 +1,8 @@
 // A box's Pod: what it is made of, how it ends, and why it may not start.
 import { dirname } from "node:path";
+import { Sandbox } from "e2b";
 import { expect, onTestFinished, test } from "vitest";
+import { actAs, printed, thrown } from "../e2b/rig.ts";
 import { output, refusal } from "../gateway/rig.ts";
 import { buildImage, busyboxLayer, startRegistry } from "../support/registry.ts";
 import { failureOf, listen, sh, textOf, untilFile } from "../support/streams.ts";
@@ -304,4 +306,17 @@ test("what a Pod cannot do is refused by name", async () => {
   for (const [name, act] of Object.entries(refused))
     expect(await failureOf(act())).toMatchObject({ code: "unsupported", message: expect.stringContaining(name) });
   expect((await failureOf(box.diff())).message).toMatch("a mount for review");
+});
+
+test("E2B's SDK has a Pod for a sandbox, which can be paused only with its memory", async () => {
+  const { ada } = await openOrg();
+  await actAs(ada);
+  const sandbox = await Sandbox.create({ requestTimeoutMs: 0 });
+  await sandbox.files.write("a", "kept");
+  expect(await thrown("SandboxError", sandbox.pause({ keepMemory: false }))).toContain("with its memory");
+  await sandbox.pause();
+  const script = "echo $(whoami) $PWD $(cat a) $(stat -c %U a)";
+  expect(await printed(await sandbox.connect(), script)).toBe("user /home/user kept user");
+  await ada.call("sandboxes.stop", { sandbox: sandbox.sandboxId, grace_ms: 0 });
+  await thrown("SandboxNotFoundError", sandbox.connect());
 });

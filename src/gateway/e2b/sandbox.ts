@@ -1,7 +1,7 @@
 // A sandbox that was made through this face, with what only E2B's clients ask of one.
 import { HoldfastError } from "../../api/errors.ts";
 import type { BoxInfo } from "../../api/types.ts";
-import { isUp, unknownError } from "../../box/describe.ts";
+import { unknownError } from "../../box/describe.ts";
 import type { BoxRecord } from "../../box/store.ts";
 import { readDocument, writeDocument } from "../../store/documents.ts";
 import { prepared } from "../../store/prepared.ts";
@@ -89,7 +89,7 @@ export async function findOwn(call: Call, id: string, need: Need): Promise<Sandb
 /** One that has stopped has its files, as after a pause that keeps only those. Null for a Pod, which has not. */
 export function stateOf(info: BoxInfo): State | null {
   if (info.status === "running" || info.status === "unknown") return "running";
-  return info.driver === "kubernetes" && !isUp(info) ? null : "paused";
+  return info.driver === "kubernetes" && info.status === "stopped" ? null : "paused";
 }
 
 /** Throws if it has gone, or cannot be observed. */

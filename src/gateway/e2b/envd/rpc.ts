@@ -20,7 +20,7 @@ const Flag = { message: 0, end: 2 };
 const MAX_STREAMED_BYTES = 1024 * 1024;
 const USUAL_PING_MS = 50 * SECOND_MS;
 
-// "unavailable" is not among them, since the SDK takes it for the sandbox's end.
+// The SDK takes "unavailable" to mean that the sandbox is not running, so no other failure is that.
 const CODES: Record<number, string> = {
   400: "invalid_argument",
   401: "unauthenticated",
@@ -31,6 +31,7 @@ const CODES: Record<number, string> = {
   415: "unimplemented",
   429: "resource_exhausted",
   501: "unimplemented",
+  502: "unavailable",
   504: "deadline_exceeded",
 };
 
@@ -80,10 +81,11 @@ async function* messagesIn(chunks: AsyncIterable<Buffer> | Buffer[], maxBytes: n
   if (held.length > 0) throw invalid("The request ends in the middle of a message.");
 }
 
-function wholeHeader({ headers }: IncomingMessage, name: string): number | undefined {
+/** Python has sent fractions. */
+function numberIn({ headers }: IncomingMessage, name: string): number | undefined {
   const text = textOf(headers[name]);
-  if (text === "" || /^\d{1,10}$/.test(text)) return Number(text) || undefined;
-  throw invalid(`The header ${name} must be a whole number.`);
+  if (text === "" || /^\d{1,15}(\.\d+)?$/.test(text)) return Math.ceil(Number(text)) || undefined;
+  throw invalid(`The header ${name} must be a number.`);
 }
 
 /** One call, from its request to its last frame. */
@@ -101,7 +103,7 @@ export class Rpc {
 
   /** At which the client hangs up, and says nothing. */
   get timeoutMs(): number | undefined {
-    return wholeHeader(this.#request, "connect-timeout-ms");
+    return numberIn(this.#request, "connect-timeout-ms");
   }
 
   /** How much the client has yet to take, beyond what the kernel holds. */
@@ -130,7 +132,7 @@ export class Rpc {
 
   /** A stream's first message, and what it sends from then on to break a silence. */
   begin(first: object, keepalive: object): void {
-    const everyMs = (wholeHeader(this.#request, "keepalive-ping-interval") ?? Number.POSITIVE_INFINITY) * SECOND_MS;
+    const everyMs = (numberIn(this.#request, "keepalive-ping-interval") ?? Number.POSITIVE_INFINITY) * SECOND_MS;
     this.send(first);
     this.#ping = setInterval(() => this.backlogBytes > 0 || this.send(keepalive), Math.min(everyMs, USUAL_PING_MS));
   }
@@ -158,8 +160,10 @@ export class Rpc {
   }
 
   fail(error: HoldfastError): void {
-    // Only a broken connection makes the SDK ask whether the sandbox is still there.
-    if (error instanceof SandboxGone) sendE2bFailure(this.#response, error);
+    // Only a broken connection makes the SDK ask whether the sandbox was killed. A pause breaks none, since some of
+    // Python's releases would then start the command again.
+    const isInterrupted = error.code === "not_running" && this.#response.headersSent;
+    if (error instanceof SandboxGone && !isInterrupted) sendE2bFailure(this.#response, error);
     else if (this.#isStream) this.#end({ error: rpcFailure(error) });
     else sendJson(this.#response, statusOf(error), rpcFailure(error));
   }
