@@ -108,6 +108,7 @@ enum refusal process_start(struct process *process, struct command *command) {
   process->tethered = command->tethered;
   process->terminal = process->output[STDOUT].terminal = command->terminal;
   if (command->timeout_ms) process->timeout_at_ms = monotonic_ms() + command->timeout_ms;
+  process->timeout_rests = command->timeout_ms && command->timeout_rests;
   for (char **word = command->argv; *word && buffer_length(&process->label) < MAX_LABEL_BYTES; word++) {
     buffer_append(&process->label, *word, strnlen(*word, MAX_LABEL_BYTES - buffer_length(&process->label)));
     put_u8(&process->label, '\0');
@@ -141,6 +142,16 @@ void process_exited(struct process *process, struct exit_status exit) {
   watch_close(&process->input);
   for (int i = 0; i < STREAM_COUNT; i++) stream_mark_exit(&process->output[i]);
   process_touch(process);
+}
+
+void processes_rest_timeouts(bool paused) {
+  uint64_t now = monotonic_ms();
+  FOR_EACH(process, &processes, struct process, in_all) {
+    if (!process->timeout_rests || paused == !process->timeout_at_ms) continue;
+    if (paused) process->timeout_left_ms = process->timeout_at_ms - MIN(now, process->timeout_at_ms);
+    process->timeout_at_ms = paused ? 0 : now + process->timeout_left_ms;
+    process_touch(process);
+  }
 }
 
 bool processes_reap(void) {

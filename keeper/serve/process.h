@@ -24,6 +24,8 @@ struct process {
   struct exit_status exit;
   bool oom;  // the memory limit has ended it, or is doing so
   uint64_t started_at_ms, timeout_at_ms, presumed_dead_at_ms;
+  bool timeout_rests;
+  uint64_t timeout_left_ms;  // in place of `timeout_at_ms`, while that rests
   struct buffer label;  // the command's first words, each ended by NUL
   struct watch input;
   struct stream output[STREAM_COUNT];
@@ -47,6 +49,9 @@ void process_exited(struct process *process, struct exit_status exit);
 static inline bool process_finished(const struct process *process) {
   return process->exited && process->output[STDOUT].watch.fd < 0 && process->output[STDERR].watch.fd < 0;
 }
+
+// Stops the timeouts that rest while the box is paused, or lets them go on.
+void processes_rest_timeouts(bool paused);
 
 // Collects every child that has ended, orphans too. Returns whether any child is left.
 bool processes_reap(void);

@@ -38,6 +38,8 @@ struct command command_take(struct frame *frame) {
   command.groups = allocate((command.group_count + 1) * sizeof *command.groups);
   for (size_t i = 0; i < command.group_count; i++) command.groups[i] = take_u32(frame);
   command.tethered = frame->left && take_u8(frame);
+  if (frame->left) take_text(frame);  // the user's name, which is for a gateway
+  command.timeout_rests = frame->left && take_u8(frame);
   // An id of -1 would mean "stay as you are" to the kernel.
   if (command.program > PROGRAM_SOCKET || command.input > STDIN_IF_ATTACHED || command.timeout_ms > INT64_MAX ||
       command.uid == (uid_t)-1 || command.gid == (gid_t)-1)

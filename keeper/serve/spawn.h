@@ -15,6 +15,7 @@ struct command {
   bool tethered;  // hung up on once it has no client
   struct winsize size;
   uint64_t timeout_ms;  // 0 for none
+  bool timeout_rests;   // it does not count while the box is paused
   uid_t uid;
   gid_t gid;
   const char *cwd;

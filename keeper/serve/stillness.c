@@ -81,6 +81,7 @@ bool stillness_freezing(void) {
 static void set_paused(bool value) {
   bool changed = paused != value;
   pausing = paused = value;
+  processes_rest_timeouts(value);
   if (changed) box_announce();
 }
 

@@ -21,6 +21,8 @@ export interface Command {
   stdin: ValueOf<typeof Stdin>;
   terminal: TerminalSize | null;
   timeoutMs: number | null;
+  /** The timeout does not count while the box is paused. A gateway does not relay this. */
+  timeoutRests?: boolean;
   /** Has the keeper close its terminal or pipes once no client is attached. */
   tethered?: boolean;
   /** Only for a gateway, which works out the ids, the folder and the rest of the environment. Empty for the box's own. */
@@ -45,7 +47,7 @@ export function writeCommand(writer: Writer, command: Command): Writer {
     .u32(groups.length);
   for (const group of groups) writer.u32(group);
   writer.u8(command.tethered ?? false);
-  return command.user === undefined ? writer : writer.blob(command.user);
+  return writer.blob(command.user ?? "").u8(command.timeoutRests ?? false);
 }
 
 /** For a gateway, which is sent commands. What makes no sense in one is for the keeper to refuse. */

@@ -96,9 +96,14 @@ test("input that nothing reads is held only up to a limit, and is let go of with
 });
 
 test("a timeout ends the command and its children, whether or not anyone is listening", async () => {
-  const { commands } = await openSandbox();
+  const { commands, ada } = await openSandbox();
   const [kept, watched, left] = [uniqueSeconds(), uniqueSeconds(), uniqueSeconds()];
   const run = (seconds, timeoutMs) => commands.run(`sleep ${seconds} & wait`, { background: true, timeoutMs });
+  // As on E2B, where a sandbox's clock stands still while it is paused.
+  const resting = await Sandbox.create();
+  await (await resting.commands.run("sleep 600", { background: true, timeoutMs: 2000 })).disconnect();
+  await resting.pause();
+  const isHeld = async () => (await ada.call("commands.list", { sandbox: resting.sandboxId })).items.length > 0;
   const handles = await Promise.all([run(kept, 0), run(watched, 2000), run(left, 2000)]);
   await handles[0].disconnect();
   await handles[2].disconnect();
@@ -106,6 +111,9 @@ test("a timeout ends the command and its children, whether or not anyone is list
   await thrown("TimeoutError", (await commands.connect(handles[0].pid, { timeoutMs: 2000 })).wait());
   await thrown("TimeoutError", handles[1].wait());
   await expect.poll(() => [kept, watched, left].map((word) => processesWith(word).length)).toEqual([1, 0, 0]);
+  expect(await isHeld()).toBe(true);
+  await resting.connect();
+  await expect.poll(isHeld).toBe(false);
 });
 
 test("a listener that has stopped reading holds up neither the others nor the command, and is told what it missed", async () => {

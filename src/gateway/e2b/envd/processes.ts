@@ -180,7 +180,7 @@ export class Processes {
     // The client only hangs up at its deadline, so it is for the keeper to end the command, whoever is watching by then.
     const timeoutMs = rpc.timeoutMs && Math.max(1, call.receivedAt + rpc.timeoutMs - Date.now());
     const command = execCommand(spec, argv, { user, env, cwd, tty, stdin: stdin || !!tty, timeoutMs });
-    const process = await open(visit, { id, pacing: Pacing.paced, command });
+    const process = await open(visit, { id, pacing: Pacing.paced, command: { ...command, timeoutRests: true } });
     if (length <= MAX_CONFIG_CHARACTERS) this.#configs.set(keyOf(visit, id), asked);
     return () => this.#listen(visit, rpc, process);
   }
