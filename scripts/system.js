@@ -100,9 +100,14 @@ export function withSubordinateIds() {
   return ["unshare", "--mount", "sh", "-ec", script, ranges, ...asUser];
 }
 
+const scratchFolders = [];
+process.on("exit", () => {
+  for (const folder of scratchFolders) fs.rmSync(folder, { recursive: true, force: true });
+});
+
 export function scratchFolder() {
   const folder = fs.mkdtempSync(join(tmpdir(), "holdfast-"));
-  process.on("exit", () => fs.rmSync(folder, { recursive: true, force: true }));
+  scratchFolders.push(folder);
   fs.chmodSync(folder, 0o755);
   return folder;
 }

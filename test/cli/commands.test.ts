@@ -229,7 +229,7 @@ test.each([
 test("every command has help", async () => {
   const cli = openCli();
   const names = (await cli("--help")).stdout.match(/^ {2}[\w-]+/gm).map((name) => name.trim());
-  expect(names).toHaveLength(63);
+  expect(names).toHaveLength(64);
   for (const name of names) expect((await cli(name, "--help")).stdout).toContain(`Usage: holdfast ${name}`);
   expect((await cli("--version")).stdout).toMatch(/^\d+\.\d+\.\d+\n$/);
 });

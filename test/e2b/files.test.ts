@@ -243,12 +243,10 @@ test("a watch tells of each kind of change, and a recursive one follows new and 
   await deep.until("rename old");
   await files.write("w/moved/y/g", "1");
   await deep.until("write moved/y/g");
-  expect(
-    deep
-      .lines()
-      .slice(usual.length + 1)
-      .filter((line) => !line.startsWith("chmod")),
-  ).toEqual([
+  const later = deep.lines().slice(usual.length + 1);
+  // An upload truncates and then writes, and inotify makes one event of the two only if the first is still unread.
+  const isNews = (line, at) => !line.startsWith("chmod") && !(line.startsWith("write") && line === later[at - 1]);
+  expect(later.filter(isNews)).toEqual([
     ...["create x", "create x/y", "create x/y/z", "create x/y/z/f", "rename x", "create moved", "rename old"],
     ...["create moved/y/g", "write moved/y/g"],
   ]);
@@ -271,6 +269,16 @@ test("a tree that is deep, or has a huge name for its owner, costs the gateway n
   await deep.until(`write ${"d".repeat(200)}/a`);
   await files.write("/etc/passwd", `${"n".repeat(1_000_000)}:x:1000:1000::/:/bin/sh\n`);
   expect((await files.list("top", { depth: 3 })).map(({ owner }) => owner.length)).toEqual([256, 256, 256, 256]);
+});
+
+test("a listing that is too long is refused, and a shallower one is not", async () => {
+  const { sandbox, files } = await openSandbox();
+  const deep = `/tmp${`/${"d".repeat(250)}`.repeat(15)}`;
+  const copy = `import os\nfor i in range(9000): os.link("a", f"b/{i}"); os.link("c", f"/tmp/d/{i}", follow_symlinks=False)`;
+  await printed(sandbox, `mkdir -p ${deep}/b /tmp/d; cd ${deep}; : > a; ln -s ${deep} c; python3 -c '${copy}'`);
+  expect(await files.list(deep)).toHaveLength(3);
+  for (const path of [deep, "/tmp/d"])
+    expect(await thrown("InvalidArgumentError", files.list(path, { depth: 2 }))).toContain("at most 32 MiB");
 });
 
 test("a watcher gathers changes for a client that asks for them, as Python's does", async () => {

@@ -57,18 +57,22 @@ test("a change that follows no link leaves the link's target alone", async () =>
 });
 
 test("any request about handles has an answer", async () => {
-  const { files } = await openFiles(tempFolder());
+  const { files, open } = await openFiles(writeFiles(tempFolder(), { "a/b": "text" }));
   const name = fc.constantFrom("a", "b", "a/b", "", "x".repeat(300)).map((text) => Buffer.from(text));
   const fields = fc.record({
     path: name,
     other: name,
-    flags: fc.nat(2047).map((flags) => flags & ~FileFlag.recursive),
+    flags: fc.nat(4095).map((flags) => flags & ~FileFlag.recursive),
     handle: fc.constantFrom(0, 0, 1, 2, 3, 513, 2 ** 32 - 1),
     offset: fc.constantFrom(0, 7, 2 ** 63),
     maxBytes: fc.constantFrom(0, 5, 2 ** 40),
     content: fc.uint8Array(),
   });
-  const types = fc.constantFrom(...Object.values(HandleFrame), FileFrame.rename, FileFrame.remove, 63);
+  // Once there is a watch, that one waits for a change.
+  const { nextChanges, ...others } = HandleFrame;
+  await expect(files.ask(nextChanges, {})).rejects.toMatchObject({ code: "EBADF" });
+  await Promise.all([open("a/b", FileFlag.readable | FileFlag.writable), open("a", FileFlag.folder)]);
+  const types = fc.constantFrom(...Object.values(others), FileFrame.rename, FileFrame.remove, 63);
   const asked = fc.sample(fc.tuple(types, fields), 2000).map((request) => files.ask(...request));
   const failures = (await Promise.allSettled(asked)).flatMap(({ reason }) => (reason ? [reason.code] : []));
   expect(failures.filter((code) => !/^E[A-Z]+$/.test(code))).toEqual([]);

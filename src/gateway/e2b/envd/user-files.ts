@@ -7,7 +7,7 @@ import type { Account } from "../../../image/accounts.ts";
 import type { Entry, FileRequest, FileSession } from "../../../keeper/files/session.ts";
 import { FileFlag } from "../../../keeper/protocol.ts";
 import { isoTime } from "../../../support/durations.ts";
-import { errnoNameOf, invalid } from "../../../support/failures.ts";
+import { errnoNameOf, errorCode, invalid } from "../../../support/failures.ts";
 import { quoted } from "../../../support/text.ts";
 
 /** Where E2B keeps a file's metadata, among its extended attributes. */
@@ -37,6 +37,11 @@ export function nullIfAbsent(error: unknown): null {
 
 function permissionsOf({ type, mode }: Entry): string {
   return TYPES[type][1] + [..."rwxrwxrwx"].map((letter, at) => (mode & (0o400 >> at) ? letter : "-")).join("");
+}
+
+/** Not as a limit, which the SDK takes for a rate and its users try again. */
+function tooLong(): HoldfastError {
+  return invalid("A listing is at most 32 MiB, or some 100,000 entries. Ask for less depth, or run `find`.");
 }
 
 export class UserFiles {
@@ -82,13 +87,15 @@ export class UserFiles {
     const waiting: { view: object; path: string; levelsLeft: number }[] = [];
     let characters = 0;
     const open = async (folder: string, levels: number) => {
-      for (const entry of (await this.entriesIn({ path: folder, labelPrefix })).reverse()) {
+      const entries = await this.entriesIn({ path: folder, labelPrefix }).catch((error) =>
+        Promise.reject(errorCode(error) === "limit_exceeded" ? tooLong() : error),
+      );
+      for (const entry of entries.reverse()) {
         await this.pace();
         const path = posix.join(folder, entry.name.toString());
         const view = await this.#view(path, entry);
         characters += JSON.stringify(view).length;
-        if (characters > MAX_LISTING_CHARACTERS)
-          throw invalid("A listing is at most 32 MiB, or some 100,000 entries. Ask for less depth, or run `find`.");
+        if (characters > MAX_LISTING_CHARACTERS) throw tooLong();
         waiting.push({ view, path, levelsLeft: entry.type === "directory" ? levels - 1 : 0 });
       }
     };
