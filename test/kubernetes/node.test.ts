@@ -59,7 +59,8 @@ test("a Service leads to a Deployment's Pods, as far as the policies allow", asy
   await expect.poll(async () => (await get(namespace, "deployments", "web")).status.readyReplicas).toBe(2);
   const ask = async () => (await (await fetch(url)).text()).trim();
   const names = (await list(namespace, "pods", "app=web")).map((pod) => pod.metadata.name);
-  expect([await ask(), await ask()].sort()).toEqual(names);
+  // The node writes its rules some time after a Pod is ready.
+  await expect.poll(async () => [await ask(), await ask()].sort()).toEqual(names);
 
   const client = await runPod(namespace, shell("exec sleep 600"), { running: {} });
   const curl = async () => (await execIn(client, "main", ["curl", "-m0.3", `http://web.${namespace}.svc`])).status;
