@@ -169,6 +169,13 @@ function withKeeper(keeper) {
   return { options: { env: { ...process.env, HOLDFAST_KEEPER: keeper } } };
 }
 
+/** For runs that leave a processor idle much of the time. `second` is given where to write, which is printed afterwards. */
+async function runTogether(first, second) {
+  const log = join(scratchFolder(), "log");
+  await Promise.all([first, second(fs.openSync(log, "a"))]);
+  process.stdout.write(fs.readFileSync(log));
+}
+
 async function runEverything(sanitizedKeeper) {
   // Root's run of these is the one with sanitizers, to keep CI short. The keeper that ships is still held to the
   // contract: as an ordinary user, and as root behind a gateway, in a VM and in a Pod.
@@ -176,27 +183,25 @@ async function runEverything(sanitizedKeeper) {
   const others = left.map((path) => `--exclude=${path}.test.ts`);
   await runSuites(asCaller, others);
   await runNetworkSuites(asCaller, others);
-  await runKubernetesSuites(asCaller, []);
   if (isRoot) {
     const user = ordinaryUser();
     user.options.env.HOLDFAST_TEST_REPEAT = "1";
     const exclusions = ONCE_ONLY.map((path) => `--exclude=${path}`);
+    await runTogether(runKubernetesSuites(asCaller, []), (output) =>
+      runNetworkSuites("As an ordinary user", [...exclusions, "--maxWorkers=1"], { ...user, output }),
+    );
     await runSuites("As an ordinary user", exclusions, asUser(user));
-    await runNetworkSuites("As an ordinary user", exclusions, user);
   } else {
+    await runKubernetesSuites(asCaller, []);
     omissions.push("The run as root: use `sudo npm test`.");
   }
   if (!sanitizedKeeper) return;
   const sanitized = withKeeper(sanitizedKeeper);
   await runSuites("With sanitizers", SANITIZED_SUITES, sanitized);
-  // Each of these keeps only one processor busy, so they run at once, and the second is printed afterwards.
-  const log = join(scratchFolder(), "log");
-  const logged = { ...sanitized, output: fs.openSync(log, "a") };
-  await Promise.all([
+  await runTogether(
     runNetworkSuites("With sanitizers", SANITIZED_NETWORK_SUITES, sanitized),
-    isRoot && runKubernetesSuites("With sanitizers", SANITIZED_KUBERNETES_SUITES, logged),
-  ]);
-  process.stdout.write(fs.readFileSync(log));
+    (output) => isRoot && runKubernetesSuites("With sanitizers", SANITIZED_KUBERNETES_SUITES, { ...sanitized, output }),
+  );
 }
 
 const args = process.argv.slice(2);

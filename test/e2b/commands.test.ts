@@ -80,18 +80,20 @@ test("a command in the background is listed, fed, left, found again by its pid, 
 });
 
 test("input that nothing reads is held only up to a limit, and is let go of with its command", async () => {
-  const { commands } = await openSandbox();
+  const { sandbox, commands } = await openSandbox();
   const deaf = await commands.run("sleep 600", { ...BACKGROUND, stdin: true });
-  const piece = new Uint8Array(6_000_000);
-  const sending = Array.from({ length: 9 }, () => failureOf(deaf.sendStdin(piece)));
-  expect(await Promise.race(sending)).toMatchObject({
-    name: "RateLimitError",
+  // The SDK would take a second to encode each.
+  const input = { stdin: Buffer.alloc(6_000_000).toString("base64") };
+  const send = ({ pid }) => call(sandbox, "process.Process/SendInput", { process: { pid }, input });
+  const sending = Array.from({ length: 9 }, () => send(deaf));
+  expect((await Promise.race(sending)).json).toEqual({
+    code: "resource_exhausted",
     message: expect.stringContaining("64 MiB"),
   });
   await deaf.kill();
   await Promise.all(sending);
   const counter = await commands.run("head -c 6000000 | wc -c", { ...BACKGROUND, stdin: true });
-  await counter.sendStdin(piece);
+  await send(counter);
   expect((await counter.wait()).stdout).toBe("6000000\n");
 });
 
