@@ -132,7 +132,10 @@ export class FolderWatch {
     const waiting = [first];
     for (let place = waiting.pop(); place; place = waiting.pop()) {
       if (!this.#share.hold(this.#folders.size + this.#found.size + waiting.length + 1))
-        throw new HoldfastError("limit_exceeded", `Your watches cover ${MAX_WATCHED_FOLDERS} folders. Watch fewer.`);
+        throw new HoldfastError(
+          "limit_exceeded",
+          `Your watches can cover ${MAX_WATCHED_FOLDERS} folders. Watch fewer.`,
+        );
       const request = { path: pathOf(place), flags: place.parent ? FileFlag.noFollow : 0 };
       const watch = await this.#files.session.watch(request).catch(nullUnlessSpent);
       const folder = watch !== null && this.#adopt({ ...place, watch, children: new Map() });
