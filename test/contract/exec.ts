@@ -17,16 +17,16 @@ export function execCases(it) {
     );
   });
 
-  it("passes binary data both ways, and joins split characters", async (runtime) => {
-    const [box, data] = [await runtime.create(), randomBytes(5_000_001)];
+  it("passes binary data both ways, and joins split characters", async (_, { anyBox }) => {
+    const [box, data] = [await anyBox(), randomBytes(5_000_001)];
     const cat = await box.exec(["cat"], { stdin: true });
     cat.stdin.end(data);
     expect((await bytesOf(cat.stdout)).equals(data)).toBe(true);
     expect((await box.run(sh("printf '\\342\\230'; sleep 0.05; printf '\\203'"))).stdout).toBe("☃");
   });
 
-  it("keeps stdin closed unless it is asked for", async (runtime) => {
-    const box = await runtime.create();
+  it("keeps stdin closed unless it is asked for", async (_, { anyBox }) => {
+    const box = await anyBox();
     expect(await box.run(["cat"])).toMatchObject({ exitCode: 0, stdout: "" });
     expect((await box.run(["cat"], { input: "given" })).stdout).toBe("given");
     expect((await box.run(["true"], { input: Buffer.alloc(4_000_000) })).exitCode).toBe(0);
@@ -55,8 +55,8 @@ export function execCases(it) {
     await expect.poll(() => site.isRunning(seconds)).toBe(false);
   });
 
-  it("reaps orphans", async (runtime) => {
-    const box = await runtime.create();
+  it("reaps orphans", async (_, { anyBox }) => {
+    const box = await anyBox();
     const pid = (await box.run(sh("sleep 999 & echo $!"))).stdout.trim();
     const isThere = async () => (await box.run(["test", "-e", `/proc/${pid}`])).exitCode === 0;
     expect(await isThere()).toBe(true);
@@ -64,15 +64,15 @@ export function execCases(it) {
     await expect.poll(isThere).toBe(false);
   });
 
-  it("starts commands with clean signal dispositions and mask", async (runtime) => {
+  it("starts commands with clean signal dispositions and mask", async (runtime, { anyBox }) => {
     const probe = ["grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status"];
-    for (const { stdout } of [await runtime.run(probe), await (await runtime.create()).run(probe)]) {
+    for (const { stdout } of [await runtime.run(probe), await (await anyBox()).run(probe)]) {
       expect(stdout).toMatch(/^SigBlk:\s+0+\nSigIgn:\s+0+\n$/);
     }
   });
 
-  it("exits with 127 or 126, and the name, for what cannot be run", async (runtime) => {
-    const box = await runtime.create();
+  it("exits with 127 or 126, and the name, for what cannot be run", async (runtime, { anyBox }) => {
+    const box = await anyBox();
     for (const runner of [box, runtime]) {
       expect(await runner.run(["no-such-program"])).toMatchObject({
         exitCode: 127,
@@ -92,8 +92,8 @@ export function execCases(it) {
     expect((await box.run(["pwd"], { cwd: "sub" })).stdout).toBe("/work/project/sub\n");
   });
 
-  it("throws on failure only with check, and keeps head and tail past the limit", async (runtime) => {
-    const box = await runtime.create();
+  it("throws on failure only with check, and keeps head and tail past the limit", async (runtime, { anyBox }) => {
+    const box = await anyBox();
     const failing = sh("echo why >&2; exit 3");
     expect((await box.run(failing)).exitCode).toBe(3);
     for (const runner of [box, runtime]) {
@@ -121,39 +121,39 @@ export function execCases(it) {
     expect(await runtime.list()).toEqual([]);
   });
 
-  it("keeps a crowd of commands apart", async (runtime, { crowd = 200 }) => {
-    const box = await runtime.create();
+  it("keeps a crowd of commands apart", async (_, { anyBox, crowd = 200 }) => {
+    const box = await anyBox();
     const words = Array.from({ length: crowd }, (_, index) => `word${index}`);
     const results = await Promise.all(words.map((word) => box.run(["cat"], { input: word })));
     expect(results.map(({ stdout }) => stdout)).toEqual(words);
     expect((await box.info()).generation).toBe(1);
   });
 
-  it("dials a server on the box's localhost", async (runtime) => {
-    const box = await runtime.create();
+  it("dials a server on the box's localhost", async (_, { anyBox }) => {
+    const box = await anyBox();
     const script = `require("net").createServer((c) => c.pipe(c)).listen(80, "localhost", () => console.log("up"))`;
     await listen((await box.exec(["node", "-e", script])).stdout).until("up");
     expect(await textOf((await box.dial(80)).end("echo"))).toBe("echo");
     expect((await failureOf(box.dial(81))).message).toContain("connection refused");
   });
 
-  it("decodes a character that arrives in two pieces", async (runtime) => {
-    const box = await runtime.create();
+  it("decodes a character that arrives in two pieces", async (_, { anyBox }) => {
+    const box = await anyBox();
     const process = await box.exec(sh(`printf '\\303'; touch /tmp/half; ${untilFile("/tmp/go")}; printf '\\251'`));
     const reading = process.stdout.setEncoding("utf8").toArray();
     await box.run(sh(`${untilFile("/tmp/half")}; touch /tmp/go`));
     expect((await reading).join("")).toBe("é");
   });
 
-  it("ends the input when stdin is destroyed", async (runtime) => {
-    const process = await (await runtime.create()).exec(["cat"], { stdin: true });
+  it("ends the input when stdin is destroyed", async (_, { anyBox }) => {
+    const process = await (await anyBox()).exec(["cat"], { stdin: true });
     process.stdin.write("so far");
     process.stdin.destroy();
     expect(await textOf(process.stdout)).toBe("so far");
   });
 
-  it("types nothing into a terminal when one client's stdin is destroyed", async (runtime) => {
-    const box = await runtime.create();
+  it("types nothing into a terminal when one client's stdin is destroyed", async (_, { anyBox }) => {
+    const box = await anyBox();
     const first = await box.exec(sh('read line; echo "got $line"'), { tty: true });
     const heard = listen(first.stdout);
     first.stdin.write("half");
@@ -163,8 +163,8 @@ export function execCases(it) {
     await heard.until("got half and half");
   });
 
-  it("ends a terminal's input for run, even in the middle of a line", async (runtime) => {
-    const box = await runtime.create();
+  it("ends a terminal's input for run, even in the middle of a line", async (_, { anyBox }) => {
+    const box = await anyBox();
     for (const input of [undefined, "ab", "ab\n"]) {
       const { stdout } = await box.run(["wc", "-c"], { tty: true, input });
       expect(stdout).toMatch(new RegExp(`${input?.length ?? 0}\r\n$`));

@@ -42,15 +42,15 @@ export function filesCases(it) {
     expect((await failureOf(refused)).code).toBe("permission_denied");
   });
 
-  it("describes a link itself unless told to follow it", async (runtime) => {
-    const box = await runtime.create();
+  it("describes a link itself unless told to follow it", async (_, { anyBox }) => {
+    const box = await anyBox();
     await box.run(["ln", "-s", "/etc", "/tmp/link"]);
     expect(await box.files.stat("/tmp/link")).toMatchObject({ name: "link", type: "symlink", target: "/etc" });
     expect(await box.files.stat("/tmp/link", { follow: true })).toMatchObject({ type: "directory", target: null });
   });
 
-  it("goes on serving while a read of a FIFO waits, and lets it be aborted", async (runtime) => {
-    const box = await runtime.create();
+  it("goes on serving while a read of a FIFO waits, and lets it be aborted", async (_, { anyBox }) => {
+    const box = await anyBox();
     await box.run(["mkfifo", "/tmp/one", "/tmp/two"]);
     const aborter = new AbortController();
     const abandoned = failureOf(box.files.read("/tmp/one", { signal: aborter.signal }));

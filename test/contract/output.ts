@@ -35,9 +35,9 @@ export function outputCases(it) {
     expect(await textOf(main.stdout)).toBe("EARLY");
   });
 
-  it("gives the main command and an exec a terminal only when asked", async (runtime) => {
+  it("gives the main command and an exec a terminal only when asked", async (runtime, { anyBox }) => {
     const probe = sh("test -t 0 && test -t 1 && test -t 2");
-    const box = await runtime.create();
+    const box = await anyBox();
     for (const tty of [true, false]) {
       const job = await runtime.create({ cmd: probe, tty });
       await job.start();
@@ -46,8 +46,8 @@ export function outputCases(it) {
     }
   });
 
-  it("sizes and resizes a terminal", async (runtime) => {
-    const box = await runtime.create();
+  it("sizes and resizes a terminal", async (_, { anyBox }) => {
+    const box = await anyBox();
     const process = await box.exec(sh("stty size; read line; stty size"), { tty: { cols: 91, rows: 33 } });
     const heard = listen(process.stdout);
     await heard.until("33 91");
@@ -130,8 +130,8 @@ export function outputCases(it) {
     expect((await box.wait()).exitCode).toBe(0);
   });
 
-  it("returns from wait() alone with 10 MiB on each stream", async (runtime) => {
-    const process = await (await runtime.create()).exec(BOTH_STREAMS);
+  it("returns from wait() alone with 10 MiB on each stream", async (runtime, { anyBox }) => {
+    const process = await (await anyBox()).exec(BOTH_STREAMS);
     expect((await process.wait()).exitCode).toBe(5);
     expect((await bytesOf(process.stdout)).length + process.dropped.stdout).toBe(10 * MIB);
 
@@ -141,8 +141,8 @@ export function outputCases(it) {
     expect((await job.wait()).exitCode).toBe(5);
   });
 
-  it("returns from reading stdout alone with 10 MiB on each stream", async (runtime) => {
-    const process = await (await runtime.create()).exec(BOTH_STREAMS);
+  it("returns from reading stdout alone with 10 MiB on each stream", async (_, { anyBox }) => {
+    const process = await (await anyBox()).exec(BOTH_STREAMS);
     expect((await bytesOf(process.stdout)).length).toBe(10 * MIB);
     expect(process.dropped.stdout).toBe(0);
   });

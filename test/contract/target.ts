@@ -23,6 +23,8 @@ export interface Site {
   bulkMib?: number;
   /** Likewise, in place of 200 commands at once. */
   crowd?: number;
+  /** For a case that only runs commands. It is a new box, unless the site is so slow to boot that its cases share one. */
+  anyBox?(): Promise<import("../../src/index.ts").Box>;
 }
 
 export interface Target {
@@ -37,7 +39,8 @@ export function casesFor(target: Target) {
     const reason = needs.map((need) => target.missing[need]).find(Boolean);
     test.skipIf(reason)(reason ? `${name} (${reason})` : name, async () => {
       const site = await target.makeSite(needs);
-      await body(await site.open(), site);
+      const runtime = await site.open();
+      await body(runtime, { anyBox: () => runtime.create(), ...site });
     });
   };
 }

@@ -1,4 +1,7 @@
 import { describe } from "vitest";
+import { Runtime } from "../../src/index.ts";
+import { endingsOfFile } from "../gateway/rig.ts";
+import { tempFolder } from "../support/machine.ts";
 import { sh } from "../support/streams.ts";
 import { canRunMachines, equip, inMachines, machinesOf } from "../vm/rig.ts";
 import { boxContract } from "./contract.ts";
@@ -14,6 +17,15 @@ async function isRunning(runtime, home, word) {
   return answers.some((answer) => answer.split("\0").includes(word));
 }
 
+const atEnd = endingsOfFile();
+let sharedBox = null;
+
+async function createSharedBox() {
+  const runtime = await Runtime.open({ home: await equip(tempFolder("home", atEnd)) });
+  atEnd(() => runtime.close());
+  return runtime.create({ driver: "vm" });
+}
+
 describe.skipIf(!canRunMachines)("under emulation", () => {
   boxContract({
     missing: {},
@@ -21,7 +33,8 @@ describe.skipIf(!canRunMachines)("under emulation", () => {
       const home = await equip();
       const site = localSite(home, inMachines);
       const watcher = await site.open();
-      return { ...site, bulkMib: 32, crowd: 30, isRunning: (word) => isRunning(watcher, home, word) };
+      const anyBox = () => (sharedBox ??= createSharedBox());
+      return { ...site, bulkMib: 32, crowd: 30, anyBox, isRunning: (word) => isRunning(watcher, home, word) };
     },
   });
 });
