@@ -95,7 +95,7 @@ const ONCE_ONLY = [
   "test/e2b/!(files).test.ts",
   "test/keeper/arm64.test.ts",
   "test/limits/guest.test.ts",
-  "test/review/{cli,diff,random}.test.ts",
+  "test/review/{cli,diff,git,random}.test.ts",
   "test/volumes/cli.test.ts",
   "test/trees/{tar,umoci}.test.ts",
   "test/ssh/**",
@@ -108,6 +108,15 @@ const ONCE_ONLY = [
   "test/egress/**",
   "test/policy/**",
   "test/registry/**",
+];
+// Root leaves these to the ordinary user. Each is that user's trial of a part whose other suites run as root.
+const AS_USER_ONLY = [
+  "test/agents/launch",
+  "test/gateway/workspaces",
+  "test/headless/boxes",
+  "test/hosts/hosts",
+  "test/images/store",
+  "test/pool/members",
 ];
 
 const asCaller = isRoot ? "As root" : "As this user";
@@ -179,15 +188,17 @@ async function runTogether(first, second) {
 async function runEverything(sanitizedKeeper) {
   // Root's run of these is the one with sanitizers, to keep CI short. The keeper that ships is still held to the
   // contract: as an ordinary user, and as root behind a gateway, in a VM and in a Pod.
-  const left = isRoot && sanitizedKeeper ? [...SANITIZED_SUITES, ...SANITIZED_NETWORK_SUITES] : [];
-  const others = left.map((path) => `--exclude=${path}.test.ts`);
+  const left = sanitizedKeeper
+    ? [...SANITIZED_SUITES, ...SANITIZED_NETWORK_SUITES, ...SANITIZED_KUBERNETES_SUITES]
+    : [];
+  const others = isRoot ? [...left, ...AS_USER_ONLY].map((path) => `--exclude=${path}.test.ts`) : [];
   await runSuites(asCaller, others);
   await runNetworkSuites(asCaller, others);
   if (isRoot) {
     const user = ordinaryUser();
     user.options.env.HOLDFAST_TEST_REPEAT = "1";
     const exclusions = ONCE_ONLY.map((path) => `--exclude=${path}`);
-    await runTogether(runKubernetesSuites(asCaller, []), (output) =>
+    await runTogether(runKubernetesSuites(asCaller, others), (output) =>
       runNetworkSuites("As an ordinary user", [...exclusions, "--maxWorkers=1"], { ...user, output }),
     );
     await runSuites("As an ordinary user", exclusions, asUser(user));

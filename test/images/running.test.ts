@@ -3,7 +3,7 @@ import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
-import { isRoot, openRuntime, tempFolder, tempHome, testWith, writeFiles } from "../support/machine.ts";
+import { isRepeat, isRoot, openRuntime, tempFolder, tempHome, testWith, writeFiles } from "../support/machine.ts";
 import { openCli } from "../support/programs.ts";
 import { buildImage, busyboxLayer, writeLayout } from "../support/registry.ts";
 import { failureOf } from "../support/streams.ts";
@@ -175,15 +175,17 @@ test("links where the box needs folders and files lead nowhere", async () => {
   expect(fs.readdirSync(canary)).toEqual(["hosts"]);
 });
 
-test("an image of 250 layers runs, and each is unpacked once for all who share it", async () => {
-  const home = tempHome();
-  const runtime = await openRuntime(home);
-  const layers = Array.from({ length: 249 }, (_, index) => [`many/${index}`, `many/.wh.${index - 2}`]);
-  const box = await runtime.create({ image: imageWith({}, ...layers) });
-  expect(await shell(box, "echo /many/*")).toBe("/many/247 /many/248\n");
-  expect((await runtime.run(["ls", "/many"], { image: imageWith({}, layers[0]) })).stdout).toBe("0\n");
-  expect(unpackedLayers(home)).toHaveLength(250);
-});
+if (!isRepeat) {
+  test("an image of 250 layers runs, and each is unpacked once for all who share it", async () => {
+    const home = tempHome();
+    const runtime = await openRuntime(home);
+    const layers = Array.from({ length: 249 }, (_, index) => [`many/${index}`, `many/.wh.${index - 2}`]);
+    const box = await runtime.create({ image: imageWith({}, ...layers) });
+    expect(await shell(box, "echo /many/*")).toBe("/many/247 /many/248\n");
+    expect((await runtime.run(["ls", "/many"], { image: imageWith({}, layers[0]) })).stdout).toBe("0\n");
+    expect(unpackedLayers(home)).toHaveLength(250);
+  });
+}
 
 test("a box keeps the image that it was created with, and a changed source is read again", async () => {
   const runtime = await openRuntime();
