@@ -16,7 +16,7 @@ const { include, exclude = [], setUp = [] } = chooseSuites(process.env);
 
 // Begun last, one of these would leave the other processors idle.
 const LONGEST =
-  /\/(vm|guest|contract|install|debian|house-rules|restarts|clients|supervisor|namespace|outages|takeovers|gateways|workbench|page|views|lies|e2b\/commands)\.test\.ts$/;
+  /\/(vm|guest|contract|contract-calls|pods|install|debian|house-rules|restarts|clients|supervisor|namespace|outages|takeovers|gateways|workbench|page|views|lies|e2b\/commands)\.test\.ts$/;
 
 class LongestFirst extends BaseSequencer {
   async sort(files) {

@@ -1,4 +1,4 @@
-import { boxContract } from "../contract/contract.ts";
+import { lifeContract } from "../contract/contract.ts";
 import { clusterTarget } from "./contract.ts";
 
-boxContract(clusterTarget());
+lifeContract(clusterTarget());
