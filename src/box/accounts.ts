@@ -25,10 +25,6 @@ export async function readAccounts(session: FileSession): Promise<Accounts> {
   return parseAccounts(await readAccountFile(session, "/etc/passwd"), await readAccountFile(session, "/etc/group"));
 }
 
-export function accountAmong({ system }: BoxSpec, accounts: Accounts, wanted: string): Account {
-  return (system ? findAccount : findImageAccount)(wanted, accounts);
-}
-
 /** It ends the lease. */
 export async function accountIn(
   spec: BoxSpec,
@@ -38,7 +34,8 @@ export async function accountIn(
 ): Promise<Account> {
   const session = openFiles(route, workerCommand(spec, Program.files, "files"));
   try {
-    return accountAmong(spec, await abortable(readAccounts(session), signal), wanted);
+    const accounts = await abortable(readAccounts(session), signal);
+    return (spec.system ? findAccount : findImageAccount)(wanted, accounts);
   } finally {
     session.close();
     await release();

@@ -125,6 +125,7 @@ export const FileFlag = {
   labels: 2048,
 } as const;
 export const FILE_DEFAULT_MODE = 0xffffffff;
+export const FILE_UNCHANGED_ID = 0xffffffff;
 
 /** What the keeper holds of each stream, and so the most that it sends ahead of an acknowledgement. */
 export const RING_BYTES = 1024 * 1024;

@@ -1,5 +1,5 @@
 // Tokens, of which only hashes are kept, and who it is that has one.
-import { createHash, randomBytes } from "node:crypto";
+import { createHash, randomBytes, timingSafeEqual } from "node:crypto";
 import { HoldfastError } from "../../api/errors.ts";
 import type { Role } from "../../api/operations/operation.ts";
 import { nextPosition } from "../../store/pages.ts";
@@ -33,6 +33,11 @@ export interface Caller {
 /** For a token, an invite, a pool's token, a sign-in link, and the two halves of a browser's session. */
 export function newSecret(prefix: "hf" | "hfi" | "hfp" | "hfs" | "hfc" | "hfb"): string {
   return `${prefix}_${randomBytes(SECRET_BYTES).toString("base64url")}`;
+}
+
+export function isSameSecret(given: string, expected: string): boolean {
+  const [a, b] = [Buffer.from(given), Buffer.from(expected)];
+  return a.length === b.length && timingSafeEqual(a, b);
 }
 
 export function hashOf(secret: string): string {

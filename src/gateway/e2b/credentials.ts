@@ -1,6 +1,7 @@
 // E2B's keys and tokens. Each is a token's id under the gateway's signature, so it has that token's role and ends with it.
 // None is stored, and none opens anything but this face.
-import { createHmac, timingSafeEqual } from "node:crypto";
+import { createHmac } from "node:crypto";
+import { isSameSecret } from "../access/tokens.ts";
 import type { Gateway } from "../gateway.ts";
 
 const KEY_PREFIX = "e2b_";
@@ -40,9 +41,4 @@ export class Credentials {
     const tokenId = pass.slice(0, TOKEN_ID_DIGITS);
     return isSameSecret(pass, this.issue(purpose, subject, tokenId)) ? tokenId : null;
   }
-}
-
-export function isSameSecret(given: string, expected: string): boolean {
-  const [a, b] = [Buffer.from(given), Buffer.from(expected)];
-  return a.length === b.length && timingSafeEqual(a, b);
 }

@@ -48,7 +48,7 @@ export function filesWorker({ site }: Tenant, spec: BoxSpec, user = spec.user): 
   return { ...workerCommand(spec, Program.files, "files"), uid, gid, groups };
 }
 
-export function exists(session: FileSession, path: string): Promise<boolean> {
+function exists(session: FileSession, path: string): Promise<boolean> {
   return session.stat({ path }).then(
     () => true,
     (error) => errorCode(error) !== "not_found" && Promise.reject(error),

@@ -24,7 +24,7 @@ import { driverFor } from "../orgs/drivers.ts";
 import { checkImageName } from "../orgs/images.ts";
 import { expiryMs, idleMs } from "../orgs/settings.ts";
 import { dueAt, extended } from "../sandboxes/deadlines.ts";
-import { findBox, findSandbox, type Target } from "../sandboxes/find.ts";
+import { findBox, findSandbox, ownOrShared, type Target } from "../sandboxes/find.ts";
 import { leaseOf, NO_LEASE } from "../sandboxes/leases.ts";
 import { type Making, pulledAsOperator, recordBoxes, requireVolumes } from "../sandboxes/making.ts";
 import { boxView, boxViews } from "../sandboxes/view.ts";
@@ -193,9 +193,7 @@ async function listRows(
       .innerJoin("labels", "labels.box_id", "boxes.id")
       .where("labels.org_id", "=", org.id)
       .where("hash", "=", first);
-    const seen = seesAll
-      ? labelled
-      : labelled.where((where) => where.or([where("creator_id", "=", caller.holderId), where("is_shared", "=", 1)]));
+    const seen = seesAll ? labelled : labelled.where(ownOrShared(caller));
     return rowsFor(seen, paging, { column: "labels.position" });
   }
   const all = sandboxes.where("org_id", "=", org.id);

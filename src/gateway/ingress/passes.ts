@@ -1,5 +1,6 @@
 // Signed statements that a token's holder may see one hostname: a ticket for a link, a cookie for a browser.
-import { createHmac, randomBytes, timingSafeEqual } from "node:crypto";
+import { createHmac, randomBytes } from "node:crypto";
+import { isSameSecret } from "../access/tokens.ts";
 import type { Visitor } from "./model.ts";
 import { Refusal } from "./refusal.ts";
 
@@ -29,9 +30,8 @@ export class Passes {
   read(kind: Kind, hostname: string, pass: string): Visitor | null {
     const [tokenId = "", expiry, nonce] = pass.split(".");
     // The whole text is compared, so that a spent ticket has no second spelling.
-    const expected = Buffer.from(this.#signed(kind, hostname, [tokenId, expiry, nonce].join(".")));
-    const given = Buffer.from(pass);
-    const isLive = given.length === expected.length && timingSafeEqual(given, expected) && Number(expiry) > Date.now();
+    const expected = this.#signed(kind, hostname, [tokenId, expiry, nonce].join("."));
+    const isLive = isSameSecret(pass, expected) && Number(expiry) > Date.now();
     return isLive ? { tokenId: Buffer.from(tokenId, "base64url").toString() } : null;
   }
 

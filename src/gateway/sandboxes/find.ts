@@ -1,4 +1,5 @@
 // Finds the box that a call is about, among those that its caller may have.
+import { type RawBuilder, sql } from "kysely";
 import { HoldfastError } from "../../api/errors.ts";
 import { missingError } from "../../box/describe.ts";
 import type { BoxRecord } from "../../box/store.ts";
@@ -27,6 +28,11 @@ function owns(caller: Caller, { creator_id }: BoxRow): boolean {
 
 export function maySee(caller: Caller, row: BoxRow): boolean {
   return row.workspace_id !== null || !!row.is_shared || owns(caller, row);
+}
+
+/** The sandboxes that one who is no admin may see, as a condition on their rows. */
+export function ownOrShared({ holderId }: Caller): RawBuilder<boolean> {
+  return sql<boolean>`(creator_id = ${holderId} or is_shared = 1)`;
 }
 
 async function byId({ database, org, caller }: Call, prefix: string): Promise<BoxRow | undefined> {

@@ -4,7 +4,7 @@ import { errnoError } from "../../support/failures.ts";
 import { quoted, randomId } from "../../support/text.ts";
 import type { Command } from "../messages.ts";
 import { KeeperProcess, type Route } from "../process.ts";
-import { FILE_DEFAULT_MODE, FileFlag, FileFrame, HandleFrame, Pacing } from "../protocol.ts";
+import { FILE_DEFAULT_MODE, FILE_UNCHANGED_ID, FileFlag, FileFrame, HandleFrame, Pacing } from "../protocol.ts";
 import { type Frame, FrameDecoder, protocolError, Reader, Writer } from "../wire.ts";
 
 const CHUNK_BYTES = 128 * 1024;
@@ -52,7 +52,7 @@ export interface FileRequest {
 
 const { change: own, locate, space, label, watch, nextChanges } = HandleFrame;
 const OPERATIONS = { ...FileFrame, own, locate, space, label, watch, nextChanges };
-const UNCHANGED = { uid: 0xffffffff, gid: 0xffffffff };
+const UNCHANGED = { uid: FILE_UNCHANGED_ID, gid: FILE_UNCHANGED_ID };
 
 type Operation = Exclude<keyof typeof OPERATIONS, "data" | "result">;
 

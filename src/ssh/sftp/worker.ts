@@ -1,7 +1,7 @@
 // A conversation with a file worker in which many requests are under way at once, so that distance costs no speed.
 import { HoldfastError } from "../../api/errors.ts";
 import type { Process } from "../../api/types.ts";
-import { FILE_DEFAULT_MODE, FileFrame } from "../../keeper/protocol.ts";
+import { FILE_DEFAULT_MODE, FILE_UNCHANGED_ID, FileFrame } from "../../keeper/protocol.ts";
 import { protocolError, Reader, Writer } from "../../keeper/wire.ts";
 import { type Deferred, deferred } from "../../support/async.ts";
 import { describeErrno } from "../../support/failures.ts";
@@ -10,7 +10,6 @@ import { framesOf } from "../streams.ts";
 // An honest answer is at most a read of 256 KiB, or a hundred entries with the longest names and targets.
 const MAX_ANSWER_BYTES = 512 * 1024;
 const MAX_ANSWER_FRAMES = 128;
-const UNCHANGED_ID = 0xffffffff;
 
 /** docs/protocol.md says which of these each request uses. */
 export interface Fields {
@@ -75,8 +74,8 @@ export class FileWorker {
       .u32(fields.handle ?? 0)
       .u64(fields.offset ?? 0)
       .u64(fields.accessedMs ?? 0)
-      .u32(fields.uid ?? UNCHANGED_ID)
-      .u32(fields.gid ?? UNCHANGED_ID);
+      .u32(fields.uid ?? FILE_UNCHANGED_ID)
+      .u32(fields.gid ?? FILE_UNCHANGED_ID);
     if (fields.content) payload.raw(fields.content);
     const answer = deferred<Buffer[]>();
     this.#waiting.push(answer);

@@ -10,6 +10,7 @@ import type { Fields } from "../../../support/json.ts";
 import { logFailure } from "../../../support/log.ts";
 import { isAtLeast } from "../../access/roles.ts";
 import type { Call } from "../../call.ts";
+import { ownOrShared } from "../../sandboxes/find.ts";
 import { findOwn, noSuchSandbox, stateOf } from "../sandbox.ts";
 import { SANDBOX_QUERY } from "./requests.ts";
 import type { Asked, Reply } from "./route.ts";
@@ -43,8 +44,7 @@ function rowsAfter({ database, org, caller }: Call, query: Query, paging: Paging
     .select("template")
     .where("org_id", "=", org.id)
     .where("is_unfinished", "=", 0);
-  if (!isAtLeast(caller.role, "admin"))
-    rows = rows.where((where) => where.or([where("creator_id", "=", caller.holderId), where("is_shared", "=", 1)]));
+  if (!isAtLeast(caller.role, "admin")) rows = rows.where(ownOrShared(caller));
   if (template) rows = rows.where("template", "=", template);
   if (startedAfter) rows = rows.where("position", ">=", positionAt(Math.max(0, Date.parse(startedAfter))));
   for (const hash of labelHashesIn(query.metadata)) {

@@ -7,10 +7,10 @@ import { Turns } from "../../../support/async.ts";
 import { SECOND_MS } from "../../../support/durations.ts";
 import { RecentMap } from "../../../support/recent-map.ts";
 import { RateLimit } from "../../access/rate-limit.ts";
+import { isSameSecret } from "../../access/tokens.ts";
 import { CALLER_LEFT, RateLimited } from "../../dispatch.ts";
 import type { Gateway } from "../../gateway.ts";
 import { addressOf } from "../../rest/requests.ts";
-import { isSameSecret } from "../credentials.ts";
 import type { Exchange } from "../face.ts";
 import { isSandboxId } from "../sandbox.ts";
 
