@@ -5,6 +5,7 @@ import { quoted } from "../support/text.ts";
 import { standard } from "./report.ts";
 
 export interface Flag {
+  /** Empty for a flag that is taken but not listed. */
   help: string;
   short?: string;
   /** What its value is called in the help. A flag without one is a switch. */
@@ -41,8 +42,13 @@ export interface Definition<F extends Flags> {
   run(invocation: Invocation<F>): Promise<number>;
 }
 
-export interface Command {
-  summary: string;
+/** What a command takes, for whatever reads a command line without running it. */
+export interface Syntax extends Pick<Definition<Flags>, "summary" | "usage" | "flags" | "takesWords"> {
+  /** Those that its first operand chooses among. */
+  commands?: Record<string, Syntax>;
+}
+
+export interface Command extends Syntax {
   help(name: string): string;
   run(name: string, args: string[]): Promise<number>;
 }
@@ -57,7 +63,8 @@ export function columns(rows: [string, string][]): string {
 }
 
 export function flagRows(flags: Flags): [string, string][] {
-  return Object.entries(flags).map(([long, { short, value, help }]) => [
+  const listed = Object.entries(flags).filter(([, { help }]) => help);
+  return listed.map(([long, { short, value, help }]) => [
     `${short ? `-${short}, ` : "    "}--${long}${value ? ` ${value}` : ""}`,
     help,
   ]);
@@ -68,7 +75,8 @@ export function defineCommand<const F extends Flags>(definition: Definition<F>):
   const usage = (name: string) => `Usage: holdfast ${name} [FLAGS] ${definition.usage}`.trimEnd();
   const help = (name: string) => `${definition.summary}.\n\n${usage(name)}\n\n${columns(flagRows(flags))}`;
   return {
-    summary: definition.summary,
+    ...definition,
+    flags,
     help,
     async run(name, args) {
       const [least, most] = definition.operands;
@@ -94,6 +102,9 @@ export function defineGroup(summary: string, commands: Record<string, Command>):
   const help = (name: string) => `${summary}.\n\nUsage: holdfast ${name} COMMAND [FLAGS] …\n\n${columns(rows)}`;
   return {
     summary,
+    usage: "COMMAND",
+    flags: { help: HELP },
+    commands,
     help,
     async run(name, [word = "", ...args]) {
       const command = Object.hasOwn(commands, word) ? commands[word] : undefined;

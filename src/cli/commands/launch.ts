@@ -7,7 +7,8 @@ const TITLE = "the agent of any profile";
 const general = agentCommand("", TITLE);
 
 export default {
-  summary: general.summary,
+  ...general,
+  usage: `PROFILE ${general.usage}`,
   help: (name) => general.help(`${name} PROFILE`),
   run(name, [profile = "", ...args]) {
     if (profile === "--help" || profile === "-h") return general.run(`${name} PROFILE`, [profile]);

@@ -4,10 +4,10 @@ import { parseDuration } from "../../support/durations.ts";
 import { invalid } from "../../support/failures.ts";
 import { quoted } from "../../support/text.ts";
 import { BOX_FLAGS } from "../box-flags.ts";
-import { columns, type Flags, flagRows, HELP, parse, type Values } from "../command.ts";
+import { columns, type Flags, flagRows, HELP, parse, type Syntax, type Values } from "../command.ts";
 import { LIMIT_FLAGS } from "../limit-flags.ts";
 
-export const SUMMARY = "Run the headless coding agent on a task";
+const SUMMARY = "Run the headless coding agent on a task";
 
 const MODEL_FLAGS = {
   config: { value: "FILE", help: "Read settings from this TOML file" },
@@ -79,6 +79,16 @@ const UNLISTED_FLAGS = {
 } as const;
 
 const FLAGS = { ...MODEL_FLAGS, ...RUN_FLAGS, ...SANDBOX_FLAGS, ...UNLISTED_FLAGS, help: HELP } as const;
+
+export const SYNTAX: Syntax = {
+  summary: SUMMARY,
+  usage: "COMMAND",
+  flags: FLAGS,
+  commands: {
+    exec: { summary: "Give it a task", usage: "PROMPT…", flags: FLAGS, takesWords: true },
+    sessions: { summary: "List what can be resumed", usage: "", flags: { json: FLAGS.json, help: HELP } },
+  },
+};
 
 export type AgentFlags = Values<typeof FLAGS>;
 export type Format = "text" | "stream-json" | "json";

@@ -6,7 +6,7 @@ import { ignore, within } from "../../support/async.ts";
 import type { Command } from "../command.ts";
 import { describeFailure, flush, print, printJson, printVersion, reportFailure, standard } from "../report.ts";
 import { exec } from "./exec.ts";
-import { type Format, help, type Launch, readLaunch, SUMMARY } from "./flags.ts";
+import { type Format, help, type Launch, readLaunch, SYNTAX } from "./flags.ts";
 import { printSessions } from "./sessions.ts";
 import { printEvent } from "./stream-json.ts";
 
@@ -98,4 +98,4 @@ export async function main(args: string[]): Promise<never> {
   );
 }
 
-export const command: Command = { summary: SUMMARY, help, run: (_name, args) => main(args) };
+export const command: Command = { ...SYNTAX, help, run: (_name, args) => main(args) };
