@@ -49,6 +49,7 @@ const PACKAGES = {
   sshd: ["openssh-server"],
   fish: ["fish"],
   tcsh: ["tcsh"],
+  zsh: ["zsh"],
   vim: ["vim"],
   htop: ["htop"],
   rsync: ["rsync"],

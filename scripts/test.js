@@ -49,6 +49,7 @@ const NEEDED = [
   "sshd",
   "fish",
   "tcsh",
+  "zsh",
   "vim",
   "htop",
   "rsync",
@@ -87,7 +88,8 @@ const SANITIZED_KUBERNETES_SUITES = ["test/kubernetes/network"];
 const ONCE_ONLY = [
   "test/install.test.ts",
   "test/house-rules.test.ts",
-  "test/cli/{commands,terminal}.test.ts",
+  "test/cli/{commands,completion,terminal}.test.ts",
+  "test/surface/**",
   "test/project/file.test.ts",
   "test/headless/!(boxes|own-files).test.ts",
   "test/unit/!(machine).test.ts",
