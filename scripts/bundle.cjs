@@ -129,6 +129,16 @@ function compile(source, filename, cache) {
   }
 }
 
+/** Keeps the compiled form of what a script has called so far. V8 forgets what has lain unused, so that can be less than before. */
+function keepIfLarger(script, cache, keptBytes) {
+  try {
+    const compiled = script.createCachedData();
+    if (compiled.length > keptBytes) replaceFile(cache, compiled);
+  } catch {
+    // It only saves time.
+  }
+}
+
 /** A git install whose scripts were not allowed has no bundles until this. */
 function bundleOnFirstUse() {
   try {
@@ -141,4 +151,4 @@ function bundleOnFirstUse() {
   }
 }
 
-module.exports = { DIST, LATE_BUNDLES, ROOT, bundle, bundleOnFirstUse, compile, hashOf, replaceFile };
+module.exports = { DIST, LATE_BUNDLES, ROOT, bundle, bundleOnFirstUse, compile, hashOf, keepIfLarger, replaceFile };
