@@ -15,6 +15,8 @@ const NOT_COPIED = [".git", ".cache", ".cache/kubernetes", ".cache/cluster"];
 /** Debian's names for them, by a program that each brings. */
 const PACKAGES = {
   cc: ["gcc", "libc6-dev"],
+  "clang-14": ["clang-14", "libclang-rt-14-dev"],
+  "llvm-symbolizer-14": ["llvm-14"],
   make: ["make"],
   git: ["git"],
   python3: ["python3", "python3-venv"],

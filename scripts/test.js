@@ -108,6 +108,7 @@ const ONCE_ONLY = [
   "test/gateway/!(workspaces).test.ts",
   "test/pool/!(members).test.ts",
   "test/egress/**",
+  "test/fuzz/**",
   "test/policy/**",
   "test/registry/**",
 ];
