@@ -40,6 +40,10 @@
 #define NAMESPACE_FLAGS \
   (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP)
 #define TIOCLINUX_REQUEST 0x541c
+#define BTRFS_SNAPSHOT 0x50009401
+#define BTRFS_SNAPSHOT_2 0x50009417
+#define BTRFS_DROP_SUBVOLUME 0x5000940f
+#define BTRFS_DROP_SUBVOLUME_2 0x5000943f
 #define NETLINK_ROUTES 0
 #define NETLINK_DIAGNOSTICS 4
 // Every socket type past stream, datagram and raw has one of these.
@@ -55,7 +59,9 @@ static const struct filter_instruction box_filter[] = {
     LOAD(CALL_NUMBER), IF_ABOVE(NR_FUTEX_REQUEUE, 1), FAIL(ENOSYS),
 
     // Typing into a terminal, and making the kernel load a line discipline.
-    IF_EQUAL(SYS_ioctl, 10), LOAD(ARGUMENT(1)), REFUSE(TIOCSTI), REFUSE(TIOCLINUX_REQUEST), REFUSE(TIOCSETD),
+    IF_EQUAL(SYS_ioctl, 18), LOAD(ARGUMENT(1)), REFUSE(TIOCSTI), REFUSE(TIOCLINUX_REQUEST), REFUSE(TIOCSETD),
+    // Btrfs lets an owner copy or delete a whole subvolume, with whatever the box's mounts cover or leave out of it.
+    REFUSE(BTRFS_SNAPSHOT), REFUSE(BTRFS_SNAPSHOT_2), REFUSE(BTRFS_DROP_SUBVOLUME), REFUSE(BTRFS_DROP_SUBVOLUME_2),
     IF_EQUAL(ARE_WE_CONFINED, 1), FAIL(CONFINED), ALLOW,
 
     // Some families, such as AF_VSOCK, reach past the network namespace. The other families, types and protocols

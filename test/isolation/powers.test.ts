@@ -45,6 +45,14 @@ testWith("cc", "unshare")("a box cannot write a read-only mount, remount it or t
   expect(fs.readFileSync(join(source, "file"), "utf8")).toBe("changed\n");
 });
 
+testWith("cc")("a box cannot ask Btrfs for a snapshot, which would have the hidden files in it", async () => {
+  const { outside, inside } = await openProbe();
+  // Outside, each gets as far as a device that does not know it.
+  for (const call of ["snapshot", "snapshot-2", "drop-subvolume", "drop-subvolume-2"])
+    expect([call, await outside(call), await inside(call)]).toEqual([call, "ENOTTY", "EPERM"]);
+  expect(await inside("clone-file")).toBe("EBADF");
+});
+
 testWith("cc")("a box cannot type into the caller's terminal", async () => {
   const { probe } = await openProbe();
   const terminal = await openTerminal(tempHome());

@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/btrfs.h>
 #include <sched.h>
 #include <signal.h>
 #include <stddef.h>
@@ -101,6 +102,11 @@ int main(int count, char **words) {
   TRY("routes", socket(AF_NETLINK, SOCK_RAW, 0));
   TRY("sctp", socket(AF_INET, SOCK_SEQPACKET, 0));
   TRY("inject", ioctl(0, TIOCSTI, "#"));
+  TRY("snapshot", ioctl(open("/dev/null", O_RDONLY), BTRFS_IOC_SNAP_CREATE, NULL));
+  TRY("snapshot-2", ioctl(open("/dev/null", O_RDONLY), BTRFS_IOC_SNAP_CREATE_V2, NULL));
+  TRY("drop-subvolume", ioctl(open("/dev/null", O_RDONLY), BTRFS_IOC_SNAP_DESTROY, NULL));
+  TRY("drop-subvolume-2", ioctl(open("/dev/null", O_RDONLY), BTRFS_IOC_SNAP_DESTROY_V2, NULL));
+  TRY("clone-file", ioctl(open("/dev/null", O_RDONLY), BTRFS_IOC_CLONE, -1));
   TRY("abstract", connect_abstract(subject));
   TRY("trace", ptrace(PTRACE_SEIZE, pid, 0, 0));
   TRY("limit", prlimit(pid, RLIMIT_NOFILE, &(struct rlimit){3, 3}, NULL));
