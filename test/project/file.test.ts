@@ -2,7 +2,7 @@
 import * as fs from "node:fs";
 import { expect } from "vitest";
 import { readProject } from "../../src/cli/project/format.ts";
-import { effectsOf } from "../../src/cli/project/model.ts";
+import { effectsOf, holdsBack } from "../../src/cli/project/model.ts";
 import { draftProject } from "../../src/cli/project/template.ts";
 import { inSh, openAccount, repository } from "../support/git.ts";
 import { tempFolder, testWith, writeFiles } from "../support/machine.ts";
@@ -55,6 +55,27 @@ test("a box that deletes it does not get to see what it hid", async () => {
   });
   await cli("trust --revoke");
   expect((await cli("run --here -- cat .env")).stdout).toBe("secret");
+});
+
+test("a box that deletes it, or makes a project of a subfolder, does not quietly free the next box", async () => {
+  const [{ at }, top] = [openAccount(), withFile("here: true\nvolumes: [./src:/data:ro]")];
+  await at(top)("trust");
+  await at(top)("run -- mkdir src/.git");
+  expect((await at(`${top}/src`)("run -- true")).stderr).toMatch("does not count here");
+  await at(top)("run -- rm holdfast.yaml");
+  expect(await at(top)("run --here -- true")).toEqual(refused(/has gone.*trust --revoke/));
+  await at(top)("trust --revoke");
+  expect(await at(top)("run --here -- true")).toMatchObject({ status: 0, stderr: "" });
+});
+
+test.each([
+  ["review: true", true],
+  ["driver: vm", true],
+  ["limits: { pids: 100 }", true],
+  ["volumes: [cache:/cache:ro]", true],
+  ["here: true\ndriver: namespace\nallow: a.test\nvolumes: [cache:/cache]\nlimits: {}", false],
+])("whether %j holds a box back: %s", (text, holds) => {
+  expect(holdsBack(readProject("/project/holdfast.yaml", Buffer.from(`version: 1\n${text}`)))).toBe(holds);
 });
 
 test.each([

@@ -58,3 +58,9 @@ export function effectsOf(project: Project): string[] {
     ...each("a cache volume for", project.caches),
   ];
 }
+
+/** Whether a box would be the freer without it, other than by what it hides. */
+export function holdsBack({ review, driver, policy, limits = {}, volumes = [] }: Project): boolean {
+  const isLimited = Object.values(limits).some((limit) => limit !== undefined);
+  return !!review || driver === "vm" || !!policy || isLimited || volumes.some((mount) => !mount.endsWith(":rw"));
+}

@@ -12,7 +12,7 @@ import { loadFormats } from "../bundles/load.ts";
 import { projectTop } from "../here.ts";
 import { confirm, isAttended } from "../questions.ts";
 import { notice, standard, warn } from "../report.ts";
-import { effectsOf, PROJECT_FILE, type Project } from "./model.ts";
+import { effectsOf, holdsBack, PROJECT_FILE, type Project } from "./model.ts";
 
 const TRUST_VERSION = 1;
 const TRUST_FOLDER = "trusted";
@@ -25,6 +25,7 @@ interface Trust {
   /** These cover what it draws from elsewhere: its policy, and where its mounts really lead. */
   effects: string[];
   hide: string[];
+  holdsBack: boolean;
 }
 
 export interface Candidate {
@@ -87,6 +88,7 @@ export async function candidateAt(path: string): Promise<Candidate> {
     content: content.toString("base64"),
     effects: effectsOf(project),
     hide: project.hide ?? [],
+    holdsBack: holdsBack(project),
   };
   return { project, trust, before: storedTrust(path) };
 }
@@ -115,29 +117,41 @@ export function revokeTrust(): string | undefined {
   return path;
 }
 
-/** A box can delete the file, or make a subfolder look like another project, and must not get to see more by that. */
-function hiddenByOthers(own: string | undefined): string[] {
+/** Those of a folder and of the folders above it, nearest first. */
+function trustsOver(folder?: string): Trust[] {
   if (!existsSync(`${defaultHome()}/${TRUST_FOLDER}`)) return [];
-  return possiblePaths().flatMap((path) => {
-    const hide = (path !== own && storedTrust(path)?.hide) || [];
-    if (hide.length > 0 && !isThere(path)) {
-      warn(`${quoted(path)} has gone. What it hid stays hidden, until you run \`holdfast trust --revoke\`.`);
-    }
-    return hide;
-  });
+  return possiblePaths(undefined, folder).flatMap((path) => storedTrust(path) ?? []);
+}
+
+/** A box can delete the file, or make a subfolder look like another project, and the next must not gain by that. */
+function heedOther({ path, hide, holdsBack }: Trust, own: string | undefined): void {
+  const isMissed = holdsBack && (own === undefined || path.length > own.length);
+  if (isThere(path)) {
+    if (isMissed)
+      warn(`${quoted(path)} does not count here, but for what it hides. For the rest, start in its folder.`);
+  } else if (isMissed) {
+    throw new HoldfastError(
+      "permission_denied",
+      `${quoted(path)} has gone, and a box would be the freer without it. Put it back, run ` +
+        "`holdfast trust --revoke`, or pass --no-project-config.",
+    );
+  } else if (hide.length > 0) {
+    warn(`${quoted(path)} has gone. What it hid stays hidden, until you run \`holdfast trust --revoke\`.`);
+  }
 }
 
 /** What the trusted files of a folder, and of those above it, keep from boxes. */
 export function hiddenByTrust(folder: string): string[] {
-  if (!existsSync(`${defaultHome()}/${TRUST_FOLDER}`)) return [];
-  return possiblePaths(undefined, folder).flatMap((path) => storedTrust(path)?.hide ?? []);
+  return trustsOver(folder).flatMap(({ hide }) => hide);
 }
 
 /** Asks if there is someone to ask. */
 export async function trustedProject(): Promise<Project | undefined> {
   const path = findProjectFile();
   const project = path === undefined ? undefined : await trustedAt(path);
-  const hide = hiddenByOthers(path);
+  const others = trustsOver().filter((trust) => trust.path !== path);
+  for (const trust of others) heedOther(trust, path);
+  const hide = others.flatMap((trust) => trust.hide);
   return hide.length === 0 ? project : { folder: "/", ...project, hide: [...hide, ...(project?.hide ?? [])] };
 }
 
