@@ -38,6 +38,7 @@ test.each([
     "echo true > check; chmod +x check; ln -s ../../check .git/hooks/pre-commit",
     HOOK("check"),
   ],
+  ["a hook's script that is missing", "ln -s ../../tools/check .git/hooks/pre-commit", HOOK("tools/check")],
   [
     "a link that stands for the hooks",
     "mv .git/hooks hooks; ln -s ../hooks .git/hooks",
@@ -136,6 +137,33 @@ test("hooks in a mounted subfolder are guarded, and so are the user's own git fi
   expect((await cli(`run -v ${top}/web:/w -w /w -- find . -type f -writable`)).stdout).toBe("./open\n");
 });
 
+test("a box cannot make the files that the user's own git settings name and lack", async () => {
+  const top = tempFolder();
+  const { cli } = openAccount({
+    ".gitconfig": `[include]\npath = ${top}/local\n[core]\nexcludesFile = ${top}/ignore\nhooksPath = ${top}/hooks\n`,
+  });
+  const script = "mkdir hooks; for path in local ignore hooks/pre-commit; do ln -s /etc $path && echo $path; done";
+  const made = async (flags) => (await cli(`run ${flags} -v ${top}:/w -w /w -- sh -c`, [script])).stdout;
+  expect(await made("--no-project-config")).toBe("");
+  expect(await made("--writable-git")).toBe("local\nignore\nhooks/pre-commit\n");
+});
+
+test("a hidden file cannot be moved out from under a mount that lies over it", async () => {
+  const runtime = await openRuntime();
+  const seenNext = async (hides) => {
+    const source = writeFiles(tempFolder(), { "app/data/key": "secret" });
+    const mounts = [
+      { source, target: "/work" },
+      { source: tempFolder(), target: "/work/app/data" },
+    ];
+    const box = await runtime.create({ mounts, cwd: "/work", hide: hides ? [`${source}/app/data/key`] : [] });
+    await box.run(["mv", "app", "moved"]);
+    await box.restart();
+    return (await box.run(["cat", "moved/data/key"])).stdout;
+  };
+  expect([await seenNext(false), await seenNext(true)]).toEqual(["secret", ""]);
+});
+
 test("a folder that the host makes anew is pinned again", async () => {
   const top = writeFiles(tempFolder(), { "app/.env": "old" });
   const box = await (await openRuntime()).create({ ...inPlace(top), hide: [`${top}/app/.env`] });
@@ -224,4 +252,13 @@ testWith("ssh-agent")("a box has the SSH agent only if it is given it, and finds
   expect(
     (await box.run(inSh("for n in $(seq 40); do ssh-add -l & done; wait"))).stdout.match(/ second /g),
   ).toHaveLength(40);
+});
+
+test("an SSH agent whose socket the box could turn into a link to another is refused", async () => {
+  const [runtime, source, elsewhere] = [await openRuntime(), tempFolder(), tempFolder()];
+  fs.symlinkSync(elsewhere, `${source}/link`);
+  for (const sshAgent of [`${source}/agent`, `${source}/link/agent`]) {
+    await runtime.create({ sshAgent, mounts: [{ source, target: "/work", mode: "ro" }] });
+    await expect(runtime.create({ sshAgent, ...inPlace(source) })).rejects.toThrow(/could replace .* read-only/);
+  }
 });

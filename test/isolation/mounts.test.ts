@@ -118,18 +118,28 @@ test("the folders where a tool's servers keep their sockets are hidden", async (
   expect((await cli.with({ cwd: inner }, "run --here -- find .. -type f")).stdout).toBe("../inner/mine\n");
 });
 
-test("cp follows no link that leads out of a writable mount", async () => {
+test("what is hidden in a mount is hidden among the tools too", async () => {
+  const prefix = writeFiles(tempFolder("app-1.2"), { "bin/app": "#!/bin/sh", ".env": "secret", open: "open" });
+  const cli = openCli(undefined, { PATH: `${prefix}/bin:${process.env.PATH}` });
+  const seen = async (flags) => (await cli(`run ${flags} -- cat ${prefix}/.env ${prefix}/open`)).stdout;
+  expect(await seen(`-v ${prefix}:/work`)).toBe("secretopen");
+  expect(await seen(`-v ${prefix}:/work --hide /work/.env`)).toBe("open");
+  expect(await seen(`-v ${dirname(prefix)}:/work --hide ${prefix}`)).toBe("");
+});
+
+test("cp follows no link in a writable mount, even one that stays in it", async () => {
   const [cli, cwd, victim] = [
     openCli(),
     writeFiles(tempFolder(), { "real/file": "" }),
     writeFiles(tempFolder(), { key: "" }),
   ];
   await cli.with({ cwd }, "run --name b --here --", sh(`touch /tmp/f; ln -s ${victim} out; ln -s real in`));
-  expect((await cli.with({ cwd }, "cp b:/tmp/f in/")).status).toBe(0);
-  for (const line of ["cp b:/tmp/f out/", "cp b:/tmp/f out/f", "cp out/key b:/tmp"]) {
+  fs.symlinkSync(`${cwd}/real`, `${victim}/own`);
+  expect((await cli.with({ cwd }, `cp b:/tmp/f ${victim}/own/`)).status).toBe(0);
+  for (const line of ["cp b:/tmp/f in/", "cp b:/tmp/f out/", "cp b:/tmp/f out/f", "cp out/key b:/tmp"]) {
     expect((await cli.with({ cwd }, line)).stderr).toContain("the box may have made it");
   }
-  expect(fs.readdirSync(victim)).toEqual(["key"]);
+  expect(fs.readdirSync(victim)).toEqual(["key", "own"]);
 });
 
 if (isRoot) {

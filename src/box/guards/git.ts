@@ -9,6 +9,7 @@ import { isWithin } from "../../support/paths.ts";
 import { quoted } from "../../support/text.ts";
 import { checkoutAt, claimedTop, commonFolderOf, isGitFolder, pointerIn, topOver } from "../git/checkout.ts";
 import { readConfigs, readOneConfig, settingPath, usersConfigFiles, usersIgnoreFile, valuesOf } from "../git/config.ts";
+import { holdsHome } from "../git/project-folders.ts";
 import type { Guard } from "./guard.ts";
 
 // In each mount, nearest first. A folder takes about 20 µs, at every start.
@@ -118,7 +119,8 @@ class Search {
   #protectHooks(folder: string): void {
     this.#protect(folder, "folder");
     const links = this.#list(folder).filter((entry) => entry.isSymbolicLink());
-    for (const { name } of links.slice(0, MAX_HOOKS)) this.#protect(`${folder}/${name}`);
+    // Git passes over the stand-in for a script that is missing, as that cannot be run.
+    for (const { name } of links.slice(0, MAX_HOOKS)) this.#protect(`${folder}/${name}`, { text: STAND_INS.config });
   }
 
   /** Hooks run in `top`, which is where a relative hooksPath starts. */
@@ -205,8 +207,12 @@ class Search {
   /** A repository of dotfiles holds these. */
   addUsersFiles(): void {
     const { settings, included } = this.#users;
+    // Whoever mounts their home has handed over the account, and wants no stand-ins all over it.
+    const standIn = this.#writable.some(holdsHome) ? undefined : { text: STAND_INS.config };
     for (const path of [...usersConfigFiles(), ...included, usersIgnoreFile(settings)])
-      this.#protect(posix.resolve(path));
+      this.#protect(posix.resolve(path), standIn);
+    for (const path of valuesOf(settings, "core.hookspath").filter((value) => /^~?\//.test(value)))
+      this.#protectHooks(settingPath(path, "/"));
   }
 
   addMount(source: string): void {

@@ -17,7 +17,7 @@ import {
 } from "node:fs";
 import { promisify } from "node:util";
 import { explained, invalid, unless } from "../../support/failures.ts";
-import { type Hop, trace } from "../../support/links.ts";
+import { trace } from "../../support/links.ts";
 import { isWithin } from "../../support/paths.ts";
 import { quoted, randomId } from "../../support/text.ts";
 import { type Attributes, type Folder, joinBytes } from "./folder.ts";
@@ -44,17 +44,16 @@ export class HostFolder implements Folder {
   }
 
   /**
-   * The one place where links are followed, since this path is the user's own. But a link in one of the `shared`
-   * folders, which the box can write to, may not lead out of it.
+   * The one place where links are followed, since this path is the user's own. But none is followed in the `shared`
+   * folders, which the box can write to. Even one that stays inside could lead to git's hooks, or to a hidden file.
    */
   static open(path: string, shared: readonly string[]): HostFolder {
     const traced = shared.length > 0 ? trace(path.startsWith("/") ? path : `${process.cwd()}/${path}`) : null;
-    const leadsOut = ([link]: Hop) => shared.some((top) => isWithin(link, top) && !isWithin(traced?.real ?? "", top));
-    const planted = traced?.hops.find(leadsOut)?.[0];
+    const planted = traced?.hops.find(([link]) => shared.some((top) => isWithin(link, top)))?.[0];
     if (planted) {
       throw invalid(
-        `${quoted(planted)} is a symbolic link that leads out of a folder which the box can write to, so the box may ` +
-          "have made it. If you trust it, name the real path.",
+        `${quoted(planted)} is a symbolic link in a folder that the box can write to, so the box may have made it. ` +
+          "If you trust it, name the real path.",
       );
     }
     let folder: HostFolder;

@@ -27,7 +27,8 @@ export function coversOf(
   const inBox = (path: string) => holder.target + path.slice(source.length);
   const onHost = (target: string) => ({ folder: source + target.slice(holder.target.length) });
   // A mount of the user's own is what the user has asked to have there.
-  const isFree = (target: string) => holderOf(`${target}/`, fromUser) === holder;
+  const nearest = fromUser.includes(holder) ? holder : holder.holder;
+  const isFree = (target: string) => holderOf(`${target}/`, fromUser) === nearest;
   // A mask that is to hold a mount needs room for the mount point.
   const maskAt = (target: string) =>
     MountFlag.mask | (fromUser.some((other) => isWithin(other.target, target)) ? 0 : MountFlag.readOnly);
@@ -36,10 +37,16 @@ export function coversOf(
   const covers = new Map<string, PlannedMount>();
   const add = (cover: PlannedMount) => covers.has(cover.target) || covers.set(cover.target, { ...cover, holder });
   for (const target of secluded.filter(isShown).map(inBox)) add({ source: NOWHERE, target, flags: maskAt(target) });
+  // What lies under another mount needs no cover, but must stay there: moved, it would be in view at the next boot.
+  const overlaid: Pick<PlannedMount, "target" | "flags">[] = [];
   for (const guard of guards) {
     const [target, { flags, text }] = [inBox(guard.path), standInOf(guard)];
     const hides = guard.action === "hide";
-    if (!isShown(guard.path) || !isFree(target) || !(hides || (isWritable && !holder.changes))) continue;
+    if (!isShown(guard.path) || !(hides || (isWritable && !holder.changes))) continue;
+    if (!isFree(target)) {
+      overlaid.push({ target, flags: MountFlag.guard });
+      continue;
+    }
     const kind = hides
       ? maskAt(target)
       : MountFlag.pin | MountFlag.readOnly | (guard.action === "copy" ? MountFlag.ownCopy : 0);
@@ -59,7 +66,7 @@ export function coversOf(
   const readOnly = fromUser.filter(
     (other) => other.flags & MountFlag.readOnly && isWithin(other.target, holder.target),
   );
-  for (const { target: end, flags } of isWritable ? [...readOnly, ...needed] : []) {
+  for (const { target: end, flags } of isWritable ? [...readOnly, ...needed, ...overlaid] : []) {
     for (const target of between(holder.target, end)) {
       if (pins.has(target) || whole.has(target) || isCovered(target) || !isFree(target)) continue;
       const guard = flags & MountFlag.guard;

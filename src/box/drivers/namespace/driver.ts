@@ -12,6 +12,7 @@ import { removeSubordinate } from "../../../keeper/remove.ts";
 import { Writer } from "../../../keeper/wire.ts";
 import { stayingAlive } from "../../../support/async.ts";
 import { errorCode, explained, invalid, unless } from "../../../support/failures.ts";
+import { trace } from "../../../support/links.ts";
 import { isWithin, outermost } from "../../../support/paths.ts";
 import { quoted } from "../../../support/text.ts";
 import { loadVirtual } from "../../bundles/load.ts";
@@ -27,7 +28,7 @@ import type {
 } from "../../driver.ts";
 import { checkProcessors } from "../../limits/options.ts";
 import { JournalReader } from "../../network/journal.ts";
-import type { BoxSpec } from "../../spec.ts";
+import { type BoxSpec, writableSources } from "../../spec.ts";
 import { explainBootFault } from "../vm/faults.ts";
 import { JOURNAL_FILE } from "./address.ts";
 import { ensureKeeper } from "./binary.ts";
@@ -53,6 +54,19 @@ export interface Surroundings {
 
 export function guestFolderIn(home: string): string {
   return `${home}/vm`;
+}
+
+/** The relay opens that path anew for each caller, and so would follow a link to any socket of the host's. */
+function checkAgentSocket(spec: BoxSpec): void {
+  if (!spec.sshAgent) return;
+  const { real = spec.sshAgent, hops = [] } = trace(spec.sshAgent) ?? {};
+  const way = [...hops.map(([link]) => link), real];
+  const source = writableSources(spec).find((each) => way.some((path) => path !== each && isWithin(path, each)));
+  if (!source) return;
+  throw invalid(
+    `The box could replace the SSH agent's socket ${quoted(spec.sshAgent)}, as it can write to ${quoted(source)}. ` +
+      "Mount that read-only, or use an agent whose socket is elsewhere.",
+  );
 }
 
 export class NamespaceDriver implements HostDriver {
@@ -117,6 +131,7 @@ export class NamespaceDriver implements HostDriver {
         `Cannot mount ${quoted(inHome.source)}: it is in HOLDFAST_HOME, which no box may see. Keep the two apart.`,
       );
     }
+    checkAgentSocket(spec);
     if (this.#ids === "shifted" && Math.max(user.uid, user.gid) >= BOX_IDS) {
       throw invalid(`A box that root starts has user and group ids below ${BOX_IDS}. Choose a lower one.`);
     }

@@ -59,12 +59,12 @@ function usersMounts({ home, spec, shifted }: Mounting): PlannedMount[] {
 /** A volume at the home's place must not take away the tools that are installed under the home. */
 function imagesMounts({ secluded, spec, root }: Mounting, fromUser: PlannedMount[]): PlannedMount[] {
   const volumes = spec.mounts.flatMap((mount) => ("volume" in mount ? [mount.target] : []));
+  const unseen = [...secluded, ...spec.hide];
   const plan = (path: string, flags: number): PlannedMount[] => {
     const holder = holderOf(`${path}/`, fromUser);
     const isCovered = holder && (holder.target === path || !volumes.includes(holder.target));
     // Outside a volume, the image's own layer has the links.
-    if (isCovered || secluded.some((folder) => isWithin(path, folder)) || (flags & MountFlag.link && !holder))
-      return [];
+    if (isCovered || unseen.some((folder) => isWithin(path, folder)) || (flags & MountFlag.link && !holder)) return [];
     return [{ source: { folder: path }, target: path, flags: flags | MountFlag.readOnly | MountFlag.optional, holder }];
   };
   return [...root.shown.flatMap((path) => plan(path, 0)), ...root.links.flatMap((path) => plan(path, MountFlag.link))];
@@ -88,9 +88,7 @@ export function planMounts(mounting: Mounting): PlannedMount[] {
   // Whoever can reach the home can talk to every keeper in it, and read every box's environment.
   const withCovers = (mount: PlannedMount) => [
     mount,
-    ...(fromUser.includes(mount)
-      ? coversOf(mount, secluded, guards, fromUser)
-      : coversOf(mount, [...secluded, ...root.hidden], [], fromUser)),
+    ...coversOf(mount, fromUser.includes(mount) ? secluded : [...secluded, ...root.hidden], guards, fromUser),
   ];
   const inner = [...fromUser, ...fromImage.filter(({ holder }) => holder)].sort((a, b) => depthOf(a) - depthOf(b));
   const own: PlannedMount[] = [
