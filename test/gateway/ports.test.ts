@@ -6,7 +6,7 @@ import { WebSocket } from "ws";
 import { testWith } from "../support/machine.ts";
 import { textOf } from "../support/streams.ts";
 import { START_APP } from "./app.ts";
-import { refusal, sharedGateway } from "./rig.ts";
+import { callerOf, output, refusal, sharedGateway } from "./rig.ts";
 
 const test = testWith("python3");
 const openOrg = sharedGateway();
@@ -71,6 +71,14 @@ test("a public hostname is one that the org was granted, or auto, and leads to o
   expect([(await visit(public_url)).status, (await visit(auto.public_url)).status]).toEqual([200, 404]);
   await org.admin.call("orgs.update", { hostnames: [] });
   expect((await visit(public_url)).status).toBe(404);
+
+  const own = await callerOf(org.gateway.url, await output(ada, workspace, "cat /run/holdfast/token"));
+  const publishItself = (hostname?) => own.call("ports.publish", { workspace, port: 3000, hostname });
+  await publishItself("auto");
+  await org.admin.call("orgs.update", { ceiling: { version: 1 } });
+  await refusal("permission_denied", publishItself("auto"));
+  await publishItself();
+  await publish(3000, "auto");
 });
 
 test("a workspace publishes at most 20 ports, and keeps them over a rebuild", async () => {

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { tempFolder, writeFiles } from "../support/machine.ts";
 import { listen, sh } from "../support/streams.ts";
-import { output, recordsOf, refusal, sharedGateway } from "./rig.ts";
+import { callerOf, output, recordsOf, refusal, sharedGateway } from "./rig.ts";
 
 const FILE = "/run/holdfast/secrets/KEY";
 const workspace = "workspace";
@@ -52,6 +52,24 @@ test("a new version replaces the file in one step", async () => {
   expect(await output(admin, workspace, `touch /tmp/stop; head -c 3 ${FILE}`)).toBe("jjj");
   await reader.wait();
   expect(new Set(sizes.text.trim().split("\n"))).toEqual(new Set(["65536"]));
+});
+
+test("a workspace's token, even an admin's, cannot have a placeholder's value delivered, or lift the ceiling", async () => {
+  const { admin, gateway } = await openOrg({ secret_prefixes: ["team/bound"], ceiling: { version: 1 } });
+  writeFiles(vaults, { "team/bound/key": "never in the box" });
+  const secret = { secret: "KEY", reference: "team/bound/key" };
+  await admin.call("secrets.set", { ...secret, hosts: ["api.example.com"] });
+  await admin.call("workspaces.create", { secrets: ["KEY"], token_role: "admin" });
+  const own = await callerOf(gateway.url, await output(admin, workspace, "cat /run/holdfast/token"));
+  const widenings = [
+    ["secrets.set", { ...secret, hosts: [] }],
+    ["orgs.update", { ceiling: null }],
+  ];
+  for (const widening of widenings) await refusal("permission_denied", own.call(...widening));
+  for (const widening of widenings) await admin.call(...widening);
+  expect(await output(admin, workspace, `cat ${FILE}`)).toBe("never in the box");
+  await own.call("secrets.set", { secret: "KEY", value: "its own" });
+  await own.call("orgs.update", { sandbox_idle: "1h" });
 });
 
 test("a reference needs a prefix, is polled, and keeps its value while the driver fails", async () => {

@@ -7,6 +7,7 @@ import { isoTime } from "../../support/durations.ts";
 import { fieldsOf, parseJson } from "../../support/json.ts";
 import { quoted } from "../../support/text.ts";
 import { requirePlatform } from "../access/roles.ts";
+import { requireMember } from "../access/tokens.ts";
 import type { Handlers, Under } from "../call.ts";
 import { countAmendment, enforceAmendment } from "../orgs/charters.ts";
 import { volumeBytes } from "../orgs/disk.ts";
@@ -49,6 +50,7 @@ export const ORGS: Handlers<Under<"orgs" | "audit">> = {
     const reserved = names.find((setting) => setting in PLATFORM_SETTINGS);
     [call.target, call.detail] = [name, { settings: names }];
     if (reserved) requirePlatform(call.caller, `Setting ${reserved}`);
+    if ("ceiling" in change) requireMember(call.caller, "Changing the org's ceiling");
     const checked = {
       ...checkSettings(change, call.gateway.config),
       ...("image" in change && { is_operators_image: call.caller.isPlatformAdmin }),

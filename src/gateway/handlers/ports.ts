@@ -1,6 +1,7 @@
 import { HoldfastError } from "../../api/errors.ts";
 import { invalid } from "../../support/failures.ts";
 import { quoted } from "../../support/text.ts";
+import { requireMember } from "../access/tokens.ts";
 import type { Call, Handlers, Under } from "../call.ts";
 import {
   autoHostname,
@@ -17,11 +18,13 @@ const MAX_PORTS = 20;
 const AUTO = "auto";
 
 function hostnameFor(
-  { gateway: { config, url }, org }: Call,
+  { gateway: { config, url }, org, caller }: Call,
   { id, name }: Workspace,
   port: number,
   wanted: string,
 ): string {
+  // Its visitors could take out of the org what the ceiling keeps in.
+  if (org.settings.ceiling) requireMember(caller, "Under the org's ceiling, opening a port to anyone");
   if (wanted === AUTO) {
     // With the workspace's id, so that a later one of the same name does not get its visitors.
     if (config.ingressAddress) return autoHostname({ org: id, workspace: name, port, address: config.ingressAddress });

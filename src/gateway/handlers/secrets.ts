@@ -7,6 +7,7 @@ import type { SecretRow } from "../../store/tables.ts";
 import { isoTime } from "../../support/durations.ts";
 import { invalid } from "../../support/failures.ts";
 import { quoted } from "../../support/text.ts";
+import { requireMember } from "../access/tokens.ts";
 import type { Handlers, Under } from "../call.ts";
 import { countAmendment } from "../orgs/charters.ts";
 import { checkReference } from "../secrets/reference.ts";
@@ -33,6 +34,8 @@ export const SECRETS: Handlers<Under<"secrets">> = {
     call.target = name;
     if ((given.value === undefined) === (given.reference === undefined))
       throw invalid("A secret needs a value or a reference, and not both.");
+    // It could have any value of the vault's delivered to its own workspace, as a file.
+    if (given.reference !== undefined) requireMember(call.caller, "Setting a secret by reference");
     const reference = given.reference === undefined ? null : checkReference(given.reference);
     const places = given.hosts
       ?.map((text) => parsePlace(text, `The secret ${name}`))
