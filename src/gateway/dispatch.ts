@@ -6,7 +6,7 @@ import { errorCode } from "../support/failures.ts";
 import { type Fields, textOf } from "../support/json.ts";
 import { log, logFailure, logged } from "../support/log.ts";
 import { quoted } from "../support/text.ts";
-import { RateLimit } from "./access/rate-limit.ts";
+import { networkOf, RateLimit } from "./access/rate-limit.ts";
 import { requirePlatform, requireRole } from "./access/roles.ts";
 import { type Caller, currentCaller, findCaller, hasExpired, unauthenticated } from "./access/tokens.ts";
 import { Call, type Carried } from "./call.ts";
@@ -14,6 +14,7 @@ import type { Gateway } from "./gateway.ts";
 import { HANDLERS } from "./handlers/all.ts";
 import { acceptInvite } from "./handlers/invites.ts";
 import { findOrg } from "./orgs/org.ts";
+import { orgBehind } from "./workspaces/door.ts";
 
 // For each holder. Each is a socket, and many are a second one to a keeper.
 const MAX_OPEN_CALLS = 4096;
@@ -68,6 +69,13 @@ function authorize(operation: OperationName, caller: Caller): void {
   else if (role !== "anyone") requireRole(caller, role, operation);
 }
 
+function notFromWorkspace(what: string): HoldfastError {
+  return new HoldfastError(
+    "permission_denied",
+    `A workspace's way to the API takes ${what}. Use the gateway's own URL.`,
+  );
+}
+
 /** What a caller is told. The cause of a fault is for the log alone. */
 export function presentable(error: unknown, operation: string): HoldfastError {
   if (error instanceof HoldfastError) return error;
@@ -93,6 +101,7 @@ export class Dispatcher {
     if (operation === "invites.accept") {
       return this.#measured(request, async () => {
         this.admitStranger(request);
+        if (orgBehind(request.address) !== null) throw notFromWorkspace("no invite");
         return acceptInvite(this.#gateway, await input(operation));
       });
     }
@@ -145,8 +154,10 @@ export class Dispatcher {
     const { token, tokenId } = request;
     const credential = tokenId ? { tokenId } : token && { token };
     const caller = credential && (await findCaller(this.#gateway.database, credential));
-    if (caller) return caller;
+    const orgId = orgBehind(request.address);
+    if (caller && (orgId === null || orgId === caller.org.id || caller.isPlatformAdmin)) return caller;
     this.admitStranger(request);
+    if (caller) throw notFromWorkspace("no token of another org");
     throw unauthenticated(
       credential ? "The gateway does not know this token. It may have been revoked." : "A token is needed.",
     );
@@ -154,7 +165,7 @@ export class Dispatcher {
 
   /** Throws if that address has tried too often. */
   admitStranger({ address }: Pick<Request, "address">): void {
-    const waitMs = this.#strangers.take(address);
+    const waitMs = this.#strangers.take(networkOf(address));
     if (waitMs > 0) throw new RateLimited(waitMs);
   }
 

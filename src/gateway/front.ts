@@ -16,6 +16,7 @@ import type { GatewayConfig } from "./config.ts";
 import { Dispatcher, presentable } from "./dispatch.ts";
 import { ENVD_PORT, sandboxAddressOf } from "./e2b/addresses.ts";
 import { E2bFace } from "./e2b/face.ts";
+import { Guesses } from "./e2b/guesses.ts";
 import { findSandboxPort } from "./e2b/ports.ts";
 import type { Gateway } from "./gateway.ts";
 import type { Destination } from "./ingress/ingress.ts";
@@ -26,6 +27,7 @@ import { refuseUpgrade, sendFailure, sendText } from "./rest/answers.ts";
 import { RestApi } from "./rest/api.ts";
 import { openApiJson } from "./rest/openapi.ts";
 import { addressOf, bearerOf } from "./rest/requests.ts";
+import { expectOrgIds } from "./workspaces/door.ts";
 import { findDestination } from "./workspaces/ports.ts";
 
 const MAX_CONNECTIONS = 16_384;
@@ -86,6 +88,7 @@ export class Front {
   readonly #api: RestApi;
   readonly #e2b: E2bFace;
   readonly #ready: Promise<void>;
+  readonly #guesses = new Guesses();
   readonly #sockets = new Set<Socket>();
   #isReady = false;
 
@@ -101,6 +104,7 @@ export class Front {
   }
 
   attend(server: http.Server, audience: Audience): void {
+    if (audience === "workspaces") expectOrgIds(server);
     server.on("connection", (socket: Socket) => {
       this.#sockets.add(socket.once("close", () => this.#sockets.delete(socket)));
     });
@@ -141,7 +145,7 @@ export class Front {
     if (published) return published;
     const address = sandboxAddressOf(this.#gateway, request);
     if (address?.port === ENVD_PORT) return null;
-    const destination = address && (await findSandboxPort(this.#gateway, address));
+    const destination = address && (await findSandboxPort(this.#gateway, this.#guesses, request, address));
     if (destination || hostname === null) return destination;
     if (!parsePreviewHostname(hostname, config.previewDomain) && !/-h[\da-f]{24}\..*\.sslip\.io$/.test(hostname))
       return null;

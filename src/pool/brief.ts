@@ -17,6 +17,7 @@ export interface Amendment {
   internalRanges?: string[];
   ceiling: object | null;
   workspace: {
+    orgId: string;
     hasPolicy: boolean;
     /** Those that have hosts. */
     secrets: { name: string; placeholder: string; value: string; hosts: string[] }[];
@@ -68,7 +69,13 @@ export function amended(charter: Charter, amendment: Amendment, dialApi: DialApi
   );
   const allowed: Entry[] =
     workspace.hasPolicy || endpoints.length === 0 ? [] : [{ key: "allow", endpoints, programs: [ANY_PROGRAM] }];
-  return { ...held, entries: [...charter.entries, ...allowed], secrets, gateway: dialApi };
+  const gateway = async () => {
+    const socket = await dialApi();
+    // Ahead of the workspace's own bytes, so that the gateway takes no other org's token from it.
+    socket.write(workspace.orgId);
+    return socket;
+  };
+  return { ...held, entries: [...charter.entries, ...allowed], secrets, gateway };
 }
 
 export function charterIn({ terms }: Brief, dialApi: DialApi): Charter {

@@ -284,6 +284,21 @@ test("getHost leads to a port, by name or by headers, and traffic wakes a sandbo
     await toldOf(ada.token, "own"),
   ]).toEqual([3, 0, 1]);
 
+  // From an address of their own, since the other tests share this gateway.
+  const visit = async (headers) => (await ask("/", { headers, localAddress: "127.0.0.9" })).status;
+  let count = 0;
+  const wrongId = () => `${count++}`.padStart(12, "0");
+  const answersTo = async (guess) => new Set(await Promise.all(Array.from({ length: 60 }, () => visit(guess()))));
+  expect(await visit(headers)).toBe(200);
+  expect(await answersTo(() => ({ host: `8000-${"f".repeat(12)}.localhost` }))).toEqual(new Set([404]));
+  await expect.poll(() => answersTo(() => ({ host: `8000-${wrongId()}.localhost` }))).toContain(429);
+  await expect.poll(() => answersTo(() => ({ ...headers, "e2b-sandbox-id": wrongId() }))).toContain(429);
+  // A right guess is refused with the wrong ones, but not to whoever had it already.
+  const newcomer = () => ({ ...headers, "x-forwarded-for": `forged, ${count++}` });
+  const afterFlood = () => answersTo(() => ({ ...headers, "e2b-sandbox-id": wrongId() })).then(() => visit(newcomer()));
+  await expect.poll(afterFlood).toBe(429);
+  expect(await visit(headers)).toBe(200);
+
   await sandbox.pause();
   expect([(await get(8000)).status, await sandbox.isRunning()]).toEqual([200, true]);
   await sandbox.kill();

@@ -48,8 +48,8 @@ export async function thrown(name, work) {
 }
 
 /** A request that the SDK would not make. Resolves to the response, unread. */
-export async function begin(path, { method = "GET", headers = {}, body } = {}) {
-  const request = http.request(new URL(path, process.env.E2B_API_URL), { method, headers, agent: false });
+export async function begin(path, { body, ...options }: http.RequestOptions & { body? } = {}) {
+  const request = http.request(new URL(path, process.env.E2B_API_URL), { ...options, agent: false });
   onTestFinished(() => void request.destroy());
   return (await once(request.on("error", () => {}).end(body), "response"))[0];
 }

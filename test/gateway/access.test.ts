@@ -1,6 +1,7 @@
 // Members, tokens and what each may have, beyond the least roles that matrix.test.ts holds.
 import { createHash } from "node:crypto";
 import { expect, test } from "vitest";
+import { networkOf } from "../../src/gateway/access/rate-limit.ts";
 import { Request } from "../../src/keeper/protocol.ts";
 import { Writer } from "../../src/keeper/wire.ts";
 import { failureOf, listen, sh } from "../support/streams.ts";
@@ -272,4 +273,11 @@ test("nothing is changed or run if its entry cannot be written", async () => {
   }
   org.gateway.sql("drop trigger full");
   expect(await state()).toEqual(before);
+});
+
+test("a stranger is counted by their IPv4 address however it is written, or by their IPv6 network", () => {
+  const countOf = (...addresses) => new Set(addresses.map(networkOf)).size;
+  expect(countOf("192.0.2.1", "::ffff:192.0.2.1")).toBe(1);
+  expect(countOf("2001:db8::1", "2001:db8::ffff:0:0:2")).toBe(1);
+  expect(countOf("::ffff:192.0.2.1", "::ffff:192.0.2.2", "2001:db8::1", "2001:db8:0:1::1", "unknown")).toBe(5);
 });

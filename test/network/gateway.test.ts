@@ -50,6 +50,31 @@ test("an agent in a workspace makes sandboxes of its own, and reaches nothing el
   await expect.poll(() => statuses(workspace, [`${route}/api/v1/whoami`])).toEqual(["401"]);
 });
 
+test("a workspace's way to the API leads to no other org, whose member could be sent what the ceiling keeps in", async () => {
+  const [org, other] = [await openOrg({ ceiling: { version: 1 } }), await openOrg()];
+  const [ada, eve] = [await org.join("ada"), await other.join("eve")];
+  await ada.call("workspaces.create");
+  const [{ key }, { link }] = [
+    await eve.call("tokens.e2bKey"),
+    await other.admin.call("invites.create", { name: "bit" }),
+  ];
+  const statusOf = (path, flags) => statusIn(ada, workspace, `http://gateway.holdfast.internal${path}`, flags);
+  const whoami = ({ token }) => statusOf("/api/v1/whoami", `-H "Authorization: Bearer ${token}"`);
+  expect([await whoami(ada), await whoami(org.gateway.admin)]).toEqual(["200", "200"]);
+  expect([
+    await whoami(eve),
+    await statusOf("/v2/sandboxes", `-H "X-API-KEY: ${key}"`),
+    await statusOf("/api/v1/invites/accept", `-d '{"code": "${new URL(link).hash.slice(1)}"}'`),
+  ]).toEqual(["403", "403", "403"]);
+
+  // The org's id comes first on each connection, and no byte after it is lost or out of its place.
+  const script = `. /etc/profile.d/holdfast.sh; seq 400000 > sent
+    curl -sSf -H "Authorization: Bearer $HOLDFAST_TOKEN" -H Expect: -T sent \\
+      "$HOLDFAST_URL/api/v1/orgs/$HOLDFAST_ORG/sandboxes/workspace/files/content?path=/tmp/taken"
+    cmp sent /tmp/taken`;
+  await output(ada, workspace, script);
+});
+
 test("a workspace keeps the hosts that it is allowed, until it gets a new policy", async () => {
   const [{ admin }, { port }] = [await openOrg(WITH_SERVERS), await webServer()];
   const [place, { cli }] = [`a.public.test:${port}`, admin];

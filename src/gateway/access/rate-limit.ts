@@ -1,9 +1,17 @@
+import { addressBytes, canonicalAddress } from "../../policy/addresses.ts";
 import { sleep } from "../../support/async.ts";
 import { RecentMap } from "../../support/recent-map.ts";
 
 // Whoever is forgotten starts with a full bucket, as they would have had after a few quiet seconds.
 const MAX_BUCKETS = 100_000;
 const BURST_SECONDS = 4;
+const IPV6_NETWORK_BYTES = 8;
+
+/** The key for a client that is known only by its address. Whoever has an IPv6 address has all of its /64. */
+export function networkOf(address: string): string {
+  const plain = canonicalAddress(address) ?? address;
+  return plain.includes(":") ? addressBytes(plain).toString("hex", 0, IPV6_NETWORK_BYTES) : plain;
+}
 
 /** A bucket for each key, which fills at a steady rate. */
 export class RateLimit {

@@ -14,12 +14,18 @@ import { Refusal } from "../ingress/refusal.ts";
 import { maySee } from "../sandboxes/find.ts";
 import { ADDRESS_HEADERS, type SandboxAddress } from "./addresses.ts";
 import { SandboxGone } from "./failures.ts";
-import { descriptionOf, type Sandbox } from "./sandbox.ts";
+import type { Guesses } from "./guesses.ts";
+import { descriptionOf, isSandboxId, type Sandbox } from "./sandbox.ts";
 import { awake } from "./waking.ts";
 
 const TRAFFIC_HEADER = "e2b-traffic-access-token";
 const TOKEN = /^hf_[\w-]{43}$/;
 const OWN_HEADERS: string[] = [TRAFFIC_HEADER, ...ADDRESS_HEADERS];
+
+/** The id of the token that the request's traffic token stands for. */
+function trafficHolderIn({ e2bCredentials }: Gateway, id: string, { headers }: IncomingMessage): string | null {
+  return e2bCredentials.read("traffic", id, textOf(headers[TRAFFIC_HEADER]));
+}
 
 async function holderOf({ database }: Gateway, id: string, tokenId: string | null): Promise<Caller> {
   const [caller, row] = tokenId ? [await findCaller(database, { tokenId }), await boxRow(database, id)] : [];
@@ -30,11 +36,8 @@ async function holderOf({ database }: Gateway, id: string, tokenId: string | nul
 
 /** Resolves to what stops the watching. */
 async function admitHolder(gateway: Gateway, { row }: Sandbox, request: IncomingMessage, end: () => void) {
-  const { watches, e2bCredentials } = gateway;
-  const [{ epoch }, tokenId] = [
-    watches,
-    e2bCredentials.read("traffic", row.id, textOf(request.headers[TRAFFIC_HEADER])),
-  ];
+  const { watches } = gateway;
+  const [{ epoch }, tokenId] = [watches, trafficHolderIn(gateway, row.id, request)];
   const { org, expiresAt } = await holderOf(gateway, row.id, tokenId);
   const check = () => holderOf(gateway, row.id, tokenId).then(ignore);
   return watches.add({ orgIds: [row.org_id, org.id], expiresAt, check, end }, epoch);
@@ -72,9 +75,15 @@ function secured(socket: Duplex): Duplex {
 }
 
 /** Null for a name that is no sandbox's. */
-export async function findSandboxPort(gateway: Gateway, address: SandboxAddress): Promise<Destination | null> {
-  const { id, port, isByName } = address;
-  const description = await descriptionOf(gateway.database, id);
+export async function findSandboxPort(
+  gateway: Gateway,
+  guesses: Guesses,
+  request: IncomingMessage,
+  { id, port, isByName }: SandboxAddress,
+): Promise<Destination | null> {
+  const find = () => descriptionOf(gateway.database, id);
+  const isGuess = isSandboxId(id) && trafficHolderIn(gateway, id, request) === null;
+  const description = await (isGuess ? guesses.check(request, id, find) : find());
   const row = description && (await boxRow(gateway.database, id));
   const common = { id, port, isPublic: true, onTraffic: ignore };
   if (!description || !row) {

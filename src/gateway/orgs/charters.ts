@@ -15,7 +15,7 @@ async function workspacePart(gateway: Gateway, id: string): Promise<Amendment["w
   const workspace = await loadWorkspace(gateway.database, id);
   const bound = (await secretsOf(gateway, workspace)).filter(({ hosts }) => hosts.length > 0);
   const secrets = bound.map((secret) => ({ ...secret, placeholder: placeholderOf(workspace, secret.name) }));
-  return { hasPolicy: !!workspace.policy, secrets };
+  return { orgId: workspace.orgId, hasPolicy: !!workspace.policy, secrets };
 }
 
 export async function amendmentOf(gateway: Gateway, { settings }: Org, workspaceId: string | null): Promise<Amendment> {

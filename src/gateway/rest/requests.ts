@@ -7,6 +7,7 @@ import { Gathered } from "../../support/gathered.ts";
 import { parseJson } from "../../support/json.ts";
 import { formatSize } from "../../support/sizes.ts";
 import { CALLER_LEFT, RateLimited } from "../dispatch.ts";
+import { workspaceAddressOf } from "../workspaces/door.ts";
 import { HttpError } from "./answers.ts";
 
 // Room for the largest box and the largest policy. Files and archives have routes of their own, with no limit.
@@ -32,7 +33,7 @@ export function chooseProtocol(offered: Set<string>): string | false {
 }
 
 export function addressOf({ socket }: IncomingMessage): string {
-  return socket.remoteAddress ?? "workspace";
+  return workspaceAddressOf(socket) ?? socket.remoteAddress ?? "unknown";
 }
 
 export function idempotencyKeyOf({ headers }: IncomingMessage): string | undefined {

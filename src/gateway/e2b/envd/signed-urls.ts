@@ -6,7 +6,7 @@ import { cutPage, rowsFor } from "../../../store/pages.ts";
 import { Turns } from "../../../support/async.ts";
 import { SECOND_MS } from "../../../support/durations.ts";
 import { RecentMap } from "../../../support/recent-map.ts";
-import { RateLimit } from "../../access/rate-limit.ts";
+import { networkOf, RateLimit } from "../../access/rate-limit.ts";
 import { isSameSecret } from "../../access/tokens.ts";
 import { CALLER_LEFT, RateLimited } from "../../dispatch.ts";
 import type { Gateway } from "../../gateway.ts";
@@ -49,7 +49,8 @@ export class SignedUrls {
   /** `id` is the sandbox's, if the request has named one after all. */
   async grantOf({ request, target }: Exchange, id: string | null, operation: "read" | "write"): Promise<Grant> {
     const field = (name: string) => target.searchParams.get(name) ?? "";
-    const [expiry, signature, address] = [field("signature_expiration"), field("signature"), addressOf(request)];
+    const [expiry, signature] = [field("signature_expiration"), field("signature")];
+    const network = networkOf(addressOf(request));
     // E2B's own words, which its users' tests hold it to.
     if (expiry && !(/^-?\d{1,15}$/.test(expiry) && Number(expiry) * SECOND_MS >= Date.now()))
       throw refused("signature is already expired");
@@ -64,12 +65,12 @@ export class SignedUrls {
     const known = [...this.#recent.values()].findLast((grant) => (id ?? grant.id) === grant.id && isSigner(grant));
     if (known) return known;
     // One at a time, or a crowd could all begin before the first had missed.
-    return this.#searches.take(address, async () => {
+    return this.#searches.take(network, async () => {
       if (request.socket.destroyed) throw CALLER_LEFT;
-      if (!this.#misses.hasRoom(address)) throw new RateLimited(SECOND_MS);
+      if (!this.#misses.hasRoom(network)) throw new RateLimited(SECOND_MS);
       const grant = await this.#find(id, isSigner);
       if (grant) return grant;
-      this.#misses.take(address);
+      this.#misses.take(network);
       throw refused("The signature is not that of any sandbox here. Sign the URL again.");
     });
   }
