@@ -4,6 +4,7 @@ import { HoldfastError } from "../api/errors.ts";
 
 export const HEADER_BYTES = 9;
 export const MAX_PAYLOAD_BYTES = 4 * 1024 * 1024;
+const NOTHING = Buffer.alloc(0);
 
 export function protocolError(what: string): HoldfastError {
   return new HoldfastError("protocol", `The box's keeper sent ${what}. Restart the box.`);
@@ -115,6 +116,12 @@ export class Reader {
 
   blob(): Buffer {
     return this.raw(this.u32());
+  }
+
+  /** Copied, so that one that is kept does not keep all that it came with. */
+  ownBlob(): Buffer {
+    const bytes = this.blob();
+    return bytes.length > 0 ? Buffer.from(bytes) : NOTHING;
   }
 
   /** One at a time, so that a false count costs no more than the bytes that there are. */

@@ -11,15 +11,18 @@ import { scanForRisks } from "./scan.ts";
 // Files are stamped by a clock that lags by up to a tick.
 const CLOCK_TICK_MS = 10;
 
-export function reportRisksInMounts({ mounts, startedAt }: BoxInfo): void {
+export function reportRisksInMounts({ mounts, driver, generation, createdAt, startedAt }: BoxInfo): void {
+  // A guest could say that it started after its changes, or never.
+  const [since, when] =
+    driver === "vm" && generation > 0 ? [createdAt, "since the box was created"] : [startedAt, "while the box ran"];
   const writable = mounts.flatMap((mount) => ("source" in mount && mount.mode === "rw" ? [mount.source] : []));
-  if (writable.length === 0 || startedAt === null) return;
+  if (writable.length === 0 || since === null) return;
   const cwd = unless(["ENOENT"], () => process.cwd()) ?? "/";
   const shown = (path: string) =>
     (writable.some((source) => isWithin(cwd, source) && isWithin(path, source)) && posix.relative(cwd, path)) || path;
-  const risks = scanForRisks(outermost([...new Set(writable)]), Date.parse(startedAt) - CLOCK_TICK_MS);
+  const risks = scanForRisks(outermost([...new Set(writable)]), Date.parse(since) - CLOCK_TICK_MS);
   noticeRisks(
-    "This changed while the box ran",
+    `This changed ${when}`,
     risks.map(({ path, why }) => ({ path: shown(path), why })),
   );
 }

@@ -14,6 +14,9 @@ import type { Entry, FileSession } from "./session.ts";
 
 // Each level holds a descriptor, and a box can make folders without end.
 const MAX_DEPTH = 256;
+// Each holds its listing too. This is room for some two million usual entries.
+const MAX_LISTED_BYTES = 512 * 1024 * 1024;
+const BYTES_BESIDE_A_NAME = 256;
 const MAX_SKIPPED_NAMED = 1000;
 const OWNER_MAY_ALL = 0o700;
 const ITSELF = Buffer.from(".");
@@ -34,6 +37,21 @@ function placeOf(path: string): Place {
 
 class Copy {
   readonly skipped: string[] = [];
+  #listedBytes = 0;
+
+  /** They count as held until the last has been taken. */
+  *#held(entries: Entry[]): Generator<Entry> {
+    const bytes = entries.reduce((sum, { name, target }) => sum + name.length + target.length + BYTES_BESIDE_A_NAME, 0);
+    this.#listedBytes += bytes;
+    if (this.#listedBytes > MAX_LISTED_BYTES) {
+      throw new HoldfastError(
+        "limit_exceeded",
+        "Too many large folders lie one in another. Pack them with tar instead.",
+      );
+    }
+    yield* entries;
+    this.#listedBytes -= bytes;
+  }
 
   async entry(from: Folder, entry: Entry, to: Folder, name: Buffer, existing: Entry | null, depth: number) {
     if (entry.type === "other") {
@@ -59,7 +77,7 @@ class Copy {
       await using(await to.open(name), async (destination) => {
         const closed = existing && (existing.mode & OWNER_MAY_ALL) !== OWNER_MAY_ALL;
         if (closed) await destination.setAttributes({ ...existing, mode: existing.mode | OWNER_MAY_ALL });
-        for (const child of await source.list()) {
+        for (const child of this.#held(await source.list())) {
           const there = existing ? await destination.stat(child.name) : null;
           await this.entry(source, child, destination, child.name, there, depth + 1);
         }

@@ -81,10 +81,10 @@ export function typeOfMode(mode: number): FileInfo["type"] {
 
 function readEntry(parts: Buffer[], hasLabels: boolean): Entry {
   const reader = new Reader(parts);
-  const name = reader.blob();
+  const name = reader.ownBlob();
   const mode = reader.u32();
   const [uid, gid, size, mtimeMs] = [reader.u32(), reader.u32(), reader.u64(), reader.u64()];
-  const target = reader.blob();
+  const target = reader.ownBlob();
   const changedMs = reader.done ? undefined : reader.u64();
   if (hasLabels) reader.raw(ACCESS_AND_LINKS_BYTES);
   const labels: [string, string][] = [];

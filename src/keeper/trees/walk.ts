@@ -12,14 +12,8 @@ const NOTHING = Buffer.alloc(0);
 
 let lastChannel = 0;
 
-/** Copied, so that an entry that is kept does not keep its whole batch. */
-function ownBlob(reader: Reader): Buffer {
-  const bytes = reader.blob();
-  return bytes.length > 0 ? Buffer.from(bytes) : NOTHING;
-}
-
 function readEntry(reader: Reader): [entry: TreeEntry, refusal: number] {
-  const path = ownBlob(reader);
+  const path = reader.ownBlob();
   const type = ENTRY_TYPES[reader.u8()] ?? "other";
   const refusal = reader.u32();
   const [mode, uid, gid] = [reader.u32(), reader.u32(), reader.u32()];
@@ -37,11 +31,11 @@ function readEntry(reader: Reader): [entry: TreeEntry, refusal: number] {
     device,
     inode: wide.readBigUInt64LE(0),
     links,
-    target: ownBlob(reader),
+    target: reader.ownBlob(),
     xattrs: [],
   };
-  for (let name = ownBlob(reader); name.length > 0; name = ownBlob(reader)) {
-    const value = ownBlob(reader);
+  for (let name = reader.ownBlob(); name.length > 0; name = reader.ownBlob()) {
+    const value = reader.ownBlob();
     if (isPortableXattr(name)) entry.xattrs.push({ name, value });
     else if (type === "folder" && `${name}=${value}` === "user.overlay.opaque=y") entry.opaque = true;
   }
