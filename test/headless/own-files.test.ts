@@ -2,6 +2,7 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { ownFiles } from "../../src/cli/headless/own-files.ts";
 import { repository, sh } from "../support/git.ts";
 import { tempFolder, testWith, writeFiles } from "../support/machine.ts";
 import { openCli } from "../support/programs.ts";
@@ -32,6 +33,25 @@ test("a config, a policy and a file of variables in the workspace can be read th
     "seeeee",
   );
   expect(await statuses()).toBe("ssssss");
+});
+
+test("a file of settings is hidden wherever in it a secret may stand, and otherwise only made read-only", () => {
+  const isHidden = (text) => ownFiles([join(writeFiles(tempFolder(), { text }), "text")], []).secret.length > 0;
+  const telling = [
+    'api_key = "secret"',
+    'API__KEY = "secret"',
+    'base_url = "https://models.example/v1?key=secret"',
+    'path_suffix = "chat?version=1&token=secret"',
+    '{"url": "https://ada:secret@tools.example/mcp"}',
+    '{"args": ["postgres://ada:secret@db.example/app"]}',
+    '{"args": ["--access-token", "secret"]}',
+    '{"args": ["run", "-e", "GITHUB_TOKEN=secret"]}',
+  ];
+  const harmless = [
+    'api_key_env = "MY_KEY"\nbase_url = "https://models.example/v1"\nmax_output_tokens=9',
+    '{"args": ["-y", "@scope/server@1"], "url": "https://tools.example/@mcp", "bearer_token_env_var": "MY_TOKEN"}',
+  ];
+  expect([...telling, ...harmless].filter(isHidden)).toEqual(telling);
 });
 
 test("a box that exists is refused if it can read the key", async () => {

@@ -11,7 +11,18 @@ import { quoted } from "../../support/text.ts";
 import { type Warn, withHome } from "./config.ts";
 import { MAX_FILE_BYTES, readSettingsFile, type Settings } from "./settings.ts";
 
-const MAY_HOLD_SECRETS = /api.?key["']?\s*=|headers|"env"/i;
+const SIGNS_OF_SECRETS = [
+  /api[\s_-]{0,8}key["']?\s*=|headers|"env"/i,
+  // A URL's query, or its password.
+  /[?&][\w.-]{1,64}=|:\/\/[^/\s"']{1,1024}@/,
+  // An argument of an MCP server's.
+  /"[\w-]{0,64}(key|token|secret|password)=|"-[\w-]{0,64}(key|token|secret|password)"/i,
+];
+
+function mayHoldSecrets(path: string): boolean {
+  const text = readPlainFile(path, MAX_FILE_BYTES)?.replaceAll("\0", "") ?? "";
+  return SIGNS_OF_SECRETS.some((sign) => sign.test(text));
+}
 
 /** Real paths of the folders whose contents are not the user's own word. */
 export type Untrusted = readonly string[];
@@ -29,9 +40,7 @@ export function leadsInto(path: string, untrusted: Untrusted): boolean {
 export function ownFiles(settings: (string | undefined)[], others: string[]): OwnFiles {
   const paths = settings.flatMap((path) => (path === undefined ? [] : resolve(path)));
   // A hidden file looks emptied to git, so no more are hidden than have to be.
-  const secret = paths.filter((path) =>
-    MAY_HOLD_SECRETS.test(readPlainFile(path, MAX_FILE_BYTES)?.replaceAll("\0", "") ?? ""),
-  );
+  const secret = paths.filter(mayHoldSecrets);
   return { secret, fixed: [...paths.filter((path) => !secret.includes(path)), ...others.map((path) => resolve(path))] };
 }
 
