@@ -39,7 +39,9 @@ export class Writer {
     return this;
   }
 
+  /** It saturates: the largest that a peer can send is read as 2^64, and may be added to and sent back. */
   u64(value: number): this {
+    if (value >= 2 ** 64) return this.u32(2 ** 32 - 1).u32(2 ** 32 - 1);
     return this.u32(value % 2 ** 32).u32(Math.floor(value / 2 ** 32));
   }
 

@@ -28,7 +28,11 @@ export class Link {
     const abort = () => this.#stop(signal?.reason);
     child.stdin?.on("error", ignore);
     child.stdout?.on("error", ignore).on("data", (chunk: Buffer) => {
-      for (const { parts } of decoder.decode(chunk)) this.#questions.shift()?.resolve(new Reader(parts));
+      try {
+        for (const { parts } of decoder.decode(chunk)) this.#questions.shift()?.resolve(new Reader(parts));
+      } catch (error) {
+        this.#stop(error);
+      }
     });
     child.stderr?.on("error", ignore).on("data", (chunk: Buffer) => {
       // A file's name may hold line ends, and only the report's own is at its end.

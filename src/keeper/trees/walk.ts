@@ -8,6 +8,8 @@ import { plainPath, shownPath } from "./paths.ts";
 import { ENTRY_TYPES, Event, isPortableXattr, Request, WalkFlag, ZEROS } from "./protocol.ts";
 
 const ANY_DEPTH = 2 ** 32 - 1;
+// The inode and two times, which no number holds exactly.
+const WIDE_BYTES = 3 * 8;
 const NOTHING = Buffer.alloc(0);
 
 let lastChannel = 0;
@@ -18,6 +20,7 @@ function readEntry(reader: Reader): [entry: TreeEntry, refusal: number] {
   const refusal = reader.u32();
   const [mode, uid, gid] = [reader.u32(), reader.u32(), reader.u32()];
   const [size, links, device, wide] = [reader.u64(), reader.u32(), reader.u64(), reader.blob()];
+  if (wide.length < WIDE_BYTES) throw protocolError("a frame that is too short");
   const entry: TreeEntry = {
     path,
     type,
@@ -77,6 +80,7 @@ class Events {
     if (event !== Event.data && event !== Event.zeros) throw protocolError("a file that is too short");
     const piece = event === Event.data ? this.reader.blob() : this.reader.u64();
     this.owedBytes -= typeof piece === "number" ? piece : piece.length;
+    if (this.owedBytes < 0) throw protocolError("a file that is too long");
     return piece;
   }
 
