@@ -11,11 +11,11 @@ import { isRoot, providePackages, scratchFolder } from "./system.js";
 
 /** The suites whose properties make up each of the client's targets. */
 const PROPERTIES = {
-  client: ["unit/client"],
-  policies: ["policy/read", "policy/calls", "policy/paths"],
-  references: ["registry/names", "registry/manifests"],
-  layers: ["trees/tar"],
-  streams: ["egress/splice-server-name", "egress/splice-requests", "egress/websocket"],
+  client: ["fuzz/client", "unit/client"],
+  policies: ["fuzz/policies", "policy/read", "policy/calls", "policy/paths"],
+  references: ["fuzz/references", "registry/names", "registry/manifests"],
+  layers: ["fuzz/layers", "trees/tar"],
+  streams: ["fuzz/streams", "egress/splice-server-name", "egress/splice-requests", "egress/websocket"],
 };
 const FUZZER_LIMITS = ["-max_len=4096", "-timeout=30", "-rss_limit_mb=1024", "-malloc_limit_mb=64"];
 // The corpus grows from run to run, and findings are kept beside it.
