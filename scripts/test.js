@@ -88,7 +88,7 @@ const SANITIZED_KUBERNETES_SUITES = ["test/kubernetes/network"];
 const ONCE_ONLY = [
   "test/install.test.ts",
   "test/house-rules.test.ts",
-  "test/cli/{commands,completion,terminal}.test.ts",
+  "test/cli/{commands,completion,slips,terminal}.test.ts",
   "test/surface/**",
   "test/project/file.test.ts",
   "test/headless/!(boxes|own-files).test.ts",

@@ -5,6 +5,7 @@ import { isUp } from "../box/describe.ts";
 import { ignore } from "../support/async.ts";
 import { printable } from "../support/text.ts";
 import { type IsNews, reportDenials } from "./denials.ts";
+import { localHoldfast } from "./gateway/choose.ts";
 import { reportRisksInMounts } from "./host-risks/report.ts";
 import { reportOom } from "./out-of-memory.ts";
 import { notice } from "./report.ts";
@@ -16,9 +17,11 @@ export function isUnderReview({ mounts = [] }: { mounts?: readonly { mode?: stri
   return mounts.some(({ mode }) => mode === "review");
 }
 
+/** Such a box is this machine's, even for someone who has signed in to a gateway. */
 export function noticeKeptChanges(name: string): void {
+  const holdfast = localHoldfast();
   notice(
-    `The changes are kept in the box. See them with \`holdfast diff ${name}\`, and take them with \`holdfast apply ${name}\`.`,
+    `The changes are kept in the box. See them with \`${holdfast} diff ${name}\`, and take them with \`${holdfast} apply ${name}\`.`,
   );
 }
 

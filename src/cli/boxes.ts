@@ -1,12 +1,12 @@
 // Finding the boxes that a command is about.
 
+import { HoldfastError } from "../api/errors.ts";
 import type { BoxInfo, CreateOptions } from "../api/types.ts";
 import type { Box } from "../box/box.ts";
-import { missingError } from "../box/describe.ts";
 import { Runtime } from "../box/runtime.ts";
 import { connect } from "../remote/connect.ts";
 import { mapLimited } from "../support/async.ts";
-import { chosenGateway } from "./gateway/choose.ts";
+import { chosenGateway, FOR_LOCAL_BOXES } from "./gateway/choose.ts";
 import { withProgress } from "./progress.ts";
 import { OWN_FAILURE, printLine, reportFailure, warn } from "./report.ts";
 import { splitPair } from "./values.ts";
@@ -17,11 +17,20 @@ export const LABEL_FILTER = {
   label: { short: "l", value: "KEY[=VALUE]", repeats: true, help: "Only the boxes that have this label" },
 } as const;
 
+/** Someone who signed in long ago may not know that their commands go to a gateway. */
+function withWayBack(error: unknown): unknown {
+  const isUnreached = error instanceof HoldfastError && "mayHaveActed" in error && !error.mayHaveActed;
+  if (!isUnreached || process.env.HOLDFAST_URL) return error;
+  return new HoldfastError(error.code, `${error.message} ${FOR_LOCAL_BOXES}`, { cause: error });
+}
+
 export async function withRuntime<T>(work: (runtime: Runtime) => Promise<T>): Promise<T> {
   const gateway = chosenGateway();
   const runtime = await (gateway ? connect({ ...gateway, onWarning: warn }) : Runtime.open({ onWarning: warn }));
   try {
     return await work(runtime);
+  } catch (error) {
+    throw withWayBack(error);
   } finally {
     await runtime.close();
   }
@@ -36,7 +45,7 @@ export function createBox(runtime: Runtime, options: CreateOptions): Promise<Box
 export async function findBox(runtime: Runtime, nameOrId: string): Promise<Box> {
   const box = await runtime.get(nameOrId, { detach: true });
   if (box) return box;
-  throw missingError(nameOrId);
+  throw await (await import("./missing-box.ts")).explainMissing(runtime, nameOrId);
 }
 
 export function withBox<T>(nameOrId: string | undefined, work: (box: Box) => Promise<T>): Promise<T> {

@@ -1,5 +1,6 @@
 // How a command declares its flags, and how they are read and explained.
 import { parseArgs } from "node:util";
+import { likelyWord } from "../policy/read/spelling.ts";
 import { invalid } from "../support/failures.ts";
 import { quoted } from "../support/text.ts";
 import { standard } from "./report.ts";
@@ -46,16 +47,34 @@ export interface Definition<F extends Flags> {
 export interface Syntax extends Pick<Definition<Flags>, "summary" | "usage" | "flags" | "takesWords"> {
   /** Those that its first operand chooses among. */
   commands?: Record<string, Syntax>;
+  /** Other names for some of those. */
+  aliases?: ReadonlyMap<string, string>;
 }
 
 export interface Command extends Syntax {
-  help(name: string): string;
+  /** `more` chooses among a group's commands. */
+  help(name: string, more?: string[]): string | Promise<string>;
   run(name: string, args: string[]): Promise<number>;
 }
 
 export const ANY_NUMBER = Number.POSITIVE_INFINITY;
 
 export const HELP = { short: "h", help: "Show this help" } as const;
+export const HELP_WORDS = ["help", "--help", "-h"];
+
+/** What does here the job of a flag of Docker's, or of a sibling command's. */
+const COUNTERPARTS = new Map([
+  ["network", "allow"],
+  ["net", "allow"],
+  ["mount", "volume"],
+  ["filter", "label"],
+  ["format", "json"],
+  ["cwd", "workdir"],
+  ["port", "publish"],
+  ["force", "yes"],
+  ["yes", "force"],
+  ["disk", "root-size"],
+]);
 
 export function columns(rows: [string, string][]): string {
   const width = Math.max(...rows.map(([left]) => left.length));
@@ -96,26 +115,49 @@ export function defineCommand<const F extends Flags>(definition: Definition<F>):
   };
 }
 
-/** A command whose first word chooses among others. */
-export function defineGroup(summary: string, commands: Record<string, Command>): Command {
-  const rows = Object.entries(commands).map(([word, command]): [string, string] => [word, command.summary]);
-  const help = (name: string) => `${summary}.\n\nUsage: holdfast ${name} COMMAND [FLAGS] …\n\n${columns(rows)}`;
+/** A command whose first word chooses among others. `others` maps more words to theirs. */
+export function defineGroup(
+  summary: string,
+  commands: Record<string, Command>,
+  others: Record<string, string> = {},
+): Command {
+  const aliases = new Map(Object.entries(others));
+  const rows = Object.entries(commands).map(([word, command]): [string, string] => {
+    const also = [...aliases.keys()].filter((alias) => aliases.get(alias) === word);
+    return [word, command.summary + (also.length > 0 ? ` (also: ${also.join(", ")})` : "")];
+  });
+  const choose = async (name: string, word: string) => {
+    const chosen = aliases.get(word) ?? word;
+    if (Object.hasOwn(commands, chosen)) return commands[chosen] as Command;
+    const known = [...Object.keys(commands), ...aliases.keys()];
+    throw (await import("./slips.ts")).unknownCommand(`holdfast ${name}`, word, known);
+  };
+  const help = async (name: string, [word, ...more]: string[] = []) =>
+    word === undefined
+      ? `${summary}.\n\nUsage: holdfast ${name} COMMAND [FLAGS] …\n\n${columns(rows)}`
+      : (await choose(name, word)).help(`${name} ${word}`, more);
   return {
     summary,
     usage: "COMMAND",
     flags: { help: HELP },
     commands,
+    aliases,
     help,
-    async run(name, [word = "", ...args]) {
-      const command = Object.hasOwn(commands, word) ? commands[word] : undefined;
-      if (command) return command.run(`${name} ${word}`, args);
-      if (word !== "--help" && word !== "-h") {
-        throw invalid(`Give one of ${Object.keys(commands).join(", ")}. See \`holdfast ${name} --help\`.`);
-      }
-      standard("stdout").write(help(name));
+    async run(name, [word = "help", ...args]) {
+      if (!HELP_WORDS.includes(word)) return (await choose(name, word)).run(`${name} ${word}`, args);
+      standard("stdout").write(await help(name, args));
       return 0;
     },
   };
+}
+
+/** `word` is the whole argument, in which several short flags may be joined. */
+function offerFlag(word: string, flags: Flags): string {
+  const typed = word.replace(/^-+|=.*/gs, "");
+  const listed = Object.keys(flags).filter((name) => flags[name]?.help);
+  const counterpart = /^(\d+|[A-Z]{3,})$/.test(typed) ? "signal" : COUNTERPARTS.get(typed);
+  const likely = listed.find((name) => name === counterpart) ?? likelyWord(typed, listed);
+  return likely ? ` Did you mean --${likely}?` : "";
 }
 
 /**
@@ -141,8 +183,8 @@ export function parse(
   for (const token of parseArgs({ args, options, strict: false, tokens: true }).tokens) {
     if (token.kind === "option") {
       const flag = Object.hasOwn(flags, token.name) ? flags[token.name] : undefined;
-      const wrong = (what: string) => invalid(`${what}. See \`holdfast ${command} --help\`.`);
-      if (!flag) throw wrong(`There is no flag ${quoted(token.rawName)}`);
+      const wrong = (what: string, offer = "") => invalid(`${what}.${offer} See \`holdfast ${command} --help\`.`);
+      if (!flag) throw wrong(`There is no flag ${quoted(token.rawName)}`, offerFlag(args[token.index] ?? "", flags));
       if (flag.value && (token.value === undefined || token.value === "--")) {
         throw wrong(`${token.rawName} needs a value: ${flag.value}`);
       }

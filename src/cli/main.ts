@@ -1,8 +1,6 @@
 import { ignore } from "../support/async.ts";
-import { invalid } from "../support/failures.ts";
-import { quoted } from "../support/text.ts";
 import { allCommands, COMMAND_NAMES, findCommand, TOPICS } from "./catalog.ts";
-import { type Command, columns } from "./command.ts";
+import { type Command, columns, HELP_WORDS } from "./command.ts";
 import { flush, OWN_FAILURE, printVersion, reportFailure, standard } from "./report.ts";
 
 async function load(name: string): Promise<Command> {
@@ -10,7 +8,7 @@ async function load(name: string): Promise<Command> {
   if (command) return command;
   if ((await import("./agents/profile.ts")).hasOwnProfile(name))
     return (await import("./agents/command.ts")).agentCommand(name, name);
-  throw invalid(`There is no command ${quoted(name)}. The commands are ${COMMAND_NAMES.join(", ")}.`);
+  throw (await import("./slips.ts")).unknownCommand("holdfast", name, COMMAND_NAMES);
 }
 
 async function overview(): Promise<string> {
@@ -28,8 +26,9 @@ async function overview(): Promise<string> {
 }
 
 async function dispatch([name = "help", ...args]: string[]): Promise<number> {
-  if (["help", "--help", "-h"].includes(name)) {
-    standard("stdout").write(args[0] ? (await load(args[0])).help(args[0]) : await overview());
+  if (HELP_WORDS.includes(name)) {
+    const [topic, ...more] = args.filter((word) => !HELP_WORDS.includes(word));
+    standard("stdout").write(await (topic ? (await load(topic)).help(topic, more) : overview()));
     return 0;
   }
   if (["version", "--version", "-V"].includes(name)) {

@@ -17,7 +17,12 @@ export const NETWORK_FLAGS = {
     help: "Give the box a placeholder for your variable, which only those hosts get the value of",
   },
   provider: { value: "NAME|FILE", repeats: true, help: "Add a provider's secrets and hosts" },
-  publish: { short: "p", value: "[IP:]HOST:BOX", repeats: true, help: "Lead a port of the host to one of the box" },
+  publish: {
+    short: "p",
+    value: "[IP:]HOST_PORT:BOX_PORT",
+    repeats: true,
+    help: "Lead a port of the host to one of the box",
+  },
   "host-port": { value: "PORT", repeats: true, help: "Make this port of the box's localhost the host's" },
   inference: { value: "URL", help: "Lead https://inference.local to this model API" },
   "inference-api": { value: "openai|anthropic", help: "Which kind of API that is (default: openai)" },
@@ -34,10 +39,10 @@ export function parsePort(text: string, what: string, least = 1): number {
   throw invalid(`${what} takes ports from ${least} to 65535, and ${quoted(text)} is not one.`);
 }
 
-/** `[IP:]HOST:BOX`, or one number for both. */
+/** `[IP:]HOST_PORT:BOX_PORT`, or one number for both. */
 export function parsePublished(text: string, what: string, leastHostPort = 1): Required<PublishedPort> {
   const [, address = "127.0.0.1", host, box] = /^(?:(?:(.+):)?([^:]+):)?([^:]+?)(?:\/tcp)?$/.exec(text.trim()) ?? [];
-  if (!box) throw invalid(`${what} takes [IP:]HOST:BOX, such as 8080:80, and ${quoted(text)} is not that.`);
+  if (!box) throw invalid(`${what} takes [IP:]HOST_PORT:BOX_PORT, such as 8080:80, and ${quoted(text)} is not that.`);
   return {
     address: address === "localhost" ? "127.0.0.1" : unbracketed(address),
     host: parsePort(host ?? box, what, leastHostPort),

@@ -8,7 +8,9 @@ import { conclude } from "./aftermath.ts";
 import { createBox } from "./boxes.ts";
 import type { IsNews } from "./denials.ts";
 import { Foreground, type ForegroundOptions, type Manner } from "./foreground/foreground.ts";
-import { printLine } from "./report.ts";
+import { notice, printLine } from "./report.ts";
+
+const NOT_FOUND_STATUS = 127;
 
 export interface Attendance extends Pick<ForegroundOptions, "interactive" | "keys"> {
   /** How the box is looked after while its command runs. */
@@ -59,6 +61,10 @@ export async function runInForeground(
     return attached;
   });
   const { status, detached } = await foreground.attend(main, { interactive, keys, ...manner(box) });
+  if (status === NOT_FOUND_STATUS) {
+    const advice = (await import("./unfound-command.ts")).adviceFor(options.cmd ?? [], hasImage(options));
+    if (advice) notice(advice);
+  }
   if (!detached) await conclude(box, main, 1, isNews);
   return status;
 }

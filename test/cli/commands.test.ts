@@ -201,7 +201,7 @@ test("users' text cannot drive the terminal", async () => {
 });
 
 test.each([
-  ["frobnicate", /no command "frobnicate".*run, create/],
+  ["frobnicate", /no command "frobnicate". `holdfast --help` lists/],
   ["run", /Give a command/],
   ["run --nope -- true", /no flag "--nope".*--help/],
   ["run --name -- true", /--name needs a value/],

@@ -26,6 +26,9 @@ test("an invite signs someone in, commands then act on the gateway, and logout e
   expect((await admin.cli("ls")).stdout).toMatch(/CREATOR.*\n.*box.*ada/);
   expect(await cli("run --rm -v /tmp:/work -- true")).toMatchObject(failing(/path of the host.*HOLDFAST_URL=local/));
   expect(JSON.parse((await cli.with({ env: { HOLDFAST_URL: "local" } }, "ls --json")).stdout)).toEqual([]);
+  await cli.with({ env: { HOLDFAST_URL: "local" } }, "create --name mine");
+  expect(await cli("diff mine")).toMatchObject(failing(/but this machine has one.*HOLDFAST_URL=local/));
+  await cli.with({ env: { HOLDFAST_URL: "local" } }, "rm mine");
   // A stored token goes to no other gateway.
   const elsewhere = { env: { HOLDFAST_URL: `http://localhost:${gateway.port}` } };
   expect(await cli.with(elsewhere, "ls")).toMatchObject(failing(/needs a token/));
@@ -77,7 +80,8 @@ test("a workspace's commands, from create to rm", async () => {
   expect(setup).toMatchObject({ status: 1, stderr: expect.stringMatching(/failed \(exited with 4\)/) });
   expect(setup.stdout).toMatch(/^setting up \S+2J\n$/);
   expect(setup.stdout).not.toContain("\x1b");
-  expect(await cli("workspace shell -- dev")).toMatchObject(failing(/no workspace "workspace"/));
+  expect(await cli("workspace shell -- dev")).toMatchObject(failing(/no workspace "workspace".*such as "dev"/));
+  expect(await cli("workspace update dev --secret KEY@a.test")).toMatchObject(failing(/holdfast secret set NAME/));
   await cli("workspace update dev --unset-env A -l team=core --reset setup");
   expect((await cli("workspace port add dev 3000")).stdout).toMatch(/^http:\/\/3000-\w+\.localhost:\d+\n$/);
   expect((await cli("workspace show dev")).stdout).toMatch(
@@ -87,6 +91,8 @@ test("a workspace's commands, from create to rm", async () => {
   for (const verb of ["rebuild", "rm"]) expect(await cli(`workspace ${verb} dev`)).toMatchObject(failing(/Add --yes/));
   expect(await cli("workspace rm dev --yes")).toMatchObject({ status: 0 });
   expect((await cli.json("audit --json -n 1"))[0]).toMatchObject({ action: "workspaces.remove", target: "dev" });
+  expect((await cli("secret ls -q")).stdout).toBe("KEY\n");
+  expect(await cli("secret rm ABSENT KEY")).toMatchObject({ ...failing(/ABSENT/), stdout: "KEY\n" });
 });
 
 test("at a terminal, a token is not shown, a shell opens, and a rebuild asks first", async () => {

@@ -42,8 +42,8 @@ test("a script starts a terminal, types into it, waits for it and reads it", asy
   await printed(cli("term send", id, "--enter -- --help"));
   await printed(cli.with({ input: "$(é)\n" }, "term send", id, "-"));
   await Promise.all([printed(cli("term wait", id, "--text |b>")), printed(cli("term wait", id, "--for attention"))]);
-  await printed(cli("term resize", id, "50 9"));
-  expect(await printed(cli("term read", id, "--lines 1"))).toBe("<--help|$(é)|b>");
+  await printed(cli("term resize", id.split("@@")[1], "50 9"));
+  expect(await printed(cli("term read", id, "--tail 1"))).toBe("<--help|$(é)|b>");
   const watcher = cli.start("term attach --no-stdin", id);
   await watcher.stdout.until(/<--help/);
   watcher.child.kill("SIGTERM");
@@ -57,7 +57,10 @@ test("a script starts a terminal, types into it, waits for it and reads it", asy
     { status: 7, stdout: expect.stringContaining("<--help|") },
   ]);
   expect(await cli.json("term ls --host local --json")).toMatchObject([{ id, exit_code: 7, cols: 50, rows: 9 }]);
-  await printed(cli("term close", id));
+  const twin = await printed(cli("term new --host local --name", ["\x1b[31mred"]));
+  expect(await cli("term rm", ["\x1b[31mred"])).toMatchObject(failed(/Give one of the ids/));
+  await printed(cli("term close", twin));
+  await printed(cli("term rm", ["\x1b[31mred"]));
   expect(await cli("term read", id)).toMatchObject(failed(/There is no terminal/));
 });
 
@@ -127,7 +130,7 @@ testWith(...SSH)("a host is added with an SSH config, and has worktrees, ports a
   expect(await printed(cli(`host forward gpu ${port} --local ${local}`))).toBe(`127.0.0.1:${local}`);
   expect([await echoed(tunnel.stdout.text), await echoed(`:${local}`)]).toEqual(["echo", "echo"]);
   expect(await printed(cli("host ports gpu"))).toMatch(new RegExp(`^${port} +yes +127.0.0.1:${local}$`, "m"));
-  await Promise.all([printed(cli(`host unforward gpu ${port}`)), printed(cli("host set gpu --grace forever"))]);
+  await Promise.all([printed(cli(`host unforward gpu ${port}`)), printed(cli("host update gpu --grace forever"))]);
   expect(await cli.json("host show gpu --json")).toMatchObject({ ssh_config: config, grace_ms: null, forwards: [] });
 
   await server.stop();

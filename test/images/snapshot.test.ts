@@ -161,7 +161,7 @@ test("the command line forks a job, again or idle, and saves a paused box", asyn
   await cli("wait again");
   expect((await cli("logs again")).stdout).toBe("ran\nran\n");
 
-  const names = (await cli("fork base -n 50 --idle -l batch")).stdout.trim().split("\n");
+  const names = (await cli("fork base -n 50 --no-command -l batch")).stdout.trim().split("\n");
   expect((await cli.json("ls --json -l batch")).map(({ status }) => status)).toEqual(names.map(() => "running"));
   expect(names).toHaveLength(50);
   await cli("pause", names[49]);

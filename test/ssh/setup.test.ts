@@ -61,7 +61,7 @@ testWith("ssh")("an image with no programs has SFTP, from a home of any name", a
 
 testWith("ssh")("the config for a local box holds to this machine, and a job is not run again", async () => {
   const box = await reachBox({ cli: openCli() }, "--", "true");
-  const { stdout } = await box.cli("ssh-config dev --host other");
+  const { stdout } = await box.cli("ssh-config dev --name other");
   expect(stdout).toMatch(/^Host other\n.*HOLDFAST_URL=local .* ssh-proxy dev\n/s);
   expect(await box.run("true")).toMatchObject({ status: 255, stderr: expect.stringMatching(/"dev".*Start it first/) });
 });

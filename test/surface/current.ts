@@ -49,7 +49,7 @@ export function library() {
 
 /** A flag that takes a value ends with "=". */
 export async function commandLine() {
-  const rows = (path, { flags, commands = {} }) => [
+  const rows = (path, { flags, commands = {}, aliases = [] }) => [
     [
       path,
       Object.entries(flags).flatMap(([long, { short, value }]) =>
@@ -57,10 +57,9 @@ export async function commandLine() {
       ),
     ],
     ...Object.entries(commands).flatMap(([name, command]) => rows(`${path} ${name}`, command)),
+    ...[...aliases].flatMap(([alias, name]) => rows(`${path} ${alias}`, commands[name])),
   ];
-  const commands = await allCommands();
-  for (const [alias, name] of ALIASES) commands[alias] = commands[name];
-  return rows("holdfast", { flags: {}, commands });
+  return rows("holdfast", { flags: {}, commands: await allCommands(), aliases: ALIASES });
 }
 
 /** Every field's dotted path. In an input, one that can be left out ends with "?". */

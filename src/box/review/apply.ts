@@ -33,7 +33,8 @@ function refuseConflicts(edits: Edit[], box: BoxRef): void {
     `Nothing was applied. The real folder has changed since the box ${quoted(box.name)} was created:`,
     ...lines.slice(0, CONFLICTS_NAMED),
     ...more,
-    `Apply the other paths by name. \`holdfast diff ${shellWord(box.name)} PATH\` shows what the box has instead.`,
+    `Apply the other paths by name. \`holdfast diff ${shellWord(box.name)} PATH\` shows what the box has instead,`,
+    "and piped to `git apply` it puts that in place of yours.",
   ];
   throw new HoldfastError("conflict", message.join("\n"));
 }

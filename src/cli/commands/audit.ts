@@ -17,13 +17,13 @@ export default gatewayCommand({
   summary: "Show what was done in an org, and what was refused, oldest first",
   usage: "",
   flags: {
-    last: { short: "n", value: "NUMBER|all", help: "How many of the newest entries (default: 100)" },
+    tail: { short: "n", value: "NUMBER|all", help: "How many of the newest entries (default: 100)" },
     json: { help: "Print them as JSON" },
   },
   operands: [0, 0],
-  async run(client, { flags: { last = "100", json } }) {
-    if (!/^(all|[1-9]\d*)$/.test(last)) throw invalid('--last takes a whole number above 0, or "all".');
-    const wanted = last === "all" ? Number.POSITIVE_INFINITY : Number(last);
+  async run(client, { flags: { tail = "100", json } }) {
+    if (!/^(all|[1-9]\d*)$/.test(tail)) throw invalid('--tail takes a whole number above 0, or "all".');
+    const wanted = tail === "all" ? Number.POSITIVE_INFINITY : Number(tail);
     const newest: Entry[] = [];
     for await (const { items } of client.pages("audit.list", { limit: Math.min(wanted, MAX_PAGE_ENTRIES) })) {
       if (newest.push(...items) >= wanted) break;

@@ -13,7 +13,7 @@ export default defineCommand({
   flags: {
     count: { short: "n", value: "NUMBER", help: "Start this many (default: 1)" },
     name: { value: "NAME", help: "Name it; several are NAME-1, NAME-2 and so on" },
-    idle: { help: "Do not run the box's command again" },
+    "no-command": { help: "Do not run the box's command again" },
     env,
     "env-file": envFile,
     label,
@@ -25,10 +25,10 @@ export default defineCommand({
   async run({ flags, operands: [name], words }) {
     const { count = "1" } = flags;
     if (!/^\d+$/.test(count.trim())) throw invalid(`-n takes a number, and ${quoted(count)} is not one.`);
-    if (flags.idle && words.length > 0) throw invalid("Give either --idle or a command, and not both.");
+    if (flags["no-command"] && words.length > 0) throw invalid("Give either --no-command or a command, and not both.");
     const options = {
       name: flags.name,
-      cmd: flags.idle || words.length > 0 ? words : undefined,
+      cmd: flags["no-command"] || words.length > 0 ? words : undefined,
       env: environment(flags),
       labels: labelsIn(flags.label),
       autoRemove: flags.rm,

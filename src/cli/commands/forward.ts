@@ -9,7 +9,7 @@ import { notice, printLine } from "../report.ts";
 
 export default defineCommand({
   summary: "Lead ports of the host into a running box, until it stops or you press Ctrl-C",
-  usage: "BOX [IP:]HOST:BOX…",
+  usage: "BOX [IP:]HOST_PORT:BOX_PORT…",
   flags: {},
   operands: [2, ANY_NUMBER],
   run({ operands: [name, ...texts] }) {

@@ -3,7 +3,7 @@ import { checkToken, gatewayUrl, openClient } from "../../remote/credentials.ts"
 import { invalid } from "../../support/failures.ts";
 import { printable } from "../../support/text.ts";
 import { defineCommand } from "../command.ts";
-import { LOCAL } from "../gateway/choose.ts";
+import { FOR_LOCAL_BOXES } from "../gateway/choose.ts";
 import { type Login, saveLogin } from "../gateway/login-file.ts";
 import { printLine, warn } from "../report.ts";
 import { readSecret } from "../secret-input.ts";
@@ -45,7 +45,7 @@ export default defineCommand({
     await client.call("orgs.get", {});
     await saveLogin({ url, token, org: flags.org ?? null });
     printLine(printable(`Signed in to ${url} as ${own.name}, ${own.role} of ${client.org}.`));
-    printLine(`For a box on this machine, set HOLDFAST_URL=${LOCAL}, or run \`holdfast logout\`.`);
+    printLine(FOR_LOCAL_BOXES);
     if (HOLDFAST_URL && HOLDFAST_URL !== url) warn("HOLDFAST_URL is set, and comes before this. Unset it.");
     return 0;
   },

@@ -2,7 +2,9 @@ import type { BoxInfo } from "../../api/types.ts";
 import { printable, shellWord } from "../../support/text.ts";
 import { LABEL_FILTER, listLabelled, withRuntime } from "../boxes.ts";
 import { defineCommand } from "../command.ts";
-import { printJson, printLine } from "../report.ts";
+import { chosenGateway, FOR_LOCAL_BOXES } from "../gateway/choose.ts";
+import { isAttended } from "../questions.ts";
+import { notice, printJson, printLine } from "../report.ts";
 import { age, printTable, timeLeft } from "../table.ts";
 
 const COMMAND_CHARACTERS = 48;
@@ -47,6 +49,11 @@ export default defineCommand({
     if (flags.json) printJson(boxes);
     else if (flags.quiet) for (const { id } of boxes) printLine(id);
     else printTable(["ID", "NAME", "IMAGE", "STATUS", "CREATED", ...terms, "COMMAND"], boxes.map(row));
+    const gateway = boxes.length === 0 && !flags.json && !flags.quiet && isAttended() && chosenGateway();
+    if (gateway)
+      notice(
+        `The gateway at ${gateway.url} has no sandbox for you; \`workspace ls\` lists its workspaces. ${FOR_LOCAL_BOXES}`,
+      );
     return 0;
   },
 });

@@ -1,7 +1,7 @@
 import { invalid } from "../../support/failures.ts";
 import { printable } from "../../support/text.ts";
 import { defineGroup } from "../command.ts";
-import { gatewayCommand, JSON_FLAG, listCommand, ROLE, roleIn } from "../gateway/commands.ts";
+import { gatewayCommand, JSON_FLAG, listCommand, ROLE, removeCommand, roleIn } from "../gateway/commands.ts";
 import { notice, printJson, printLine } from "../report.ts";
 import { age, timeLeft } from "../table.ts";
 
@@ -33,12 +33,11 @@ export default defineGroup("List, invite, change or remove an org's members", {
     ROLE: ({ role }) => role,
     EXPIRES: ({ expires_at }) => timeLeft(expires_at),
   }),
-  uninvite: gatewayCommand({
-    summary: "Withdraw an invite",
-    usage: "ID",
+  uninvite: removeCommand({
+    summary: "Withdraw invites",
+    usage: "ID…",
     flags: {},
-    operands: [1, 1],
-    run: (client, { operands: [invite = ""] }) => client.call("invites.revoke", { invite }),
+    remove: (client, invite) => client.call("invites.revoke", { invite }),
   }),
   update: gatewayCommand({
     summary: "Change a member's role, and with it what their tokens can do",
@@ -46,20 +45,21 @@ export default defineGroup("List, invite, change or remove an org's members", {
     flags: {
       role: { ...ROLE, help: "Their role" },
       "platform-admin": { value: "yes|no", help: "Whether they are an admin of the gateway and all its orgs" },
+      ...JSON_FLAG,
     },
     operands: [1, 1],
-    async run(client, { flags: { role, "platform-admin": platform }, operands: [member = ""] }) {
+    async run(client, { flags: { role, "platform-admin": platform, json }, operands: [member = ""] }) {
       if (!/^(yes|no)$/.test(platform ?? (role ? "no" : "")))
         throw invalid("Give --role, or --platform-admin yes or no.");
       const platform_admin = platform === undefined ? undefined : platform === "yes";
-      await client.call("members.update", { member, role: roleIn(role), platform_admin });
+      const updated = await client.call("members.update", { member, role: roleIn(role), platform_admin });
+      return json ? printJson(updated) : printLine(printable(updated.name));
     },
   }),
-  rm: gatewayCommand({
-    summary: "Remove a member, and revoke their tokens",
-    usage: "NAME",
+  rm: removeCommand({
+    summary: "Remove members, and revoke their tokens",
+    usage: "NAME…",
     flags: {},
-    operands: [1, 1],
-    run: (client, { operands: [member = ""] }) => client.call("members.remove", { member }),
+    remove: (client, member) => client.call("members.remove", { member }),
   }),
 });

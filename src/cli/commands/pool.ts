@@ -2,7 +2,7 @@ import type { Output } from "../../api/operations/all.ts";
 import { invalid } from "../../support/failures.ts";
 import { printable } from "../../support/text.ts";
 import { defineGroup } from "../command.ts";
-import { gatewayCommand, JSON_FLAG } from "../gateway/commands.ts";
+import { gatewayCommand, JSON_FLAG, listFlags, printList } from "../gateway/commands.ts";
 import { printJson, printLine, warn } from "../report.ts";
 import { age, printTable } from "../table.ts";
 
@@ -77,12 +77,20 @@ export default defineGroup("See a gateway's pool of supervisors, drain one, or m
   tokens: gatewayCommand({
     summary: "List the credentials",
     usage: "",
-    flags: JSON_FLAG,
+    flags: listFlags("ids"),
     operands: [0, 0],
     async run(client, { flags }) {
       const { items } = await client.call("pool.listTokens", {});
-      const rows = items.map(({ id, name, created_by, created_at }) => [id, name, created_by, age(created_at)]);
-      return flags.json ? printJson(items) : printTable(["ID", "NAME", "CREATOR", "CREATED"], rows);
+      printList(
+        items,
+        {
+          ID: ({ id }) => id,
+          NAME: ({ name }) => name,
+          CREATOR: ({ created_by }) => created_by,
+          CREATED: ({ created_at }) => age(created_at),
+        },
+        flags,
+      );
     },
   }),
   revoke: gatewayCommand({

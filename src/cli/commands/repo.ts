@@ -1,9 +1,15 @@
+import type { RepositoryView } from "../../api/operations/all.ts";
 import { printable } from "../../support/text.ts";
 import { defineGroup } from "../command.ts";
-import { gatewayCommand, JSON_FLAG } from "../gateway/commands.ts";
+import { type Columns, gatewayCommand, JSON_FLAG, listFlags, printList, removeCommand } from "../gateway/commands.ts";
 import { describePlace, PLACE_FLAGS, placeIfAny, placeIn } from "../gateway/places.ts";
 import { printJson, printLine } from "../report.ts";
-import { printTable } from "../table.ts";
+
+const COLUMNS: Columns<RepositoryView> = {
+  NAME: ({ name }) => name,
+  PLACE: ({ place }) => describePlace(place),
+  FOLDER: ({ path }) => path,
+};
 
 export default defineGroup("Add, list or forget git repositories, on hosts and in boxes", {
   add: gatewayCommand({
@@ -29,21 +35,17 @@ export default defineGroup("Add, list or forget git repositories, on hosts and i
   ls: gatewayCommand({
     summary: "List repositories",
     usage: "",
-    flags: { ...PLACE_FLAGS, ...JSON_FLAG },
+    flags: { ...PLACE_FLAGS, ...listFlags("names") },
     operands: [0, 0],
     async run(client, { flags }) {
       const { items } = await client.call("repositories.list", placeIfAny(flags));
-      if (flags.json) return printJson(items);
-      const rows = items.map(({ name, place, path }) => [name, describePlace(place), path]);
-      return printTable(["NAME", "PLACE", "FOLDER"], rows);
+      printList(items, COLUMNS, flags);
     },
   }),
-  rm: gatewayCommand({
-    summary: "Forget a repository. Its files and worktrees stay",
-    usage: "REPOSITORY",
+  rm: removeCommand({
+    summary: "Forget repositories. Their files and worktrees stay",
+    usage: "NAME…",
     flags: PLACE_FLAGS,
-    operands: [1, 1],
-    run: (client, { flags, operands: [repository = ""] }) =>
-      client.call("repositories.remove", { ...placeIn(flags), repository }),
+    remove: async (client, repository, flags) => client.call("repositories.remove", { ...placeIn(flags), repository }),
   }),
 });

@@ -1,7 +1,8 @@
 import { invalid } from "../../support/failures.ts";
 import { defineGroup } from "../command.ts";
-import { gatewayCommand, listCommand } from "../gateway/commands.ts";
+import { gatewayCommand, listCommand, removeCommand } from "../gateway/commands.ts";
 import { commaSeparated } from "../network-flags.ts";
+import { printJson, printLine } from "../report.ts";
 import { readSecret } from "../secret-input.ts";
 import { age } from "../table.ts";
 
@@ -30,6 +31,7 @@ export default defineGroup("List, set or remove an org's secrets, for its worksp
         help: "Give workspaces a placeholder, and only this host the value",
       },
       "no-hosts": { help: "Deliver it as a file from now on, though it had hosts" },
+      json: { help: "Print it as JSON, less its value" },
     },
     operands: [1, 1],
     async run(client, { flags, operands: [secret = ""] }) {
@@ -40,14 +42,14 @@ export default defineGroup("List, set or remove an org's secrets, for its worksp
       const value = reference === undefined ? await readSecret(`Value of ${secret}`, MAX_INPUT_BYTES) : undefined;
       if (value === "") throw invalid("The value is empty, so nothing was set. Give it on stdin.");
       const hosts = host.length > 0 || isFile ? commaSeparated(host) : undefined;
-      await client.call("secrets.set", { secret, value, reference, hosts });
+      const set = await client.call("secrets.set", { secret, value, reference, hosts });
+      return flags.json ? printJson(set) : printLine(secret);
     },
   }),
-  rm: gatewayCommand({
-    summary: "Remove a secret that no workspace has",
-    usage: "NAME",
+  rm: removeCommand({
+    summary: "Remove secrets that no workspace has",
+    usage: "NAME…",
     flags: {},
-    operands: [1, 1],
-    run: (client, { operands: [secret = ""] }) => client.call("secrets.remove", { secret }),
+    remove: (client, secret) => client.call("secrets.remove", { secret }),
   }),
 });

@@ -23,7 +23,7 @@ function whereabouts(home: string): string[] {
 export default defineCommand({
   summary: "Print an ssh_config block that lets ssh, scp, sftp, rsync and editors reach a box",
   usage: "BOX",
-  flags: { host: { value: "ALIAS", help: "What ssh is to call it. Default: BOX" } },
+  flags: { name: { value: "NAME", help: "What ssh is to call it (default: BOX)" } },
   operands: [1, 1],
   async run({ flags, operands: [name = ""] }) {
     const info = await withBox(name, (box) => box.info());
@@ -32,7 +32,7 @@ export default defineCommand({
     const { knownHosts } = await provideHostKey(home);
     const holdfast = [process.execPath, "--", join(PACKAGE_ROOT, "entry/holdfast.cjs")];
     const proxy = ["/usr/bin/env", ...whereabouts(home), ...holdfast, "ssh-proxy", name];
-    print(hostBlock({ alias: flags.host ?? name, user: defaultUser(info), proxy, knownHosts }));
+    print(hostBlock({ alias: flags.name ?? name, user: defaultUser(info), proxy, knownHosts }));
     return 0;
   },
 });

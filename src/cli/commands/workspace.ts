@@ -7,17 +7,21 @@ import shell from "./workspace/shell.ts";
 import { ls, show } from "./workspace/show.ts";
 import update from "./workspace/update.ts";
 
-export default defineGroup("Make and use an org's long-lived machines", {
-  create,
-  shell,
-  ls,
-  show,
-  update,
-  start,
-  stop,
-  rebuild,
-  setup,
-  port,
-  "rotate-token": rotateToken,
-  rm,
-});
+export default defineGroup(
+  "Make and use an org's long-lived machines",
+  {
+    create,
+    shell,
+    ls,
+    show,
+    update,
+    start,
+    stop,
+    rebuild,
+    setup,
+    port,
+    "rotate-token": rotateToken,
+    rm,
+  },
+  { inspect: "show" },
+);

@@ -1,7 +1,7 @@
 // Answers a shell's script: what may the last word of this line be?
 import { text } from "node:stream/consumers";
 import { within } from "../../support/async.ts";
-import { allCommands } from "../catalog.ts";
+import { ALIASES, allCommands } from "../catalog.ts";
 import type { Syntax } from "../command.ts";
 import { namesAt } from "./names.ts";
 import { type Position, positionAfter, wordsOf } from "./position.ts";
@@ -28,7 +28,7 @@ export async function complete(line: string, shell: string): Promise<Offer> {
   const last = before.pop() ?? "";
   // --flag=VALUE is read as two words.
   const [, attached = "", typed = ""] = /^(--[\w-]+=)?(.*)$/s.exec(last) ?? [];
-  const top: Syntax = { summary: "", usage: "", flags: {}, commands: await allCommands() };
+  const top: Syntax = { summary: "", usage: "", flags: {}, commands: await allCommands(), aliases: ALIASES };
   const position = positionAfter(top, attached ? [...before, attached.slice(0, -1)] : before);
   const offer = position ? await offerAt(position, typed) : "files";
   if (typeof offer === "string") return offer;

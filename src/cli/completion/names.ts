@@ -20,7 +20,6 @@ const BY_PLACEHOLDER: Record<string, string> = {
   IMAGE: "image",
   VOLUME: "volume",
   REPOSITORY: "repo",
-  ORG: "org",
 };
 /** Flags whose NAME is of something that exists. */
 const BY_FLAG: Record<string, string> = { box: "box", host: "host", org: "org", repo: "repo", secret: "secret" };

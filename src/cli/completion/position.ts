@@ -1,5 +1,4 @@
 // Works out what the word at the end of an unfinished command line stands for.
-import { ALIASES } from "../catalog.ts";
 import type { Flags, Syntax } from "../command.ts";
 
 export interface Position {
@@ -41,7 +40,7 @@ export function positionAfter(top: Syntax, before: string[]): Position | undefin
     else if (word === "--") return undefined;
     else if (word.startsWith("-")) flag = flagWantingValue(word, syntax.flags);
     else if (syntax.commands) {
-      const name = (syntax === top && ALIASES.get(word)) || word;
+      const name = syntax.aliases?.get(word) ?? word;
       if (syntax === top && name === "help") continue;
       const chosen = Object.hasOwn(syntax.commands, name) ? syntax.commands[name] : undefined;
       if (!chosen) return undefined;

@@ -7,6 +7,7 @@ import { readLogin } from "./login-file.ts";
 
 /** As HOLDFAST_URL, it means this machine's own boxes, whoever is logged in. */
 export const LOCAL = "local";
+export const FOR_LOCAL_BOXES = `For a box on this machine, set HOLDFAST_URL=${LOCAL}, or run \`holdfast logout\`.`;
 
 /** Null for this machine. A stored token goes only to the gateway that it is of, and the environment's likewise. */
 export function chosenGateway(): (ConnectOptions & { url: string }) | null {
@@ -17,6 +18,16 @@ export function chosenGateway(): (ConnectOptions & { url: string }) | null {
   const login = readLogin();
   if (!login || (url && url !== login.url)) return url ? { url } : null;
   return { url: login.url, token: tokenInEnvironment() ?? login.token, org: HOLDFAST_ORG || (login.org ?? undefined) };
+}
+
+/** What to type to reach this machine's boxes. It never throws, as a damaged login does not stand in their way. */
+export function localHoldfast(): string {
+  const explicit = `HOLDFAST_URL=${LOCAL} holdfast`;
+  try {
+    return chosenGateway() ? explicit : "holdfast";
+  } catch {
+    return explicit;
+  }
 }
 
 /** For the commands that only a gateway has. */

@@ -3,10 +3,19 @@ import type { OperationName, Output } from "../../api/operations/all.ts";
 import { ROLES, type Role } from "../../api/operations/operation.ts";
 import type { GatewayClient } from "../../remote/client.ts";
 import { invalid } from "../../support/failures.ts";
-import { quoted } from "../../support/text.ts";
-import { type Command, type Definition, defineCommand, type Flags, type Invocation } from "../command.ts";
+import { printable, quoted } from "../../support/text.ts";
+import { forEachName } from "../boxes.ts";
+import {
+  ANY_NUMBER,
+  type Command,
+  type Definition,
+  defineCommand,
+  type Flags,
+  type Invocation,
+  type Values,
+} from "../command.ts";
 import { confirm, isAttended } from "../questions.ts";
-import { printJson, warn } from "../report.ts";
+import { printJson, printLine, warn } from "../report.ts";
 import { printTable } from "../table.ts";
 import { withClient } from "./choose.ts";
 
@@ -16,7 +25,7 @@ export const ROLE = { value: ROLES.join("|") } as const;
 
 const ORG_FLAG = { org: { value: "NAME", help: "As a platform admin, act in this org" } } as const;
 
-interface GatewayDefinition<F extends Flags> extends Omit<Definition<F>, "run"> {
+export interface GatewayDefinition<F extends Flags> extends Omit<Definition<F>, "run"> {
   /** It may resolve to an exit status. */
   run(client: GatewayClient, invocation: Invocation<F>): Promise<unknown>;
 }
@@ -34,6 +43,34 @@ export function gatewayCommand<const F extends Flags>(definition: GatewayDefinit
   });
 }
 
+interface Removal<F extends Flags> extends Pick<Definition<F>, "summary" | "usage" | "flags"> {
+  remove(client: GatewayClient, name: string, flags: Values<F>): Promise<unknown>;
+}
+
+/** As `holdfast rm` does, it takes several names, and prints each that has gone. */
+export function removeCommand<const F extends Flags>({ remove, ...definition }: Removal<F>): Command {
+  return gatewayCommand({
+    ...definition,
+    operands: [1, ANY_NUMBER],
+    run: (client, { flags, operands }) =>
+      forEachName([...new Set(operands)], (name) => remove(client, name, flags).then(() => printable(name))),
+  });
+}
+
+/** Each column's cell, by its heading. The first is what other commands know an item by. */
+export type Columns<T> = Record<string, (item: T) => string>;
+
+export function listFlags(key: "names" | "ids") {
+  return { quiet: { short: "q", help: `Print only their ${key}` }, json: { help: "Print them as JSON" } } as const;
+}
+
+export function printList<T>(items: T[], columns: Columns<T>, flags: { json: boolean; quiet: boolean }): void {
+  const rows = items.map((item) => Object.values(columns).map((cell) => cell(item)));
+  if (flags.json) printJson(items);
+  else if (flags.quiet) for (const [key = ""] of rows) printLine(printable(key));
+  else printTable(Object.keys(columns), rows);
+}
+
 type Paged = { [Name in OperationName]: Output<Name> extends { next: string | null } ? Name : never }[OperationName];
 type Item<Name extends Paged> = Output<Name>["items"][number];
 
@@ -41,12 +78,12 @@ type Item<Name extends Paged> = Output<Name>["items"][number];
 export function listCommand<Name extends Paged>(
   operation: Name,
   summary: string,
-  columns: Record<string, (item: Item<Name>) => string>,
+  columns: Columns<Item<Name>>,
 ): Command {
   return gatewayCommand({
     summary,
     usage: "",
-    flags: { json: { help: "Print them as JSON" } },
+    flags: listFlags("ID" in columns ? "ids" : "names"),
     operands: [0, 0],
     async run(client, { flags }) {
       const items: Item<Name>[] = [];
@@ -54,9 +91,7 @@ export function listCommand<Name extends Paged>(
         items.push(...page.items);
         if ("warnings" in page) page.warnings.forEach(warn);
       }
-      if (flags.json) return printJson(items);
-      const rows = items.map((item) => Object.values(columns).map((cell) => cell(item)));
-      return printTable(Object.keys(columns), rows);
+      printList(items, columns, flags);
     },
   });
 }

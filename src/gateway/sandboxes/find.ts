@@ -112,6 +112,7 @@ export async function findSandbox(
   const target = await findBox(call, key, need, options);
   if (!target.workspace) return target;
   throw invalid(
-    `${quoted(target.workspace.name)} is a workspace, and this is for sandboxes. See \`holdfast workspace --help\`.`,
+    `${quoted(target.workspace.name)} is a workspace, and this is for sandboxes. ` +
+      "Use `holdfast workspace rm`, `update` or another of those that `holdfast workspace` lists.",
   );
 }

@@ -39,8 +39,8 @@ import { freshToken } from "./token.ts";
 const DEFAULT_HOME_BYTES = 20 * 1024 ** 3;
 const DEFAULT_SCRIPT_TIMEOUT_MS = 30 * MINUTE_MS;
 const NO_ROOT =
-  "It has no root: its user owns its files, and runs its setup script. For one, the gateway must be root's, or have " +
-  "subordinate ids and an OCI image.";
+  "It has no root account, so sudo will not work, and its setup script runs as its user. To have one, run the " +
+  "gateway as root; or give the gateway's user subordinate ids, and the workspace an OCI image.";
 
 type Request = Input<"workspaces.create">;
 

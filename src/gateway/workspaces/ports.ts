@@ -73,7 +73,13 @@ export async function findDestination(gateway: Gateway, hostname: string): Promi
     tenants
       .of(orgId)
       .handle(await rootOf(database, workspace))
-      .dial(published.port);
+      .dial(published.port)
+      .catch((error) => {
+        if (errorCode(error) !== "not_running") throw error;
+        // Its box's name means nothing to a visitor, and a stranger is not told the workspace's.
+        const wayOut = preview ? ` Start it with \`holdfast workspace start ${workspace.name}\`.` : "";
+        throw new HoldfastError("not_running", `This workspace is not running.${wayOut}`, { cause: error });
+      });
   // A workspace has no deadlines for traffic to put off.
   const found: Found = {
     id,

@@ -21,7 +21,8 @@ export async function findRepository(git: Git, folder: string): Promise<string> 
   ]);
   if (/cannot change to|not a git repository \(/i.test(own.stderr)) {
     const state = /cannot change to/i.test(own.stderr) ? "is no folder that can be entered" : "is in no git repository";
-    throw new HoldfastError("not_found", `${quoted(folder)} ${state}. Check the path, or give a URL to clone there.`);
+    const wayOut = "Check the path, or give a URL to clone there, as with `holdfast repo add --clone URL FOLDER`.";
+    throw new HoldfastError("not_found", `${quoted(folder)} ${state}. ${wayOut}`);
   }
   if (own.exitCode !== 0) throw failure(job, own);
   if (recorded instanceof Error) throw recorded;

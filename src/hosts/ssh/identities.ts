@@ -35,7 +35,8 @@ export function gatewayIdentity(config: string | null): Identity {
     ssh: async () => ({ program: "ssh", args: config ? ["-F", config] : [], cwd, env }),
     advice: {
       denied:
-        "No password can be asked for: load a key into the agent of the gateway's user, or name one in the config",
+        "No password can be asked for: load a key into the agent of the gateway's user, or name one in the config. " +
+        "To use the org's key instead, remove the host and add it with --identity org",
       changedKey: "If you know why, take the old one out of known_hosts with `ssh-keygen -R`",
     },
   };

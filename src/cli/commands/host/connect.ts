@@ -45,7 +45,10 @@ export const add = gatewayCommand({
   usage: "NAME [USER@]HOST[:PORT]",
   flags: {
     "ssh-config": { value: "FILE", help: "As a platform admin, use this file of the gateway's machine" },
-    identity: { value: "org|gateway", help: "Whose key and known_hosts to use: the org's, or the gateway's user's" },
+    identity: {
+      value: "org|gateway",
+      help: "Use the org's key and known_hosts, or the gateway's user's (a platform admin's default)",
+    },
     ...GRACE_FLAG,
     ...JSON_FLAG,
   },
@@ -54,6 +57,8 @@ export const add = gatewayCommand({
     const { identity, "ssh-config": file, grace = "forever" } = flags;
     if (identity !== undefined && identity !== "org" && identity !== "gateway")
       throw invalid(`--identity is "org" or "gateway", and not ${quoted(identity)}.`);
+    if (name.includes("@"))
+      throw invalid("Give a name for the host first, as in: holdfast host add gpu ada@gpu.example.com");
     const input = { name, destination, identity, ssh_config: file && resolve(file), grace: graceIn(grace) } as const;
     await conclude(client, await client.call("hosts.create", input), flags);
   },
@@ -90,7 +95,7 @@ export const forgetKey = gatewayCommand({
 });
 
 export const key = gatewayCommand({
-  summary: "Print the org's public key, for its hosts' authorized_keys",
+  summary: "Print the org's public key, for the authorized_keys of hosts with --identity org",
   usage: "",
   flags: JSON_FLAG,
   operands: [0, 0],

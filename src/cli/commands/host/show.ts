@@ -1,9 +1,10 @@
 import type { HostView } from "../../../api/operations/all.ts";
 import { exactDuration, parseDuration } from "../../../support/durations.ts";
 import { invalid } from "../../../support/failures.ts";
-import { gatewayCommand, JSON_FLAG } from "../../gateway/commands.ts";
-import { printJson } from "../../report.ts";
-import { age, printFacts, printTable } from "../../table.ts";
+import { printable } from "../../../support/text.ts";
+import { type Columns, gatewayCommand, JSON_FLAG, listFlags, printList } from "../../gateway/commands.ts";
+import { printJson, printLine } from "../../report.ts";
+import { age, printFacts } from "../../table.ts";
 
 export const ONE_HOST = { usage: "NAME", operands: [1, 1] as [number, number] };
 export const GRACE_FLAG = {
@@ -37,20 +38,21 @@ function factsOf(host: HostView): [string, string][] {
   });
 }
 
+const COLUMNS: Columns<HostView> = {
+  NAME: ({ name }) => name,
+  STATUS: ({ status }) => status,
+  SINCE: ({ since }) => age(since),
+  DESTINATION: ({ destination }) => destination ?? "-",
+  GRACE: describeGrace,
+  PROBLEM: ({ problem }) => problem?.split("\n")[0] ?? "",
+};
+
 export const ls = gatewayCommand({
   summary: "List hosts",
   usage: "",
-  flags: JSON_FLAG,
+  flags: listFlags("names"),
   operands: [0, 0],
-  async run(client, { flags }) {
-    const { items } = await client.call("hosts.list", {});
-    if (flags.json) return printJson(items);
-    const rows = items.map((host) => {
-      const { name, status, since, destination, problem } = host;
-      return [name, status, age(since), destination ?? "-", describeGrace(host), problem?.split("\n")[0] ?? ""];
-    });
-    return printTable(["NAME", "STATUS", "SINCE", "DESTINATION", "GRACE", "PROBLEM"], rows);
-  },
+  run: async (client, { flags }) => printList((await client.call("hosts.list", {})).items, COLUMNS, flags),
 });
 
 export const show = gatewayCommand({
@@ -63,14 +65,14 @@ export const show = gatewayCommand({
   },
 });
 
-export const set = gatewayCommand({
+export const update = gatewayCommand({
   ...ONE_HOST,
   summary: "Change a host's grace period",
   flags: { grace: { ...GRACE_FLAG.grace, help: "How long its terminals outlive a lost link" }, ...JSON_FLAG },
   async run(client, { flags, operands: [host = ""] }) {
     if (flags.grace === undefined) throw invalid("Say what to change: --grace 900s, or --grace forever.");
     const updated = await client.call("hosts.update", { host, grace: graceIn(flags.grace) });
-    if (flags.json) printJson(updated);
+    return flags.json ? printJson(updated) : printLine(printable(updated.name));
   },
 });
 

@@ -2,11 +2,10 @@ import { loadClient } from "../../../remote/bundles/load.ts";
 import { printable, shellWord } from "../../../support/text.ts";
 import { DETACH_FLAG, parseDetachKeys } from "../../foreground/detach-keys.ts";
 import { Foreground } from "../../foreground/foreground.ts";
-import { gatewayCommand } from "../../gateway/commands.ts";
 import { Attachment } from "./attachment.ts";
-import { ONE_TERMINAL } from "./life.ts";
+import { ONE_TERMINAL, terminalCommand } from "./find.ts";
 
-export default gatewayCommand({
+export default terminalCommand({
   ...ONE_TERMINAL,
   summary: "Show a terminal in this one, and type into it, until it exits or you detach",
   flags: { "no-stdin": { help: "Only watch, and leave its size alone" }, ...DETACH_FLAG },

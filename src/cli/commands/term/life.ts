@@ -4,12 +4,10 @@ import type { GatewayClient } from "../../../remote/client.ts";
 import { invalid } from "../../../support/failures.ts";
 import { printable, quoted } from "../../../support/text.ts";
 import { COMMAND_FLAGS, environment } from "../../box-flags.ts";
-import { gatewayCommand, JSON_FLAG } from "../../gateway/commands.ts";
+import { type Columns, gatewayCommand, JSON_FLAG, listFlags, printList } from "../../gateway/commands.ts";
 import { describePlace, PLACE_FLAGS, placeIfAny, placeIn, type Where } from "../../gateway/places.ts";
 import { printJson, printLine } from "../../report.ts";
-import { printTable } from "../../table.ts";
-
-export const ONE_TERMINAL = { usage: "ID", operands: [1, 1] as [number, number] };
+import { ONE_TERMINAL, terminalCommand } from "./find.ts";
 
 const MAX_COMMAND_CHARACTERS = 40;
 
@@ -36,8 +34,8 @@ export const create = gatewayCommand({
   flags: {
     ...PLACE_FLAGS,
     worktree: { value: "FOLDER|BRANCH", help: "Start in this worktree" },
-    cwd: { value: "FOLDER", help: "Start in this folder" },
-    name: { value: "NAME", help: "Name the terminal" },
+    workdir: { short: "w", value: "FOLDER", help: "Start in this folder" },
+    name: { value: "NAME", help: "Name the terminal. Commands take that in place of its id" },
     tab: { value: "ID", help: "The tab of your layout that it is for" },
     pane: { value: "ID", help: "A pane of your layout, to show it in" },
     env: COMMAND_FLAGS.env,
@@ -47,7 +45,7 @@ export const create = gatewayCommand({
   operands: [0, 0],
   takesWords: true,
   async run(client, { flags, words }) {
-    const [where, env, { name, cwd, tab, pane }] = [placeIn(flags), environment(flags), flags];
+    const [where, env, { name, workdir: cwd, tab, pane }] = [placeIn(flags), environment(flags), flags];
     const worktree = flags.worktree && (await folderOf(client, where, flags.worktree));
     const command = words.length > 0 ? words : undefined;
     const made = await client.call("terminals.create", { ...where, name, command, worktree, cwd, env, tab, pane });
@@ -55,26 +53,28 @@ export const create = gatewayCommand({
   },
 });
 
+const COLUMNS: Columns<TerminalView> = {
+  ID: ({ id }) => id,
+  PLACE: ({ place }) => describePlace(place),
+  NAME: ({ name }) => name ?? "-",
+  STATUS: describeStatus,
+  ACTIVITY: ({ status, activity, attention }) => `${status === "live" ? activity : "-"}${attention ? " (!)" : ""}`,
+  COMMAND: ({ command }) => command.join(" ").slice(0, MAX_COMMAND_CHARACTERS) || "(shell)",
+  WORKTREE: ({ worktree }) => worktree ?? "-",
+};
+
 export const ls = gatewayCommand({
   summary: "List terminals",
   usage: "",
-  flags: { ...PLACE_FLAGS, quiet: { short: "q", help: "Print only their ids" }, ...JSON_FLAG },
+  flags: { ...PLACE_FLAGS, ...listFlags("ids") },
   operands: [0, 0],
   async run(client, { flags }) {
     const { items } = await client.call("terminals.list", placeIfAny(flags));
-    if (flags.json) return printJson(items);
-    if (flags.quiet) return items.map(({ id }) => printable(id)).forEach(printLine);
-    const rows = items.map((terminal) => {
-      const { id, place, name, status, activity, attention, command, worktree } = terminal;
-      const doing = `${status === "live" ? activity : "-"}${attention ? " (!)" : ""}`;
-      const runs = command.join(" ").slice(0, MAX_COMMAND_CHARACTERS) || "(shell)";
-      return [id, describePlace(place), name ?? "-", describeStatus(terminal), doing, runs, worktree ?? "-"];
-    });
-    return printTable(["ID", "PLACE", "NAME", "STATUS", "ACTIVITY", "COMMAND", "WORKTREE"], rows);
+    printList(items, COLUMNS, flags);
   },
 });
 
-export const close = gatewayCommand({
+export const close = terminalCommand({
   ...ONE_TERMINAL,
   summary: "Hang up on a terminal, and forget it",
   flags: { force: { short: "f", help: "If it is unknown, hang up once it is found" } },

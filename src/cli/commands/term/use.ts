@@ -6,10 +6,11 @@ import { parseDuration } from "../../../support/durations.ts";
 import { invalid } from "../../../support/failures.ts";
 import { Gathered } from "../../../support/gathered.ts";
 import { decodeProse, printable, quoted } from "../../../support/text.ts";
-import { gatewayCommand, JSON_FLAG } from "../../gateway/commands.ts";
+import { JSON_FLAG } from "../../gateway/commands.ts";
 import { describePlace } from "../../gateway/places.ts";
 import { notice, printJson, printLine, TIMED_OUT } from "../../report.ts";
-import { describeStatus, ONE_TERMINAL } from "./life.ts";
+import { ONE_TERMINAL, terminalCommand } from "./find.ts";
+import { describeStatus } from "./life.ts";
 
 // The most that one call may wait.
 const LONGEST_WAIT_MS = 25_000;
@@ -35,7 +36,7 @@ export function exitCodeOf({ id, exit_code }: TerminalView): number {
   throw new HoldfastError("not_running", `The terminal ${quoted(id)} has ended, and nobody saw with what status.`);
 }
 
-export const send = gatewayCommand({
+export const send = terminalCommand({
   summary: 'Type into a terminal. For a TEXT of "-", type what is on stdin',
   usage: "ID [--] [TEXT]",
   flags: { enter: { help: "Then press Enter" } },
@@ -46,16 +47,16 @@ export const send = gatewayCommand({
   },
 });
 
-export const read = gatewayCommand({
+export const read = terminalCommand({
   ...ONE_TERMINAL,
   summary: "Print a terminal's screen, and what has scrolled off it, as plain text",
   flags: {
-    lines: { short: "n", value: "COUNT", help: "Only this many of the last lines" },
+    tail: { short: "n", value: "NUMBER", help: "Only this many of the last lines" },
     screen: { help: "Only what is on the screen" },
     ...JSON_FLAG,
   },
   async run(client, { flags, operands: [terminal = ""] }) {
-    const lines = flags.lines === undefined ? undefined : wholeNumber(flags.lines, "--lines");
+    const lines = flags.tail === undefined ? undefined : wholeNumber(flags.tail, "--tail");
     const found = await client.call("terminals.read", { terminal, lines, screen: flags.screen });
     if (flags.json) printJson(found);
     else if (found.text !== "") printLine(found.text.replace(/\n$/, "").split("\n").map(printable).join("\n"));
@@ -64,7 +65,7 @@ export const read = gatewayCommand({
   },
 });
 
-export const wait = gatewayCommand({
+export const wait = terminalCommand({
   ...ONE_TERMINAL,
   summary: "Wait until a terminal's command exits, and exit with its status; or wait for something else",
   flags: {
@@ -94,7 +95,7 @@ export const wait = gatewayCommand({
   },
 });
 
-export const resize = gatewayCommand({
+export const resize = terminalCommand({
   summary: "Resize a terminal",
   usage: "ID COLUMNS ROWS",
   flags: {},

@@ -1,8 +1,7 @@
 import { printable } from "../../../support/text.ts";
 import { gatewayCommand } from "../../gateway/commands.ts";
-import { commaSeparated } from "../../network-flags.ts";
 import { notice } from "../../report.ts";
-import { report, requestIn, WORKSPACE_FLAGS } from "./flags.ts";
+import { report, requestIn, secretsIn, WORKSPACE_FLAGS } from "./flags.ts";
 
 export default gatewayCommand({
   summary: 'Make a workspace, and start it. Its name is "workspace" unless you give one',
@@ -19,7 +18,7 @@ export default gatewayCommand({
   operands: [0, 1],
   async run(client, { flags, operands: [name] }) {
     const { user, secret, "home-size": home_size, "home-path": home_path } = flags;
-    const request = { ...(await requestIn(flags)), name, user, home_size, home_path, secrets: commaSeparated(secret) };
+    const request = { ...(await requestIn(flags)), name, user, home_size, home_path, secrets: secretsIn(secret) };
     const workspace = await client.call("workspaces.create", request);
     report(workspace, flags);
     if (workspace.setup)

@@ -1,17 +1,20 @@
 // What a workspace's create and update have in common.
+
 import { HoldfastError } from "../../../api/errors.ts";
 import type { WorkspaceView } from "../../../api/operations/all.ts";
+import type { GatewayClient } from "../../../remote/client.ts";
 import { policyData } from "../../../remote/request.ts";
-import { explained, invalid } from "../../../support/failures.ts";
+import { errorCode, explained, invalid } from "../../../support/failures.ts";
 import { readBounded } from "../../../support/files.ts";
 import { decodeProse, printable, quoted } from "../../../support/text.ts";
 import { BOX_FLAGS, COMMAND_FLAGS, environment, labelsIn } from "../../box-flags.ts";
 import type { Values } from "../../command.ts";
 import { JSON_FLAG, ROLE, roleIn } from "../../gateway/commands.ts";
 import { LIMIT_FLAGS, limitOptions } from "../../limit-flags.ts";
+import { commaSeparated } from "../../network-flags.ts";
 import { printJson, printLine, warn } from "../../report.ts";
 
-export const DEFAULT_NAME = "workspace";
+const DEFAULT_NAME = "workspace";
 
 // A file in UTF-16 with CRLF may be four times its script. The gateway has the limit that counts.
 const MAX_SCRIPT_FILE_BYTES = 256 * 1024;
@@ -32,6 +35,25 @@ export const WORKSPACE_FLAGS = {
   "setup-timeout": { value: "DURATION", help: "How long that may take (default: 30m)" },
   ...JSON_FLAG,
 } as const;
+
+/** With no name, it is the one that `create` makes with none. */
+export async function findWorkspace(client: GatewayClient, name: string | undefined): Promise<WorkspaceView> {
+  try {
+    return await client.call("workspaces.get", { workspace: name ?? DEFAULT_NAME });
+  } catch (error) {
+    if (name !== undefined || errorCode(error) !== "not_found") throw error;
+    const [other] = (await client.call("workspaces.list", {})).items;
+    const wayOut = other ? `Name one, such as ${quoted(other.name)}` : "Make it with `holdfast workspace create`";
+    throw new HoldfastError("not_found", `There is no workspace "${DEFAULT_NAME}", which is the default. ${wayOut}.`);
+  }
+}
+
+export function secretsIn(texts: string[]): string[] {
+  if (!texts.some((text) => /[@=]/.test(text))) return commaSeparated(texts);
+  throw invalid(
+    "A workspace's --secret takes a name alone. Give the org its value and hosts first: holdfast secret set NAME --host HOST",
+  );
+}
 
 export function readScript(path: string | undefined): string | undefined {
   if (path === undefined) return undefined;

@@ -27,7 +27,7 @@ export const rebuild = gatewayCommand({
   usage: "NAME",
   flags: {
     image: { value: "IMAGE", help: "From this image, from now on" },
-    pull: { help: "Ask the registry for the image's newest version" },
+    pull: { value: "missing|always", help: "When to ask the image's registry (default: missing)" },
     ...YES_FLAG,
     ...JSON_FLAG,
   },
@@ -38,13 +38,13 @@ export const rebuild = gatewayCommand({
       `Rebuild ${quoted(workspace)}, ending its processes and losing all that is outside ${quoted(home.path)}?`,
       flags,
     );
-    const request = { workspace, image: flags.image, pull: flags.pull ? "always" : "missing" } as const;
+    const request = { workspace, image: flags.image, pull: flags.pull as "missing" | "always" | undefined };
     report(await client.call("workspaces.rebuild", request), flags);
   },
 });
 
 export const rm = gatewayCommand({
-  summary: "Delete a workspace, and its home unless that is a folder of the host",
+  summary: "Remove a workspace, and its home unless that is a folder of the host",
   usage: "NAME",
   flags: YES_FLAG,
   operands: [1, 1],

@@ -41,13 +41,20 @@ export default defineGroup("List, add, open or remove a workspace's published po
   open: gatewayCommand({
     ...ONE_PORT,
     summary: "Print a link that signs a browser in to a preview: once, within a minute",
-    flags: {},
-    run: async (client, { operands }) => printLine(printable((await client.call("ports.open", portIn(operands))).url)),
+    flags: JSON_FLAG,
+    async run(client, { flags, operands }) {
+      const link = await client.call("ports.open", portIn(operands));
+      return flags.json ? printJson(link) : printLine(printable(link.url));
+    },
   }),
   rm: gatewayCommand({
     ...ONE_PORT,
     summary: "Withdraw a port, and end its connections",
     flags: {},
-    run: (client, { operands }) => client.call("ports.withdraw", portIn(operands)),
+    async run(client, { operands }) {
+      const published = portIn(operands);
+      await client.call("ports.withdraw", published);
+      printLine(String(published.port));
+    },
   }),
 });

@@ -9,7 +9,7 @@ import { Foreground } from "../../foreground/foreground.ts";
 import { requireTerminal } from "../../foreground/terminal.ts";
 import { gatewayCommand } from "../../gateway/commands.ts";
 import { standard, warn } from "../../report.ts";
-import { DEFAULT_NAME } from "./flags.ts";
+import { findWorkspace } from "./flags.ts";
 
 const { interactive: _interactive, tty, ...FLAGS } = COMMAND_FLAGS;
 
@@ -23,13 +23,13 @@ export default gatewayCommand({
   },
   operands: [0, 1],
   takesWords: true,
-  async run(client, { flags, operands: [workspace = DEFAULT_NAME], words }) {
+  async run(client, { flags, operands: [name], words }) {
     const hasTerminal = flags.tty || (!!process.stdin.isTTY && standard("stdout").isTTY);
     const options = commandOptions({ ...flags, interactive: true, tty: hasTerminal });
     const [keys, size] = [parseDetachKeys(flags["detach-keys"]), hasTerminal && requireTerminal(true)];
-    await client.call("workspaces.get", { workspace });
+    const workspace = await findWorkspace(client, name);
     const runtime = Runtime.over(new RemoteBackend(client, warn));
-    const box = await findBox(runtime, workspace);
+    const box = await findBox(runtime, workspace.name);
     const { folder, shell, starter } = await surveyLogin(box, flags.user);
     const script = words.length > 0 ? [RUN_COMMAND, "sh", ...words] : [RUN_SHELL, "sh", shell];
     const how = { ...options, tty: size, cwd: options.cwd ?? folder, env: { SHELL: shell, ...options.env } };

@@ -3,7 +3,7 @@ import { formatSize } from "../../../support/sizes.ts";
 import { gatewayCommand, JSON_FLAG, listCommand } from "../../gateway/commands.ts";
 import { printJson, warn } from "../../report.ts";
 import { age, printFacts } from "../../table.ts";
-import { DEFAULT_NAME } from "./flags.ts";
+import { findWorkspace } from "./flags.ts";
 
 export function describeSetup(setup: WorkspaceView["setup"]): string {
   if (!setup) return "-";
@@ -56,8 +56,8 @@ export const show = gatewayCommand({
   usage: "[NAME]",
   flags: JSON_FLAG,
   operands: [0, 1],
-  async run(client, { flags, operands: [name = DEFAULT_NAME] }) {
-    const workspace = await client.call("workspaces.get", { workspace: name });
+  async run(client, { flags, operands: [name] }) {
+    const workspace = await findWorkspace(client, name);
     if (flags.json) return printJson(workspace);
     printFacts(factsOf(workspace));
     return workspace.warnings.forEach(warn);

@@ -2,7 +2,7 @@ import { invalid } from "../../../support/failures.ts";
 import { quoted } from "../../../support/text.ts";
 import { gatewayCommand } from "../../gateway/commands.ts";
 import { commaSeparated } from "../../network-flags.ts";
-import { report, requestIn, WORKSPACE_FLAGS } from "./flags.ts";
+import { report, requestIn, secretsIn, WORKSPACE_FLAGS } from "./flags.ts";
 
 const RESETTABLE = new Map([
   ["cpus", "cpus"],
@@ -35,7 +35,7 @@ export default gatewayCommand({
   operands: [1, 1],
   async run(client, { flags, operands: [workspace = ""] }) {
     const request = await requestIn(flags);
-    const [added, taken] = [commaSeparated(flags.secret), commaSeparated(flags["unset-secret"])];
+    const [added, taken] = [secretsIn(flags.secret), commaSeparated(flags["unset-secret"])];
     const before = added.length + taken.length > 0 ? await client.call("workspaces.get", { workspace }) : undefined;
     const changed = await client.call("workspaces.update", {
       ...request,

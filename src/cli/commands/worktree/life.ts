@@ -73,14 +73,14 @@ export const ls = gatewayCommand({
 });
 
 export const rm = gatewayCommand({
-  summary: "Delete a worktree, and its branch if that is merged. It is refused if work would be lost",
+  summary: "Remove a worktree, and its branch if that is merged. It is refused if work would be lost",
   usage: "FOLDER|BRANCH",
   flags: { ...PLACE_FLAGS, force: { short: "f", help: "Whatever is lost. The branch is then kept" }, ...JSON_FLAG },
   operands: [1, 1],
   async run(client, { flags, operands: [worktree = ""] }) {
     const removed = await client.call("worktrees.remove", { ...placeIn(flags), worktree, force: flags.force });
-    if (flags.json) printJson(removed);
-    else if (removed.deleted_branch)
-      notice(`the branch ${quoted(removed.deleted_branch)} was merged, and has gone too`);
+    if (flags.json) return printJson(removed);
+    printLine(printable(worktree));
+    if (removed.deleted_branch) notice(`the branch ${quoted(removed.deleted_branch)} was merged, and has gone too`);
   },
 });
