@@ -4,12 +4,13 @@ import { type Input, OPERATIONS, type OperationName } from "../api/operations/al
 import { checkInput } from "../remote/input.ts";
 import { errorCode } from "../support/failures.ts";
 import { type Fields, textOf } from "../support/json.ts";
-import { log, logFailure, logged } from "../support/log.ts";
+import { log, logged } from "../support/log.ts";
 import { quoted } from "../support/text.ts";
 import { networkOf, RateLimit } from "./access/rate-limit.ts";
 import { requirePlatform, requireRole } from "./access/roles.ts";
 import { type Caller, currentCaller, findCaller, hasExpired, unauthenticated } from "./access/tokens.ts";
 import { Call, type Carried } from "./call.ts";
+import { CALLER_LEFT, presentable, RateLimited } from "./failures.ts";
 import type { Gateway } from "./gateway.ts";
 import { HANDLERS } from "./handlers/all.ts";
 import { acceptInvite } from "./handlers/invites.ts";
@@ -48,15 +49,6 @@ export interface Request extends Carried {
 /** An operation that a face carries out in its own terms, under the same role, limits and audit. */
 export type Errand = Omit<Request, "input">;
 
-export class RateLimited extends HoldfastError {
-  readonly waitMs: number;
-
-  constructor(waitMs: number) {
-    super("rate_limited", `Too many requests. Wait ${Math.ceil(waitMs / 1000)} s, and send them more slowly.`);
-    this.waitMs = waitMs;
-  }
-}
-
 /** For the audit log, until the handler knows better. What is no plain name may be a secret in the wrong place. */
 function targetOf({ named: { sandbox, workspace, member, volume, host } = {} }: Errand): string | null {
   const name = textOf(sandbox ?? workspace ?? member ?? volume ?? host);
@@ -74,14 +66,6 @@ function notFromWorkspace(what: string): HoldfastError {
     "permission_denied",
     `A workspace's way to the API takes ${what}. Use the gateway's own URL.`,
   );
-}
-
-/** What a caller is told. The cause of a fault is for the log alone. */
-export function presentable(error: unknown, operation: string): HoldfastError {
-  if (error instanceof HoldfastError) return error;
-  if ((error as Error | null)?.cause instanceof HoldfastError) return (error as Error).cause as HoldfastError;
-  logFailure("fault", error, { operation });
-  return new HoldfastError("internal", "The gateway failed. Try again; its log has the cause.");
 }
 
 export class Dispatcher {
@@ -232,5 +216,3 @@ export class Dispatcher {
     await call.auditFailure(FAILURES.includes(code) ? "failed" : "refused", code);
   }
 }
-
-export const CALLER_LEFT = new HoldfastError("closed", "The caller has gone.");

@@ -24,7 +24,7 @@ import {
   THEMES,
   theme,
 } from "./preferences.ts";
-import { ShortcutsSheet } from "./shortcuts-sheet.tsx";
+import { type Shortcut, ShortcutsSheet } from "./shortcuts-sheet.tsx";
 
 const IS_MAC = /Mac|iPhone|iPad/.test(navigator.userAgent);
 const KEYS_BY_CODE = new Map(
@@ -100,7 +100,7 @@ const COMMANDS = {
     label: "Go to or run…",
     icon: "search",
     key: "K",
-    run: () => showDialog((close) => <Palette onClose={close} />),
+    run: () => showDialog((close) => <Palette commands={paletteItems()} onClose={close} />),
   },
   newTerminal: { label: "New terminal here, in a tab", icon: "terminal", key: "Enter", run: () => openSibling("tab") },
   newTab: { label: "New tab", icon: "plus", run: () => openEmpty("tab") },
@@ -140,12 +140,12 @@ const COMMANDS = {
     label: "Keyboard shortcuts",
     icon: "keyboard",
     key: "/",
-    run: () => showDialog((close) => <ShortcutsSheet onClose={close} />),
+    run: () => showDialog((close) => <ShortcutsSheet shortcuts={shortcutItems()} onClose={close} />),
   },
   signOut: { label: "Sign out", icon: "sign-out", run: () => signOut().catch(toastError) },
 } satisfies Record<string, Command>;
 
-export function shortcutText(key: string): string {
+function shortcutText(key: string): string {
   return IS_MAC ? `⌃⇧${key}` : `Ctrl+Shift+${key}`;
 }
 
@@ -157,8 +157,14 @@ export function commandItem(name: keyof typeof COMMANDS): MenuItem {
   return itemOf(COMMANDS[name]);
 }
 
-export function commandItems(): MenuItem[] {
-  return Object.values<Command>(COMMANDS).map(itemOf);
+function paletteItems(): MenuItem[] {
+  const others = Object.values<Command>(COMMANDS).filter((command) => command !== COMMANDS.palette);
+  return [...others.map(itemOf), ...themeItems()];
+}
+
+function shortcutItems(): Shortcut[] {
+  const keyed = Object.values<Command>(COMMANDS).filter(({ key }) => key);
+  return [...keyed.map(itemOf), { label: "Paste (on a Mac, ⌘V)", detail: shortcutText("V") }];
 }
 
 export function themeItems(): MenuItem[] {

@@ -1,13 +1,10 @@
 import { flushSync } from "react-dom";
-import { Modal } from "../ui/kit.ts";
-import { commandItem, commandItems, themeItems } from "./commands.tsx";
+import { type MenuItem, Modal } from "../ui/kit.ts";
 import { useChanges, useOpenings, useRunning } from "./openings.ts";
 import { Picker } from "./picker.tsx";
 
-export function Palette({ onClose }: { onClose(): void }) {
-  const { label } = commandItem("palette");
-  const commands = commandItems().filter((command) => command.label !== label);
-  const entries = [...useRunning(), ...useOpenings(), ...useChanges(), ...commands, ...themeItems()];
+export function Palette({ commands, onClose }: { commands: MenuItem[]; onClose(): void }) {
+  const entries = [...useRunning(), ...useOpenings(), ...useChanges(), ...commands];
   // It is gone, and the focus is back, before the entry acts.
   return (
     <Modal title="Command palette" className="palette" isLight onClose={onClose}>

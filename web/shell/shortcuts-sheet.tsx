@@ -1,19 +1,19 @@
-import { Dialog } from "../ui/kit.ts";
-import { commandItems, shortcutText } from "./commands.tsx";
+import { Dialog, type MenuItem } from "../ui/kit.ts";
 
-export function ShortcutsSheet({ onClose }: { onClose(): void }) {
-  const shortcuts = [
-    ...commandItems().filter(({ detail }) => detail),
-    { label: "Paste (on a Mac, ⌘V)", detail: shortcutText("V") },
-    { label: "Select in vim or htop", detail: "Shift+drag" },
-    { label: "Open a row beside the pane", detail: "Alt+Enter" },
-    { label: "A sidebar row's menu", detail: "." },
-    { label: "Resize, on a divider", detail: "Arrows" },
-  ];
+export type Shortcut = Pick<MenuItem, "label" | "detail">;
+
+const GESTURES: Shortcut[] = [
+  { label: "Select in vim or htop", detail: "Shift+drag" },
+  { label: "Open a row beside the pane", detail: "Alt+Enter" },
+  { label: "A sidebar row's menu", detail: "." },
+  { label: "Resize, on a divider", detail: "Arrows" },
+];
+
+export function ShortcutsSheet({ shortcuts, onClose }: { shortcuts: Shortcut[]; onClose(): void }) {
   return (
     <Dialog title="Keyboard shortcuts" wide onClose={onClose}>
       <dl className="shortcuts">
-        {shortcuts.map(({ label, detail }) => (
+        {[...shortcuts, ...GESTURES].map(({ label, detail }) => (
           <div key={label}>
             <dt>{label}</dt>
             <dd>

@@ -3,7 +3,7 @@ import type { ServerResponse } from "node:http";
 import { type ErrorCode, HoldfastError } from "../../api/errors.ts";
 import { DatabaseAway } from "../../store/postgres.ts";
 import { errnoNameOf } from "../../support/failures.ts";
-import { RateLimited } from "../dispatch.ts";
+import { RateLimited } from "../failures.ts";
 import { HttpError, STATUSES, sendJson } from "../rest/answers.ts";
 
 // The SDK sends a create again after a 502 or a 503, so those are only for when nothing can have been done.

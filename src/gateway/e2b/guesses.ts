@@ -4,7 +4,7 @@ import { SECOND_MS } from "../../support/durations.ts";
 import { textOf } from "../../support/json.ts";
 import { RecentMap } from "../../support/recent-map.ts";
 import { networkOf, RateLimit } from "../access/rate-limit.ts";
-import { RateLimited } from "../dispatch.ts";
+import { RateLimited } from "../failures.ts";
 import { addressOf } from "../rest/requests.ts";
 
 // At this rate, finding one of 10,000 sandboxes takes 180 years.

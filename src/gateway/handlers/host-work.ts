@@ -6,7 +6,7 @@ import { Tunnel } from "../../remote/tunnel.ts";
 import { WORK_ON_FILES } from "../../remote/work.ts";
 import { invalid } from "../../support/failures.ts";
 import type { Call, Handlers } from "../call.ts";
-import { CALLER_LEFT } from "../dispatch.ts";
+import { CALLER_LEFT } from "../failures.ts";
 import { changeHost } from "../workbench/host-record.ts";
 import { deskOf, findHost } from "../workbench/places.ts";
 import { opened } from "./work.ts";

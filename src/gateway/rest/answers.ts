@@ -3,7 +3,7 @@ import { type OutgoingHttpHeaders, type ServerResponse, STATUS_CODES } from "nod
 import type { Duplex } from "node:stream";
 import { type ErrorCode, HoldfastError } from "../../api/errors.ts";
 import { DatabaseAway } from "../../store/postgres.ts";
-import { RateLimited } from "../dispatch.ts";
+import { RateLimited } from "../failures.ts";
 
 /** Any other is 500. */
 export const STATUSES: Partial<Record<ErrorCode, number>> = {

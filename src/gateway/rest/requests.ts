@@ -6,7 +6,7 @@ import { invalid } from "../../support/failures.ts";
 import { Gathered } from "../../support/gathered.ts";
 import { parseJson } from "../../support/json.ts";
 import { formatSize } from "../../support/sizes.ts";
-import { CALLER_LEFT, RateLimited } from "../dispatch.ts";
+import { CALLER_LEFT, RateLimited } from "../failures.ts";
 import { workspaceAddressOf } from "../workspaces/door.ts";
 import { HttpError } from "./answers.ts";
 

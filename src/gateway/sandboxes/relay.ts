@@ -14,7 +14,7 @@ import { errorCode } from "../../support/failures.ts";
 import type { Fields } from "../../support/json.ts";
 import { requireRole } from "../access/roles.ts";
 import type { Call } from "../call.ts";
-import { CALLER_LEFT, presentable } from "../dispatch.ts";
+import { CALLER_LEFT, presentable } from "../failures.ts";
 import { refuseMainProcess } from "../workspaces/record.ts";
 import { touch } from "./activity.ts";
 

@@ -20,7 +20,7 @@ import { fieldsOf, parseJson } from "../../support/json.ts";
 import { requireRole } from "../access/roles.ts";
 import type { Caller } from "../access/tokens.ts";
 import type { Call } from "../call.ts";
-import { CALLER_LEFT, presentable } from "../dispatch.ts";
+import { CALLER_LEFT, presentable } from "../failures.ts";
 import type { HeldHost } from "./held-host.ts";
 import type { HeldTerminal } from "./held-terminal.ts";
 import { maySeeHost } from "./host-record.ts";

@@ -10,7 +10,7 @@ import { invalid } from "../../../support/failures.ts";
 import type { Fields } from "../../../support/json.ts";
 import { logged } from "../../../support/log.ts";
 import { type Call, releaseClaim } from "../../call.ts";
-import { presentable } from "../../dispatch.ts";
+import { presentable } from "../../failures.ts";
 import { startBox } from "../../handlers/life.ts";
 import { createSandbox, forkSandbox } from "../../handlers/sandboxes.ts";
 import type { Making } from "../../sandboxes/making.ts";

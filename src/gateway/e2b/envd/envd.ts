@@ -7,7 +7,8 @@ import { abortable, deferred, ignore, LONGEST_TIMER_MS } from "../../../support/
 import { SECOND_MS } from "../../../support/durations.ts";
 import { errorCode } from "../../../support/failures.ts";
 import { textOf } from "../../../support/json.ts";
-import { CALLER_LEFT, type Dispatcher, presentable } from "../../dispatch.ts";
+import type { Dispatcher } from "../../dispatch.ts";
+import { CALLER_LEFT, presentable } from "../../failures.ts";
 import type { Gateway } from "../../gateway.ts";
 import { INERT_HEADERS } from "../../rest/answers.ts";
 import { addressOf } from "../../rest/requests.ts";

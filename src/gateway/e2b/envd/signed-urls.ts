@@ -8,7 +8,7 @@ import { SECOND_MS } from "../../../support/durations.ts";
 import { RecentMap } from "../../../support/recent-map.ts";
 import { networkOf, RateLimit } from "../../access/rate-limit.ts";
 import { isSameSecret } from "../../access/tokens.ts";
-import { CALLER_LEFT, RateLimited } from "../../dispatch.ts";
+import { CALLER_LEFT, RateLimited } from "../../failures.ts";
 import type { Gateway } from "../../gateway.ts";
 import { addressOf } from "../../rest/requests.ts";
 import type { Exchange } from "../face.ts";
