@@ -103,6 +103,17 @@ test("a guard is put back when the host replaces its file", async () => {
   }
 });
 
+test("a part that is mounted read-only stays so when the host replaces it, and keeps its files hidden", async () => {
+  const top = writeFiles(tempFolder(), { Makefile: "old", "tools/key": "old", open: "" });
+  const parts = ["Makefile", "tools"].map((name) => ({ source: `${top}/${name}`, target: `/w/${name}`, mode: "ro" }));
+  const mounts = [{ source: top, target: "/w" }, ...parts];
+  const box = await (await openRuntime()).create({ mounts, cwd: "/w", hide: [`${top}/tools/key`] });
+  const seen = async () => (await box.run(["sh", "-c", "cat Makefile tools/key; find * -writable"])).stdout;
+  expect(await seen()).toBe("oldopen\n");
+  sh(top, "mkdir draft; printf new | tee draft/key > file; rm -r tools; mv draft tools; mv file Makefile");
+  await expect.poll(seen).toBe("newopen\n");
+});
+
 test("a box that moves its mount aside is still covered again", async () => {
   const top = writeFiles(tempFolder(), { ".env": "old", open: "open" });
   const box = await (await openRuntime()).create({

@@ -26,9 +26,17 @@ export function coversOf(
   const isShown = (path: string) => !holder.source.disk && path.startsWith(`${source}/`);
   const inBox = (path: string) => holder.target + path.slice(source.length);
   const onHost = (target: string) => ({ folder: source + target.slice(holder.target.length) });
-  // A mount of the user's own is what the user has asked to have there.
-  const nearest = fromUser.includes(holder) ? holder : holder.holder;
-  const isFree = (target: string) => holderOf(`${target}/`, fromUser) === nearest;
+  const isUsers = fromUser.includes(holder);
+  // A part of this that is mounted in its own place comes off when the host replaces it, so it is covered here too.
+  const isPart = ({ source, target }: PlannedMount) =>
+    target.startsWith(`${holder.target}/`) && source.folder === onHost(target).folder;
+  const parts = isUsers ? fromUser.filter(isPart) : [];
+  const keptParts = parts
+    .filter(({ flags, changes }) => flags & MountFlag.readOnly || changes)
+    .map((part): Guard => ({ path: part.source.folder, action: "protect" }));
+  // Any other mount of the user's own is what the user has asked to have there.
+  const others = fromUser.filter((other) => !parts.includes(other));
+  const isFree = (target: string) => holderOf(`${target}/`, others) === (isUsers ? holder : holder.holder);
   // A mask that is to hold a mount needs room for the mount point.
   const maskAt = (target: string) =>
     MountFlag.mask | (fromUser.some((other) => isWithin(other.target, target)) ? 0 : MountFlag.readOnly);
@@ -39,7 +47,7 @@ export function coversOf(
   for (const target of secluded.filter(isShown).map(inBox)) add({ source: NOWHERE, target, flags: maskAt(target) });
   // What lies under another mount needs no cover, but must stay there: moved, it would be in view at the next boot.
   const overlaid: Pick<PlannedMount, "target" | "flags">[] = [];
-  for (const guard of guards) {
+  for (const guard of [...guards, ...keptParts]) {
     const [target, { flags, text }] = [inBox(guard.path), standInOf(guard)];
     const hides = guard.action === "hide";
     if (!isShown(guard.path) || !(hides || (isWritable && !holder.changes))) continue;
