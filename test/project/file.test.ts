@@ -193,3 +193,11 @@ test("every sample in what init writes is valid", () => {
   expect(effects(text)).toEqual(["--here"]);
   expect(effects(text.replace(/^# (?=[a-z_]+:| {2})/gm, ""))).toHaveLength(13);
 });
+
+test("`init` gets through a megabyte of blanks", () => {
+  const files = {
+    ".env": `${" ".repeat(1e6)}\n\texport MY_KEY=x`,
+    ".devcontainer.json": `${"\n".repeat(1e6)} "image": "a:1"`,
+  };
+  expect(draftProject(writeFiles(tempFolder(), files))).toMatch(/project's a:1.*MY_KEY/s);
+});

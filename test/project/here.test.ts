@@ -2,6 +2,8 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
+import { checkoutAt } from "../../src/box/git/checkout.ts";
+import { gitOptions } from "../../src/box/git/settings.ts";
 import { ADD_SUBMODULE, inSh, openAccount, repository, sh } from "../support/git.ts";
 import { tempFolder, tempHome, testWith, writeFiles } from "../support/machine.ts";
 import { CLI, start } from "../support/programs.ts";
@@ -63,6 +65,19 @@ test("a submodule that is checked out can be updated, and files moved beside it"
     stdout: "R  src/a.txt -> libs/src/a.txt\n",
   });
   expect(config()).toBe(before);
+});
+
+test.each([
+  ["git@a.test:org/app.git", "git@a.test:x"],
+  ["https://a.test/org/app/", "https://a.test/x"],
+  [`${"a".repeat(1e6)}:`, "TOP/../../x"],
+])("a submodule's address is found from the remote, unless that is of no usual length (%#)", async (remote, url) => {
+  const top = writeFiles(tempFolder("a/b"), {
+    ".git/config": `[remote "origin"]\nurl = ${remote}\n`,
+    ".gitmodules": '[submodule "a"]\nurl = ./../../x\n',
+  });
+  const { inlineFiles } = await gitOptions({ folder: top, guarded: checkoutAt(top), untrusted: [], more: [] });
+  expect(Object.values(inlineFiles).join()).toContain(`url = "${url.replace("TOP/../..", join(top, "../.."))}"`);
 });
 
 test("neither .gitmodules nor a virtual environment leads the host astray", async () => {

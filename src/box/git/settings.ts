@@ -23,6 +23,8 @@ const SUBMODULES_FILE = "/etc/holdfast/gitconfig-submodules";
 const GIT_PATIENCE_MS = 5000;
 const MAX_IGNORE_BYTES = 256 * 1024;
 const MAX_SUBMODULE_SETTINGS = 1024;
+// Each of those may repeat it, and a box may have made the repository.
+const MAX_REMOTE_CHARACTERS = 1024;
 
 // These decide what a commit holds. Signing keys, credential helpers and the like stay outside.
 const CARRIED =
@@ -59,17 +61,18 @@ async function askGit(folder: string, untrusted: string[]): Promise<Setting[]> {
 function besideRemote(url: string, remote: string): string {
   const [, steps = "", rest = ""] = /^((?:\.\.?\/)*)(.*)$/s.exec(url) ?? [];
   if (steps === "") return url;
-  let base = `${remote.replace(/\/$/, "")}/`;
-  for (const _ of steps.matchAll(/\.\.\//g)) base = base.replace(/[^/:]*\/$/, "");
-  return base + rest;
+  const names = `${remote.replace(/\/$/, "")}/`.split(/(?<=[/:])/);
+  for (const _ of steps.matchAll(/\.\.\//g)) if (names.at(-1)?.endsWith("/")) names.pop();
+  return names.join("") + rest;
 }
 
 /** What `git submodule init` would write to the config, which it then need not. */
 function submoduleSettings({ top, commonFolder }: Checkout): Setting[] {
   const listed = readOneConfig(`${top}/.gitmodules`).slice(0, MAX_SUBMODULE_SETTINGS);
   const remote = listed.length > 0 && valuesOf(readOneConfig(`${commonFolder}/config`), "remote.origin.url")[0];
+  const base = remote && remote.length <= MAX_REMOTE_CHARACTERS ? remote : top;
   return listed.flatMap(([key, value]): Setting[] => {
-    if (/^submodule\..+\.url$/.test(key)) return [[key, besideRemote(value, remote || top)]];
+    if (/^submodule\..+\.url$/.test(key)) return [[key, besideRemote(value, base)]];
     return /^submodule\..+\.update$/.test(key) && !value.startsWith("!") ? [[key, value]] : [];
   });
 }

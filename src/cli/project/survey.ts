@@ -79,7 +79,7 @@ function portsOf(folder: string): number[] {
 
 function imageOf(folder: string): string | undefined {
   const container = textOf(`${folder}/.devcontainer/devcontainer.json`) || textOf(`${folder}/.devcontainer.json`);
-  return (/^\s*"image"\s*:\s*"([\w./:@-]+)"/m.exec(container) ??
+  return (/^[ \t]*"image"\s*:\s*"([\w./:@-]+)"/m.exec(container) ??
     /^FROM\s+([\w./:@-]+)(?!\S)/im.exec(textOf(`${folder}/Dockerfile`)))?.[1];
 }
 
@@ -100,7 +100,9 @@ export function surveyProject(folder: string): Survey {
   const envFiles = names.filter((name) => ENV_FILE.test(name) && textOf(`${folder}/${name}`) !== "");
   const variables = envFiles.flatMap(
     (name) =>
-      textOf(`${folder}/${name}`).match(/(?<=^\s*(export )?)[A-Z][A-Z\d_]{0,60}(_KEY|TOKEN|SECRET)(?=\s*=)/gm) ?? [],
+      textOf(`${folder}/${name}`).match(
+        /(?<=^[ \t]{0,32}(export )?)[A-Z][A-Z\d_]{0,60}(_KEY|TOKEN|SECRET)(?=\s*=)/gm,
+      ) ?? [],
   );
   return {
     tools,
