@@ -18,19 +18,19 @@ export const LABEL_FILTER = {
 } as const;
 
 /** Someone who signed in long ago may not know that their commands go to a gateway. */
-function withWayBack(error: unknown): unknown {
+function withWayBack(error: unknown): never {
   const isUnreached = error instanceof HoldfastError && "mayHaveActed" in error && !error.mayHaveActed;
-  if (!isUnreached || process.env.HOLDFAST_URL) return error;
-  return new HoldfastError(error.code, `${error.message} ${FOR_LOCAL_BOXES}`, { cause: error });
+  if (!isUnreached || process.env.HOLDFAST_URL) throw error;
+  throw new HoldfastError(error.code, `${error.message} ${FOR_LOCAL_BOXES}`, { cause: error });
 }
 
 export async function withRuntime<T>(work: (runtime: Runtime) => Promise<T>): Promise<T> {
   const gateway = chosenGateway();
-  const runtime = await (gateway ? connect({ ...gateway, onWarning: warn }) : Runtime.open({ onWarning: warn }));
+  const runtime = await (gateway
+    ? connect({ ...gateway, onWarning: warn }).catch(withWayBack)
+    : Runtime.open({ onWarning: warn }));
   try {
     return await work(runtime);
-  } catch (error) {
-    throw withWayBack(error);
   } finally {
     await runtime.close();
   }

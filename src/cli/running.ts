@@ -8,9 +8,7 @@ import { conclude } from "./aftermath.ts";
 import { createBox } from "./boxes.ts";
 import type { IsNews } from "./denials.ts";
 import { Foreground, type ForegroundOptions, type Manner } from "./foreground/foreground.ts";
-import { notice, printLine } from "./report.ts";
-
-const NOT_FOUND_STATUS = 127;
+import { printLine } from "./report.ts";
 
 export interface Attendance extends Pick<ForegroundOptions, "interactive" | "keys"> {
   /** How the box is looked after while its command runs. */
@@ -61,10 +59,6 @@ export async function runInForeground(
     return attached;
   });
   const { status, detached } = await foreground.attend(main, { interactive, keys, ...manner(box) });
-  if (status === NOT_FOUND_STATUS) {
-    const advice = (await import("./unfound-command.ts")).adviceFor(options.cmd ?? [], hasImage(options));
-    if (advice) notice(advice);
-  }
   if (!detached) await conclude(box, main, 1, isNews);
   return status;
 }

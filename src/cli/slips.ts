@@ -40,10 +40,15 @@ const HABITS = new Map([
   ["-v", "For the version, use --version."],
 ]);
 
+/** These take a workspace's name as they do a box's. */
+const FOR_WORKSPACES_TOO = ["logs", "cp", "allow", "forward", "watch", "stats", "restart", "ssh-config"];
+
 /** `group` is what came before the word, such as "holdfast workspace". */
 export function unknownCommand(group: string, word: string, known: string[]): HoldfastError {
   const habit = group === "holdfast" ? HABITS.get(word) : undefined;
   if (habit) return invalid(`There is no command ${quoted(word)}. ${habit}`);
+  if (group === "holdfast workspace" && FOR_WORKSPACES_TOO.includes(word))
+    return invalid(`There is no command ${quoted(word)}. \`holdfast ${word}\` takes a workspace's name.`);
   if (word.startsWith("-"))
     return invalid(`Give the command first, and then its flags. \`${group} --help\` lists the commands.`);
   const synonyms = SYNONYMS.find((words) => words.includes(word));

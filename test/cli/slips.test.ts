@@ -2,7 +2,9 @@
 import { expect, test } from "vitest";
 import { allCommands, COMMAND_NAMES, findCommand } from "../../src/cli/catalog.ts";
 import { unknownCommand } from "../../src/cli/slips.ts";
+import { writeFiles } from "../support/machine.ts";
 import { openCli } from "../support/programs.ts";
+import { freePort } from "../support/servers.ts";
 import { sh } from "../support/streams.ts";
 
 test.each([
@@ -18,6 +20,7 @@ test.each([
 test.each([
   ["workspace craete", /Did you mean `holdfast workspace create`\?/],
   ["workspace port delete", /Did you mean `holdfast workspace port rm`\?/],
+  ["workspace logs dev", /`holdfast logs` takes a workspace's name/],
   ["volume toString", /`holdfast volume --help` lists/],
   ["run --polcy=hush true", /^There is no flag "--polcy". Did you mean --policy\? See `holdfast run --help`.$/],
   ["run -name web true", /Did you mean --name\?/],
@@ -60,16 +63,18 @@ test("a group shows its help when it is given no command, and help goes as deep 
   ]);
 });
 
-test("an image or a whole line in place of a command is explained, and a mistyped box is named", async () => {
+test("an image or a whole line in place of a command, or a flag after it, is explained, and a mistyped box is named", async () => {
   const cli = openCli();
-  const [image, line, other] = await Promise.all([
+  const [image, line, late, other] = await Promise.all([
     cli("run debian:12 ls"),
     cli("run", ["ls -l | wc"]),
-    cli("run --name server --", sh("exit 127")),
+    cli("run false --here"),
+    cli("run --name server --", sh("exit 127"), "--here"),
   ]);
-  expect([image, line, other]).toMatchObject([
+  expect([image, line, late, other]).toMatchObject([
     { status: 127, stderr: expect.stringContaining("--image debian:12") },
     { status: 127, stderr: expect.stringContaining("-- sh -c 'ls -l | wc'") },
+    { status: 1, stderr: expect.stringContaining("--here went to the command") },
     { status: 127, stderr: "" },
   ]);
   expect((await cli("logs sevrer")).stderr).toMatch(/no box "sevrer". Did you mean "server"\?/);
@@ -96,4 +101,11 @@ test("an exec says so when its whole box is killed under it", async () => {
   await exec.stdout.until(/up/);
   process.kill((await cli.json("inspect dev")).pid, "SIGKILL");
   expect(await exec.done).toMatchObject({ status: 137, stderr: expect.stringContaining('"dev" has stopped') });
+});
+
+test("someone whose gateway is down is told how to reach this machine's boxes", async () => {
+  const cli = openCli();
+  const login = { version: 1, url: `http://127.0.0.1:${await freePort()}`, token: `hf_${"a".repeat(43)}`, org: null };
+  writeFiles(cli.home, { "keys/login.json": JSON.stringify(login) });
+  expect((await cli("ls")).stderr).toMatch(/Cannot reach the gateway.*HOLDFAST_URL=local/);
 });

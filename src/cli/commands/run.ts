@@ -30,7 +30,7 @@ export default defineCommand({
     if (needsDefault && !hasImage(options)) throw invalid(NO_COMMAND);
     const tty = flags.tty && requireTerminal(flags.interactive);
     const autoRemove = flags.rm || !(flags.name || isUnderReview(options));
-    return withRuntime((runtime) =>
+    const status = await withRuntime((runtime) =>
       runInForeground(
         runtime,
         { ...options, tty, autoRemove },
@@ -42,5 +42,7 @@ export default defineCommand({
         },
       ),
     );
+    if (status !== 0) (await import("../run-advice.ts")).advise(status, words, hasImage(options));
+    return status;
   },
 });

@@ -1,5 +1,6 @@
 // An org's settings, as people type and read them.
 import type { Given, Output, Settings } from "../../api/operations/all.ts";
+import { offer } from "../../policy/read/spelling.ts";
 import { policyData } from "../../remote/request.ts";
 import { invalid } from "../../support/failures.ts";
 import { type Fields, fieldsOf } from "../../support/json.ts";
@@ -37,9 +38,8 @@ export async function settingsChange(settings: Settings, assignments: string[]):
   const [names, present, change]: [string[], Fields, Fields] = [namesOf(settings), settings, {}];
   for (const [given, text] of assignments.map(splitPair)) {
     const name = given.trim().replaceAll("-", "_");
-    if (text === undefined || !names.includes(name)) {
-      throw invalid(`${quoted(given)} is not SETTING=VALUE. The settings are ${names.join(", ")}.`);
-    }
+    if (!names.includes(name)) throw invalid(`There is no setting ${quoted(given)}. ${offer(name, names)}`);
+    if (text === undefined) throw invalid(`Give it as SETTING=VALUE, such as ${name}=…, with no space around the "=".`);
     const [setting = "", part] = name.split(".");
     const value = await valueFor(name, text.trim(), present[setting]);
     change[setting] = part ? { ...fieldsOf(change[setting] ?? present[setting]), [part]: value ?? undefined } : value;

@@ -1,3 +1,4 @@
+import { invalid } from "../../../support/failures.ts";
 import { quoted } from "../../../support/text.ts";
 import type { Command } from "../../command.ts";
 import { gatewayCommand, JSON_FLAG, requireConsent, YES_FLAG } from "../../gateway/commands.ts";
@@ -33,13 +34,15 @@ export const rebuild = gatewayCommand({
   },
   operands: [1, 1],
   async run(client, { flags, operands: [workspace = ""] }) {
+    const { image, pull = "missing" } = flags;
+    if (pull !== "missing" && pull !== "always")
+      throw invalid(`--pull is "missing" or "always", and not ${quoted(pull)}.`);
     const { home } = await client.call("workspaces.get", { workspace });
     await requireConsent(
       `Rebuild ${quoted(workspace)}, ending its processes and losing all that is outside ${quoted(home.path)}?`,
       flags,
     );
-    const request = { workspace, image: flags.image, pull: flags.pull as "missing" | "always" | undefined };
-    report(await client.call("workspaces.rebuild", request), flags);
+    report(await client.call("workspaces.rebuild", { workspace, image, pull }), flags);
   },
 });
 
