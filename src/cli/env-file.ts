@@ -3,7 +3,7 @@
 import { HoldfastError } from "../api/errors.ts";
 import { explained, invalid } from "../support/failures.ts";
 import { readBounded } from "../support/files.ts";
-import { decodeText, quoted } from "../support/text.ts";
+import { CURLY_QUOTE, decodeText, quoted } from "../support/text.ts";
 
 const MAX_FILE_BYTES = 1024 * 1024;
 
@@ -14,7 +14,7 @@ function decode(bytes: Buffer): string {
   try {
     return decodeText(bytes);
   } catch {
-    throw invalid("It is not UTF-8 or UTF-16 text. Save it as UTF-8.");
+    throw invalid("It is not UTF-8, nor UTF-16 with a byte order mark. Save it as UTF-8.");
   }
 }
 
@@ -26,8 +26,10 @@ export function parseEnvFile(bytes: Buffer): Assignment[] {
     if (line === "" || line.startsWith("#")) continue;
     const where = `Line ${index + 1}`;
     const [, name, raw] = /^(?:export\s+)?([\p{L}\p{N}_.-]+)\s*(?:=(.*))?$/su.exec(line) ?? [];
-    if (!name || line.includes("\0")) throw invalid(`${where} is not NAME=VALUE. Mend it, or start it with "#".`);
+    if (!name) throw invalid(`${where} is not NAME=VALUE. Mend it, or start it with "#".`);
     const rest = raw?.trimStart();
+    if (CURLY_QUOTE.test(rest ?? ""))
+      throw invalid(`${where} has a curly quote. Use straight quotes around the value.`);
     const quote = rest?.[0];
     if (rest === undefined || (quote !== '"' && quote !== "'")) {
       assignments.push([name, raw?.replace(/\s#.*/s, "").trim()]);
@@ -40,6 +42,12 @@ export function parseEnvFile(bytes: Buffer): Assignment[] {
       if (part === undefined)
         throw invalid(`${where} opens a quote that is never closed. End the value with ${quote}.`);
       const last = closing.exec(part)?.[1];
+      // The variables that follow would become part of this one.
+      if (last === undefined && part.replaceAll(`\\${quote}`, "").includes(quote)) {
+        throw invalid(
+          `Line ${index + 1} goes on after a closing quote. End it there, or use the other kind around the value.`,
+        );
+      }
       parts.push(last ?? part);
       if (last !== undefined) break;
     }

@@ -31,11 +31,16 @@ export const version: Shape<1> = {
     String(value) === "1" ? 1 : at.reject('This release reads "version: 1". For a later one, upgrade Holdfast.'),
 };
 
+/** Text, as it was written even if YAML takes it for a number or a flag. */
+export const word: Shape<string> = {
+  read: (value, at, format) => (typeof value === "string" ? value : label.read(at.spelling ?? value, at, format)),
+};
+
 /** Text that a flag's own parser takes. */
 export function checkedBy(parse: (text: string) => unknown): Shape<string> {
   return {
     read(value, at, format) {
-      const written = label.read(value, at, format);
+      const written = word.read(value, at, format)?.trim();
       try {
         if (written !== undefined) parse(written);
         return written;
@@ -84,14 +89,7 @@ const secretHosts: Shape<string[]> = {
 
 export const secrets: Shape<Record<string, string[]>> = mapOf(checkVariable, secretHosts);
 
-export const variables: Shape<Record<string, string>> = mapOf(checkVariable, {
-  read(value, at, format) {
-    // YAML has made 1.1 of 1.10 by now.
-    if (typeof value === "number" && !Number.isSafeInteger(value))
-      return at.reject(`Put the value of ${at.subject} in quotes.`);
-    return typeof value === "string" ? value : label.read(value, at, format);
-  },
-});
+export const variables: Shape<Record<string, string>> = mapOf(checkVariable, word);
 
 export function checkRelative(path: string, start: string): void {
   if (/^[/~]|(^|\/)\.\.(\/|$)/.test(path))

@@ -21,8 +21,11 @@ export function gatewayUrl(text: string): string {
 }
 
 export function checkToken(text: string): string {
-  if (/^[\x21-\x7e]{1,256}$/.test(text.trim())) return text.trim();
-  throw new HoldfastError("unauthenticated", 'That is not a token. One starts with "hf_", and has no spaces.');
+  if (/^(?!["'])[\x21-\x7e]{1,256}$/.test(text.trim())) return text.trim();
+  throw new HoldfastError(
+    "unauthenticated",
+    'That is not a token. One starts with "hf_", and has no spaces or quotes.',
+  );
 }
 
 export function readTokenFile(path: string): string {
@@ -35,7 +38,10 @@ export function readTokenFile(path: string): string {
 
 export function tokenInEnvironment(): string | undefined {
   const { HOLDFAST_TOKEN, HOLDFAST_TOKEN_FILE } = process.env;
-  return HOLDFAST_TOKEN || (HOLDFAST_TOKEN_FILE ? readTokenFile(HOLDFAST_TOKEN_FILE) : undefined);
+  if (HOLDFAST_TOKEN || !HOLDFAST_TOKEN_FILE) return HOLDFAST_TOKEN || undefined;
+  const text = readTokenFile(HOLDFAST_TOKEN_FILE);
+  if (text.trim()) return text;
+  throw new HoldfastError("unauthenticated", `${quoted(HOLDFAST_TOKEN_FILE)} is empty. Put a token in it.`);
 }
 
 /** Resolves once the gateway has accepted the token. */

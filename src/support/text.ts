@@ -12,10 +12,16 @@ export function quoted(text: string): string {
   return printable(JSON.stringify(text.length > 300 ? `${text.slice(0, 300)}…` : text));
 }
 
+/** What a word processor or a chat makes of an opening quote. */
+export const CURLY_QUOTE = /^[“”„‘’]/;
+
 /** UTF-8, or UTF-16 with a byte order mark, as editors save files. Throws at anything else. */
 export function decodeText(bytes: Uint8Array): string {
   const encoding = { "255,254": "utf-16le", "254,255": "utf-16be" }[bytes.subarray(0, 2).join()];
-  return new TextDecoder(encoding, { fatal: true }).decode(bytes);
+  const text = new TextDecoder(encoding, { fatal: true }).decode(bytes);
+  // UTF-16 with no mark is valid UTF-8, and so is UTF-32 valid UTF-16.
+  if (text.includes("\0")) throw new TypeError("It has a NUL.");
+  return text;
 }
 
 /** For prose, in which a stray byte is no reason to refuse the rest. */

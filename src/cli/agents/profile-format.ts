@@ -16,6 +16,7 @@ import {
   some,
   variables,
   version,
+  word,
 } from "../yaml-file.ts";
 import { BUILT_IN_AGENTS } from "./built-in.ts";
 import type { Profile } from "./profile.ts";
@@ -31,10 +32,6 @@ function templated<T>(shape: Shape<T>): Shape<T> {
     },
   };
 }
-
-const word: Shape<string> = {
-  read: (value, at, format) => exactText.read(Number.isSafeInteger(value) ? String(value) : value, at, format),
-};
 
 function checkAbsolute(path: string): void {
   if (!/^~?\//.test(path)) throw invalid(`${quoted(path)} must start with "/" or "~/".`);

@@ -9,7 +9,7 @@ import { errorMessage, invalid, unless } from "../../support/failures.ts";
 import { realPath } from "../../support/links.ts";
 import { printable, quoted } from "../../support/text.ts";
 import type { AgentFlags } from "./flags.ts";
-import { readSettingsFile, Settings } from "./settings.ts";
+import { hintOn, readSettingsFile, Settings } from "./settings.ts";
 
 const PROJECT_FILE = ".codewhale/config.toml";
 /** None of these can send the key elsewhere, loosen the sandbox or start a program. */
@@ -54,9 +54,8 @@ function readToml(path: string): Settings {
     if (!(error instanceof TomlError)) throw error;
     // The rest of its message quotes the file.
     const [problem = ""] = error.message.replace("Invalid TOML document: ", "").split("\n");
-    const hint = /[“”‘’\u00a0]/.test(text.split("\n")[error.line - 1] ?? "")
-      ? " Use straight quotes and plain spaces."
-      : "";
+    const hint =
+      hintOn(text.split("\n")[error.line - 1] ?? "") || (problem === "invalid value" ? " Put text in quotes." : "");
     throw invalid(`${quoted(path)} is not valid TOML, at line ${error.line}: ${printable(problem)}.${hint}`);
   }
 }

@@ -1,11 +1,12 @@
 // The user's file of MCP servers. No file of the workspace's is ever taken for it.
 import { dirname, isAbsolute, resolve } from "node:path";
 import type { McpServer } from "../../api/agent.ts";
+import { MalformedCall, refuseRepeatedKeys } from "../../policy/calls/json.ts";
 import { errorMessage, invalid } from "../../support/failures.ts";
 import { isFields } from "../../support/json.ts";
 import { quoted } from "../../support/text.ts";
 import { usualFile, type Warn, withHome } from "./config.ts";
-import { readSettingsFile, Settings, variable } from "./settings.ts";
+import { hintOn, readSettingsFile, Settings, variable } from "./settings.ts";
 
 const FILE_KEYS = ["mcpServers", "servers", "timeouts", "$schema"];
 const SERVER_KEYS = [
@@ -26,18 +27,36 @@ export function findMcpFile(config: Settings, warn: Warn): string | undefined {
   return usualFile("mcp.json");
 }
 
+/** Looked for outside strings. The parser's own message may quote the file, and often has no position. */
+const SLIPS: [sign: RegExp, advice: string][] = [
+  [/\/[/*]|#/, " Remove the comment."],
+  [/[}\]](?<=,\s*.)/, " Remove the comma after the last item."],
+  [/'/, " Use double quotes."],
+  [/NaN|Infinity|undefined|None|True|False/, " Write a number, true, false or null."],
+  [/\\/, " Write each backslash twice."],
+];
+const STRING = /"(?:[^"\\\n]|\\["\\/bfnrtu])*"/g;
+
+function syntaxAdvice(text: string, error: unknown): string {
+  const bare = text.replace(STRING, (string) => "s".repeat(string.length));
+  const lineAt = (offset: number) => `, at line ${bare.slice(0, offset).split("\n").length}.`;
+  const hinted = bare.split("\n").find(hintOn);
+  if (hinted) return lineAt(bare.indexOf(hinted)) + hintOn(hinted);
+  for (const [sign, advice] of SLIPS) if (sign.test(bare)) return lineAt(bare.search(sign)) + advice;
+  const position = /at position (\d+)/.exec(errorMessage(error))?.[1];
+  return `${position ? lineAt(Number(position)) : "."} Check its commas, brackets and quotes.`;
+}
+
 function readJson(path: string): Settings {
   const text = readSettingsFile(path);
   let value: unknown;
   try {
     value = JSON.parse(text.trim() === "" ? "{}" : text);
+    refuseRepeatedKeys(text);
   } catch (error) {
-    // Its message may quote the file.
-    const position = /at position (\d+)/.exec(errorMessage(error))?.[1];
-    const where = position ? `, at line ${text.slice(0, Number(position)).split("\n").length}` : "";
-    throw invalid(
-      `${quoted(path)} is not valid JSON${where}. It needs straight double quotes, no comments and no comma after a last item.`,
-    );
+    if (error instanceof MalformedCall)
+      throw invalid(`In ${quoted(path)}, ${error.message}. Keep one, or join the two.`);
+    throw invalid(`${quoted(path)} is not valid JSON${syntaxAdvice(text, error)}`);
   }
   if (isFields(value)) return new Settings(path, value);
   throw invalid(`${quoted(path)} must hold an object, such as {"mcpServers": {}}.`);
@@ -71,7 +90,7 @@ function serverOf(entry: Settings, timeouts: Settings | undefined, cwd: string):
       ...mapValues(entry.pairs("env_headers"), (name) => requiredVariable(name)),
       ...(token && { Authorization: `Bearer ${requiredVariable(token)}` }),
     },
-    transport: (entry.text("transport") ?? entry.text("type")) === "sse" ? "sse" : "http",
+    transport: (entry.text("transport") ?? entry.text("type"))?.toLowerCase() === "sse" ? "sse" : "http",
     required: entry.flag("required"),
     // CodeWhale writes an empty list where all are meant.
     enabledTools: enabledTools?.length ? enabledTools : undefined,

@@ -19,10 +19,16 @@ export function readSettingsFile(path: string): string {
   if (bytes.length > MAX_FILE_BYTES)
     throw invalid(`${quoted(path)} is over ${formatSize(MAX_FILE_BYTES)}. Is it the right file?`);
   try {
-    return decodeText(bytes);
+    return decodeText(bytes).replace(/\r+\n?/g, "\n");
   } catch {
     throw invalid(`${quoted(path)} is not in UTF-8. Save it as that.`);
   }
+}
+
+/** What is likely to be wrong on the line at which a parser has stopped. It follows a sentence. */
+export function hintOn(line: string): string {
+  if (line.trimStart().startsWith("```")) return " Remove the Markdown code fence, and keep only what it encloses.";
+  return /[“”‘’\u00a0]/.test(line) ? " Use straight quotes and plain spaces." : "";
 }
 
 /** HOLDFAST_NAME, or what launchers of CodeWhale set. */
@@ -115,14 +121,26 @@ export class Settings {
   /** A table whose keys are the user's own. */
   pairs(key: string): Record<string, string> {
     const table = this.table(key);
-    const plain = (value: unknown): value is string => ["string", "number", "boolean"].includes(typeof value);
-    return Object.fromEntries(table?.keys.map((name) => [name, String(table.#take(name, "text", plain) ?? "")]) ?? []);
+    // The parser has made 1.1 of 1.10 by now.
+    const isPlain = (value: unknown): value is string =>
+      ["string", "boolean"].includes(typeof value) || Number.isSafeInteger(value);
+    return Object.fromEntries(
+      table?.keys.map((name) => [name, String(table.#exactly(name, "text in quotes", isPlain) ?? "")]) ?? [],
+    );
   }
 
   #take<T>(key: string, wanted: string, isFit: (value: unknown) => value is T): T | undefined {
-    const written = Object.hasOwn(this.#values, key) ? key : this.keys.find((each) => letters(each) === letters(key));
-    const value = written === undefined ? undefined : (this.#values[written] ?? undefined);
+    const [first, second] = this.keys.filter((each) => letters(each) === letters(key));
+    if (first === undefined) return undefined;
+    if (second === undefined) return this.#exactly(first, wanted, isFit);
+    // Tables have the user's own names, which may be that close.
+    if (Object.hasOwn(this.#values, key) && isFields(this.#values[key])) return this.#exactly(key, wanted, isFit);
+    throw invalid(`${this.place(first)} is set again as ${printable(second)}. Keep one of them.`);
+  }
+
+  #exactly<T>(key: string, wanted: string, isFit: (value: unknown) => value is T): T | undefined {
+    const value = this.#values[key] ?? undefined;
     if (value === undefined || isFit(value)) return value;
-    throw invalid(`${this.place(written ?? key)} must be ${wanted}.`);
+    throw invalid(`${this.place(key)} must be ${wanted}.`);
   }
 }

@@ -14,7 +14,7 @@ const utf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
 export class MalformedCall extends Error {}
 
 /** For each object that is open, its keys so far. `text` is known to be JSON. */
-function refuseRepeatedKeys(text: string): void {
+export function refuseRepeatedKeys(text: string): void {
   const open: Set<string>[] = [];
   let stringStart = 0;
   let stringEnd = 0;

@@ -45,6 +45,7 @@ export class Report {
   /** The fields at or under which something could not be read. */
   readonly damaged = new Set<string>();
   locate: Locate = () => NOWHERE;
+  spell: (path: readonly Step[]) => string | undefined = () => undefined;
   readonly #kept: Finding[] = [];
   readonly #counts = { error: 0, warning: 0 };
 
@@ -93,6 +94,11 @@ export class Spot {
   get subject(): string {
     if (!this.#parent) return "The document";
     return typeof this.#step === "string" ? quoted(this.#step) : `An item of ${this.#parent.subject}`;
+  }
+
+  /** How a number or a flag here was written, where the document was read from text. YAML makes 10 of 010. */
+  get spelling(): string | undefined {
+    return this.#report.spell(this.path);
   }
 
   /** False if a part of it was rejected. What it then seems to lack is no news. */

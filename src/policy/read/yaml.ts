@@ -10,7 +10,7 @@ import {
   type YAMLMap,
 } from "yaml";
 import { errorMessage } from "../../support/failures.ts";
-import { decodeText, printable, quoted } from "../../support/text.ts";
+import { CURLY_QUOTE, decodeText, printable, quoted } from "../../support/text.ts";
 import type { Part, Report, Spot, Step } from "./findings.ts";
 import { isMapping, MAX_DEPTH, MAX_DOCUMENT_BYTES, type Mapping, TOO_DEEP, TOO_LARGE } from "./plain-data.ts";
 
@@ -31,8 +31,13 @@ const HAZARDS: [sign: RegExp, message: string][] = [
   [/^ *\t[ \t]*[^\s#]/m, "This line is indented with a tab, which YAML forbids. Use spaces."],
 ];
 
-type Offsets = Map<Step, Record<Part, number>>;
+type Placed = Record<Part, number> & { spelling?: string | undefined };
+type Offsets = Map<Step, Placed>;
 type Complain = (offset: number, message: string, field?: string) => undefined;
+
+function spellingOf(node: ParsedNode | null): string | undefined {
+  return isScalar(node) && ["number", "boolean"].includes(typeof node.value) ? node.source : undefined;
+}
 
 /**
  * The library's own conversion keeps no positions, takes quadratic time over keys and aliases, and refuses an anchor
@@ -56,28 +61,33 @@ class Converter {
       const cause = `${quoted(`*${node.source}`)} is read as an alias, but no such anchor is complete before it.`;
       return this.#complain(node.range[0], `${cause} ${QUOTE_IT}`, at.field);
     }
+    // They would become part of the text, and a rule that denies “DELETE” would deny nothing.
+    if (isScalar(node) && node.type === "PLAIN" && CURLY_QUOTE.test(node.source)) {
+      return this.#complain(node.range[0], "This starts with a curly quote. Use straight quotes around it.", at.field);
+    }
     let value: unknown;
     if (isScalar(node)) value = node.value;
     else if (isMap(node)) value = this.#convertMap(node, at, depth + 1);
     else {
       value = node.items.map((item, index) => this.convert(item, at.in(index), depth + 1));
-      this.#offsets.set(value, new Map(node.items.map(({ range: [start] }, i) => [i, { key: start, value: start }])));
+      const placed = (item: ParsedNode) => ({ key: item.range[0], value: item.range[0], spelling: spellingOf(item) });
+      this.#offsets.set(value, new Map(node.items.map((item, index) => [index, placed(item)])));
     }
     if (node.anchor) this.#anchors.set(node.anchor, value);
     return value;
   }
 
   /** Where the path leads, or else the key of the last thing on it that exists. */
-  offsetOf(data: unknown, path: readonly Step[], part: Part): number | undefined {
-    let last: Record<Part, number> | undefined;
+  follow(data: unknown, path: readonly Step[]): Placed | undefined {
+    let last: Placed | undefined;
     let value = data;
     for (const step of path) {
       const next = this.#offsets.get(value)?.get(step);
-      if (!next) return last?.key;
+      if (!next) return last && { ...last, value: last.key };
       last = next;
       value = (value as Mapping)[step];
     }
-    return last?.[part];
+    return last;
   }
 
   #convertMap(node: YAMLMap.Parsed, at: Spot, depth: number): Mapping {
@@ -109,7 +119,8 @@ class Converter {
       written.add(key);
       mapping[key] = value;
       // A nested block starts on a later line, where it would be taken for its first item.
-      offsets.set(key, { key: start, value: isScalar(pair.value) && value !== null ? pair.value.range[0] : start });
+      const valueStart = isScalar(pair.value) && value !== null ? pair.value.range[0] : start;
+      offsets.set(key, { key: start, value: valueStart, spelling: spellingOf(pair.value) });
     }
     return mapping;
   }
@@ -191,7 +202,8 @@ export function parseYaml(content: string | Uint8Array, report: Report): unknown
     if (!contents || report.failed) return undefined;
     const converter = new Converter(complain);
     const data = converter.convert(contents, report.root, 0);
-    report.locate = (path, part) => positionOf(converter.offsetOf(data, path, part) ?? contents.range[0]);
+    report.locate = (path, part) => positionOf(converter.follow(data, path)?.[part] ?? contents.range[0]);
+    report.spell = (path) => converter.follow(data, path)?.spelling;
     return data;
   } catch (error) {
     return report.root.reject(error instanceof RangeError ? TOO_DEEP : syntaxMessage(errorMessage(error)));
