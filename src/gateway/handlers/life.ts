@@ -7,6 +7,7 @@ import * as network from "../../box/network/options.ts";
 import { BOXES_AT_ONCE } from "../../box/registry.ts";
 import type { BoxRecord } from "../../box/store.ts";
 import { withRider } from "../../store/boxes.ts";
+import { DatabaseFull } from "../../store/sqlite.ts";
 import type { Queries } from "../../store/tables.ts";
 import { mapLimited } from "../../support/async.ts";
 import { errorCode } from "../../support/failures.ts";
@@ -177,9 +178,12 @@ export const LIFE: Handlers<Life | Under<"leases">> = {
       const { record } = target;
       await changing(call, target, () => call.tenant.lifecycle.remove(record, force));
     } catch (error) {
-      if (!force || errorCode(error) !== "corrupt") throw error;
-      await call.audit();
+      const isFull = error instanceof DatabaseFull;
+      if (!force || !(isFull || errorCode(error) === "corrupt")) throw error;
+      // On a full disk there is room for the entry only once the files have gone.
+      if (!isFull) await call.audit();
       await discard(call.gateway, target.row);
+      if (isFull) await call.audit();
     }
     return {};
   },
