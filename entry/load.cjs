@@ -24,13 +24,24 @@ function isWritable(path) {
   }
 }
 
+/** A long-lived process may come here when it is out of descriptors. The class is in the bundles, and goes by name. */
+function read(path, encoding) {
+  try {
+    return readFileSync(path, encoding);
+  } catch (cause) {
+    if (cause.code !== "EMFILE") throw cause;
+    const message = "Cannot load a part of Holdfast: too many open files (EMFILE). Raise the limit with `ulimit -n`.";
+    throw Object.assign(new Error(message, { cause }), { name: "HoldfastError", code: "io" });
+  }
+}
+
 function wholeScript(source, filename, cache) {
-  const cachedData = existsSync(cache) ? readFileSync(cache) : builder().compile(source, filename, cache);
+  const cachedData = existsSync(cache) ? read(cache) : builder().compile(source, filename, cache);
   return new Script(source, { filename, cachedData });
 }
 
 function learningScript(source, filename, cache) {
-  const cachedData = existsSync(cache) ? readFileSync(cache) : undefined;
+  const cachedData = existsSync(cache) ? read(cache) : undefined;
   const script = new Script(source, { filename, cachedData });
   if (!cachedData || Math.random() < LEARNING_SHARE)
     process.on("exit", () => builder().keepIfLarger(script, cache, cachedData?.length ?? 0));
@@ -40,7 +51,7 @@ function learningScript(source, filename, cache) {
 function run(name) {
   const filename = `${dist}/${name}.js`;
   if (!existsSync(filename)) builder().bundleOnFirstUse();
-  const source = readFileSync(filename, "utf8");
+  const source = read(filename, "utf8");
 
   const hash = source.slice(source.lastIndexOf(" ") + 1, -1);
   const cache = `${dist}/compiled/${hash}-${process.version}-${process.arch}`;

@@ -5,7 +5,7 @@ import { HoldfastError } from "../api/errors.ts";
 import type { Box } from "../box/box.ts";
 import { Runtime } from "../box/runtime.ts";
 import { abortable, ignore } from "../support/async.ts";
-import { errorMessage } from "../support/failures.ts";
+import { errorMessage, lastExplained } from "../support/failures.ts";
 import { RunFailure } from "./failure.ts";
 import { Loop } from "./loop.ts";
 import { maskFor, type SecretMask } from "./mask.ts";
@@ -29,7 +29,8 @@ export interface Extras {
   onLeave?(box: Box): Promise<void>;
 }
 
-function failureOf(error: unknown): RunFailure {
+function failureOf(thrown: unknown): RunFailure {
+  const error = lastExplained(thrown);
   if (error instanceof RunFailure || error instanceof ModelFailure) return error;
   if (!(error instanceof HoldfastError)) {
     return new RunFailure("infrastructure_error", "internal", `Unexpected error: ${(error as Error)?.stack ?? error}`);

@@ -81,6 +81,8 @@ export interface Backend<Ref extends Named = Named> {
   kill(box: Ref): Promise<void>;
   wait(box: Ref, signal: AbortSignal | undefined): Promise<BoxInfo>;
   remove(box: Ref, force: boolean): Promise<void>;
+  /** For a box that cannot be found because its record is damaged. False, with nothing done, for any other. */
+  removeDamaged(nameOrId: string): Promise<boolean>;
 
   /** Resolves to false if that generation is on its way out. */
   setPaused(box: Ref, generation: number, paused: boolean): Promise<boolean>;

@@ -2,7 +2,9 @@
 //
 // A record is a folder named for its box. It holds `REVISION.json`, and an empty `REVISION.head` that says which
 // revision counts. Renaming a whole folder into place claims a name, and renaming the head is a compare-and-swap:
-// only one writer finds the old head there.
+// only one writer finds the old head there. A revision starts with the box's id, which is thus known whatever becomes
+// of the text.
+
 import {
   closeSync,
   existsSync,
@@ -17,16 +19,17 @@ import {
   unlinkSync,
   writeFileSync,
 } from "node:fs";
-import { dirname } from "node:path";
+import { basename, dirname } from "node:path";
 import { promisify } from "node:util";
 import { HoldfastError } from "../api/errors.ts";
-import type { SystemImage } from "../image/system/system.ts";
+import { ignore } from "../support/async.ts";
 import { errorCode, explained, unless } from "../support/failures.ts";
+import { type Fields, fieldsOf } from "../support/json.ts";
 import { RecentMap } from "../support/recent-map.ts";
-import { quoted, randomId } from "../support/text.ts";
+import { type Format, parseStored } from "../support/stored.ts";
+import { printable, quoted, randomId } from "../support/text.ts";
 import { NO_LIMITS } from "./limits/options.ts";
-import type { BoxSpec } from "./spec.ts";
-import type { BoxRecord, BoxStore, Page, Stored } from "./store.ts";
+import { type BoxRecord, type BoxStore, type Page, RECORD_FORM, type Stored } from "./store.ts";
 
 // Version 5 is 4 with the vm driver, whose boxes an older release would start on the host's kernel.
 const RECORD_VERSION = 5;
@@ -52,37 +55,44 @@ function writeBody(path: string, record: BoxRecord): void {
   writeFileSync(path, `${JSON.stringify({ version: RECORD_VERSION, ...record })}\n`, { mode: 0o600, flag: "wx" });
 }
 
+function newRevision({ id }: BoxRecord): string {
+  return `${id}-${randomId()}`;
+}
+
+function revisionIn(folder: string): string | undefined {
+  const head = unless(["ENOENT"], () => readdirSync(folder))?.find((entry) => entry.endsWith(HEAD));
+  return head?.slice(0, -HEAD.length);
+}
+
 function damaged(folder: string): HoldfastError {
   return new HoldfastError(
     "corrupt",
-    `The record in ${quoted(folder)} is damaged. Restore that folder from a backup, or delete it to free the name.`,
+    `The record in ${quoted(folder)} is damaged. Restore that folder from a backup, or remove the box and its files ` +
+      `with \`holdfast rm --force ${printable(basename(folder))}\`.`,
   );
 }
 
-function parse(text: string, folder: string): BoxRecord {
-  let parsed: (BoxRecord & { version: unknown }) | undefined;
-  try {
-    parsed = JSON.parse(text);
-  } catch {
-    // The parser's message would quote the text, which may hold secrets.
-  }
-  if (typeof parsed?.version !== "number") throw damaged(folder);
-  const { version, ...record } = parsed;
-  if (version > RECORD_VERSION) {
-    throw new HoldfastError("unsupported", `The record in ${quoted(folder)} is from a newer Holdfast. Upgrade.`);
-  }
-  // The id becomes part of a path.
-  if (!/^[0-9a-f]{12}$/.test(record.id) || !record.spec?.user || !record.intent?.wanted) throw damaged(folder);
-  const spec = version < 3 ? toVersion3(record.spec) : record.spec;
-  return version < 4
-    ? { ...record, spec: { ...spec, hide: [], writableGit: false, inlineFiles: {}, sshAgent: null } }
-    : record;
+/** Version 1 had no policies. Before version 3 there were no limits, and `image` held the system image. */
+function toVersion3({ network = null, restrictions = null, image, ...rest }: Fields): Fields {
+  const { caller, path } = fieldsOf(image);
+  return { ...rest, network, restrictions, system: { caller, path }, image: null, ids: null, limits: NO_LIMITS };
 }
 
-/** Version 1 had no policies. Before version 3 there were no limits, and `image` held the system image. */
-function toVersion3({ network = null, restrictions = null, image, ...rest }: BoxSpec): BoxSpec {
-  const { caller, path } = image as unknown as SystemImage;
-  return { ...rest, network, restrictions, system: { caller, path }, image: null, ids: null, limits: NO_LIMITS };
+const FORMAT: Format = {
+  version: RECORD_VERSION,
+  // The id becomes part of a path.
+  form: { ...RECORD_FORM, id: /^[0-9a-f]{12}$/ },
+  upgrade(record, version) {
+    if (version >= 4) return record;
+    const spec = version < 3 ? toVersion3(fieldsOf(record.spec)) : fieldsOf(record.spec);
+    return { ...record, spec: { ...spec, hide: [], writableGit: false, inlineFiles: {}, sshAgent: null } };
+  },
+};
+
+function parse(text: string, folder: string): BoxRecord {
+  const record = parseStored<BoxRecord>(text, `The record in ${quoted(folder)}`, FORMAT);
+  if (record) return record;
+  throw damaged(folder);
 }
 
 function removeFolder(folder: string): void {
@@ -109,7 +119,7 @@ export class FileStore implements BoxStore {
   }
 
   async create(record: BoxRecord): Promise<Stored | null> {
-    const [folder, revision] = [this.#folderOf(record), randomId()];
+    const [folder, revision] = [this.#folderOf(record), newRevision(record)];
     const draft = this.#folderOf({ scope: record.scope, name: `.new-${revision}` });
     try {
       mkdirSync(draft, { recursive: true, mode: 0o700 });
@@ -150,9 +160,8 @@ export class FileStore implements BoxStore {
     if (known && existsSync(`${folder}/${known.revision}${HEAD}`)) return known;
     try {
       for (let tries = 0; tries < MAX_READ_TRIES; tries++) {
-        const head = unless(["ENOENT"], () => readdirSync(folder))?.find((entry) => entry.endsWith(HEAD));
-        if (!head) return null;
-        const revision = head.slice(0, -HEAD.length);
+        const revision = revisionIn(folder);
+        if (!revision) return null;
         // It is gone if a writer has just replaced it.
         const text = unless(["ENOENT"], () => readFileSync(`${folder}/${revision}.json`, "utf8"));
         if (text !== undefined) return this.#remember({ record: { ...parse(text, folder), scope, name }, revision });
@@ -181,7 +190,7 @@ export class FileStore implements BoxStore {
   }
 
   async swap(stored: Stored, record: BoxRecord): Promise<Stored | null> {
-    const [folder, revision] = [this.#folderOf(record), randomId()];
+    const [folder, revision] = [this.#folderOf(record), newRevision(record)];
     const body = `${folder}/${revision}.json`;
     try {
       writeBody(body, record);
@@ -199,7 +208,21 @@ export class FileStore implements BoxStore {
   }
 
   async delete({ record, revision }: Stored): Promise<void> {
-    const folder = this.#folderOf(record);
+    this.#delete(this.#folderOf(record), revision);
+  }
+
+  async deleteDamaged(scope: string, name: string, destroy: (id: string) => Promise<void>): Promise<boolean> {
+    const folder = this.#folderOf({ scope, name });
+    const revision = revisionIn(folder);
+    const failure = await this.get(scope, name).then(ignore, errorCode);
+    if (!revision || failure !== "corrupt" || revision !== revisionIn(folder)) return false;
+    const id = /^([0-9a-f]{12})-/.exec(revision)?.[1];
+    if (id) await destroy(id);
+    this.#delete(folder, revision);
+    return true;
+  }
+
+  #delete(folder: string, revision: string): void {
     try {
       const names = readdirSync(folder);
       // Taking the head away is the deletion. From then on the name may be claimed again, so only known files go.

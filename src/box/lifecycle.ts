@@ -58,7 +58,7 @@ export class Lifecycle implements Backend<BoxRef> {
     this.#tenancy = site.tenancy;
     this.#owns = !site.tenancy;
     this.#lookout = new Lookout(driver);
-    this.#registry = new Registry(scope, store, driver, this.#lookout);
+    this.#registry = new Registry(scope, store, driver, this.#lookout, onWarning);
     this.#networks = new Networks(site, this.#registry, onWarning);
     this.#booter = new Booter(this.#registry, driver, {
       onBoot: (...boot) => this.#onBoot(...boot),
@@ -264,6 +264,10 @@ export class Lifecycle implements Backend<BoxRef> {
       if (await this.#registry.erase(stored)) break;
     }
     this.#owned.delete(box.id);
+  }
+
+  removeDamaged(nameOrId: string): Promise<boolean> {
+    return this.#registry.eraseDamaged(nameOrId);
   }
 
   async currentSpec(box: BoxRef): Promise<BoxSpec> {

@@ -3,7 +3,7 @@ import { HoldfastError } from "../api/errors.ts";
 import type { NetworkEvent } from "../api/network.ts";
 import type { BoxInfo } from "../api/types.ts";
 import { ignore, mapLimited, SharedCalls, within } from "../support/async.ts";
-import { errorCode, errorMessage, invalid } from "../support/failures.ts";
+import { errnoNameOf, errorMessage, invalid } from "../support/failures.ts";
 import { RecentMap } from "../support/recent-map.ts";
 import { quoted } from "../support/text.ts";
 import type { BoxRef, Found, Named } from "./backend.ts";
@@ -23,24 +23,22 @@ export function defaultName(id: string): string {
   return `box-${id}`;
 }
 
-function warnOf(error: unknown): void {
-  process.emitWarning(errorMessage(error));
-}
-
 export class Registry {
   readonly scope: string;
   readonly #store: BoxStore;
   readonly #driver: Driver;
   readonly #lookout: Lookout;
+  readonly #warnOf: (error: unknown) => void;
   readonly #erasing = new SharedCalls<void>();
   readonly #farewells = new RecentMap<string, BoxInfo>(MAX_ENDS_KEPT);
   readonly #lastEvents = new RecentMap<string, NetworkEvent[]>(MAX_JOURNALS_KEPT);
 
-  constructor(scope: string, store: BoxStore, driver: Driver, lookout: Lookout) {
+  constructor(scope: string, store: BoxStore, driver: Driver, lookout: Lookout, warn: (message: string) => void) {
     this.scope = scope;
     this.#store = store;
     this.#driver = driver;
     this.#lookout = lookout;
+    this.#warnOf = (error) => warn(errorMessage(error));
   }
 
   async add(record: BoxRecord): Promise<void> {
@@ -76,7 +74,7 @@ export class Registry {
       return await this.#store.swap(stored, { ...stored.record, intent });
     } catch (error) {
       // Stopping and removing are how people get space back, so they must work without any.
-      const full = ["ENOSPC", "EDQUOT"].includes(errorCode((error as Error).cause) ?? "");
+      const full = ["ENOSPC", "EDQUOT"].includes(errnoNameOf(error) ?? "");
       if (full && intent.wanted !== "up") return stored;
       throw error;
     }
@@ -107,7 +105,7 @@ export class Registry {
     return matches[0] ?? null;
   }
 
-  async #all(onFailure: (error: unknown) => void = warnOf): Promise<Stored[]> {
+  async #all(onFailure = this.#warnOf): Promise<Stored[]> {
     const all: Stored[] = [];
     let after: string | null = null;
     do {
@@ -137,7 +135,7 @@ export class Registry {
     const matching = (await this.#all()).filter(({ record }) =>
       wanted.every(([key, value]) => record.spec.labels[key] === value),
     );
-    const infos = await mapLimited(matching, BOXES_AT_ONCE, (stored) => this.settle(stored).catch(warnOf));
+    const infos = await mapLimited(matching, BOXES_AT_ONCE, (stored) => this.settle(stored).catch(this.#warnOf));
     return infos.filter((info) => !!info).sort((a, b) => Date.parse(a.createdAt) - Date.parse(b.createdAt));
   }
 
@@ -211,6 +209,14 @@ export class Registry {
   /** Those of a box that this client has swept. */
   lastEvents(id: string): NetworkEvent[] | undefined {
     return this.#lastEvents.get(id);
+  }
+
+  /** False unless that box's record is damaged. */
+  async eraseDamaged(nameOrId: string): Promise<boolean> {
+    for (const name of [nameOrId, defaultName(nameOrId)].filter(isBoxName)) {
+      if (await this.#store.deleteDamaged?.(this.scope, name, (id) => this.#driver.destroy(id))) return true;
+    }
+    return false;
   }
 
   /** False if someone else changed the record first. */

@@ -71,6 +71,14 @@ export class Runtime implements AsyncDisposable {
     return found && new Box(this.#open, found.ref, boot, found.info);
   }
 
+  /**
+   * Kills and removes a box for which `get` fails with "corrupt", and its files. Resolves to false, with nothing done,
+   * for any other name.
+   */
+  async removeDamaged(nameOrId: string): Promise<boolean> {
+    return this.#open().removeDamaged(check.text(nameOrId, "A box's name or id"));
+  }
+
   /** The boxes that have all of these labels, oldest first. */
   async list(options: { labels?: Readonly<Record<string, string>> } = {}): Promise<BoxInfo[]> {
     return this.#open().list(check.checkOptions(options, { labels: check.pairs }).labels ?? {});

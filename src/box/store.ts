@@ -1,6 +1,8 @@
 // The seam between the lifecycle and wherever records are kept.
+
 import type { NetworkEvent } from "../api/network.ts";
 import type { BoxInfo } from "../api/types.ts";
+import { type Form, maybe } from "../support/stored.ts";
 import type { BoxSpec } from "./spec.ts";
 
 /** What was last asked of a box. It is recorded before it is acted on, so anyone may finish it. */
@@ -26,6 +28,32 @@ export interface BoxRecord {
   spec: BoxSpec;
   intent: Intent;
 }
+
+const WORDS: Form = ["string"];
+
+/** As much of a record as is relied on without another look. */
+export const RECORD_FORM = {
+  createdAt: "string",
+  intent: { wanted: /^(created|up|stopped|removed)$/, generation: "number" },
+  spec: {
+    system: maybe({ caller: {}, path: WORDS }),
+    image: maybe({ name: "string", digest: "string", entrypoint: WORDS, cmd: WORDS, env: {} }),
+    driver: "string",
+    entrypoint: WORDS,
+    cmd: WORDS,
+    env: {},
+    user: { name: "string", uid: "number", gid: "number", home: "string" },
+    cwd: "string",
+    mounts: [{ target: "string", mode: "string" }],
+    hide: WORDS,
+    inlineFiles: {},
+    limits: {},
+    labels: {},
+    autoRemove: "boolean",
+    network: maybe({ revision: "number", allow: WORDS, providers: {}, secrets: [{}], ports: [{}], warnings: WORDS }),
+    restrictions: maybe({}),
+  },
+} satisfies Form;
 
 export interface Stored {
   record: BoxRecord;
@@ -61,4 +89,6 @@ export interface BoxStore {
   swap(stored: Stored, record: BoxRecord): Promise<Stored | null>;
   /** Does nothing unless the record is still at that revision. */
   delete(stored: Stored): Promise<void>;
+  /** Deletes a record that is damaged, once `destroy` has dealt with its box. False if it is not damaged, or not there. */
+  deleteDamaged?(scope: string, name: string, destroy: (id: string) => Promise<void>): Promise<boolean>;
 }

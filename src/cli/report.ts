@@ -4,7 +4,7 @@ import { HoldfastError } from "../api/errors.ts";
 import type { ExitStatus } from "../api/types.ts";
 import { PACKAGE_ROOT } from "../package-root.ts";
 import { ignore } from "../support/async.ts";
-import { errorCode, errorMessage, explained } from "../support/failures.ts";
+import { errorCode, errorMessage, explained, lastExplained } from "../support/failures.ts";
 import { printable } from "../support/text.ts";
 
 export const TIMED_OUT = 124;
@@ -60,7 +60,7 @@ export function warn(text: string): void {
 
 export function describeFailure(error: unknown): string {
   const unexpected = error instanceof Error && !(error instanceof HoldfastError) && !("syscall" in error);
-  return unexpected ? `Unexpected error: ${error.stack}` : errorMessage(error);
+  return unexpected ? `Unexpected error: ${error.stack}` : errorMessage(lastExplained(error));
 }
 
 export function reportFailure(error: unknown): void {

@@ -33,25 +33,23 @@ function openLock(path: string): number {
   }
 }
 
-async function tryLock(keeper: string, fd: number, mode: LockRequest["mode"]): Promise<boolean> {
+async function tryLock(keeper: string, fd: number, { path, mode }: LockRequest): Promise<boolean> {
   try {
     await runTool(keeper, ["lock", mode], fd);
     return true;
   } catch (error) {
     if (error instanceof StepFailed && describeErrno(error.errno).name === "EINTR") return false;
-    throw error;
+    throw explained(`take the lock ${quoted(path)}`, error);
   }
 }
 
 /** Waits for the lock, and holds it while `work` runs. */
-export async function withLock<T>(
-  { keeper, path, mode, signal, onWait }: LockRequest,
-  work: () => Promise<T>,
-): Promise<T> {
+export async function withLock<T>(request: LockRequest, work: () => Promise<T>): Promise<T> {
+  const { keeper, path, signal, onWait } = request;
   const program = await keeper();
   const fd = openLock(path);
   try {
-    for (let tries = 0; !(await tryLock(program, fd, mode)); tries++) {
+    for (let tries = 0; !(await tryLock(program, fd, request)); tries++) {
       if (tries === 0) onWait?.();
       await sleep(BETWEEN_TRIES_MS);
       signal?.throwIfAborted();

@@ -170,6 +170,16 @@ export class RemoteBackend implements Backend<RemoteRef> {
     await this.#about(box, "sandboxes.remove", { force }).catch(nullIfMissing);
   }
 
+  async removeDamaged(sandbox: string): Promise<boolean> {
+    const isDamaged = await this.find(sandbox).then(
+      () => false,
+      (error) => errorCode(error) === "corrupt" || Promise.reject(error),
+    );
+    // Tried again after a lost answer, it could find a new box of that name.
+    if (isDamaged) await this.#client.call("sandboxes.remove", { sandbox, force: true }, { patient: false });
+    return isDamaged;
+  }
+
   async setPaused(box: RemoteRef, _generation: number, paused: boolean): Promise<boolean> {
     await this.#about(box, "sandboxes.pause", { paused });
     return true;

@@ -1,11 +1,12 @@
 // Boxes' records, in the database. A scope is an org's id.
+
 import { AsyncLocalStorage } from "node:async_hooks";
 import { createHash } from "node:crypto";
 import { sql } from "kysely";
 import { HoldfastError } from "../api/errors.ts";
-import type { BoxRecord, BoxStore, Page, Stored } from "../box/store.ts";
-import { fieldsOf } from "../support/json.ts";
+import { type BoxRecord, type BoxStore, type Page, RECORD_FORM, type Stored } from "../box/store.ts";
 import { RecentMap } from "../support/recent-map.ts";
+import { fits } from "../support/stored.ts";
 import { quoted, randomId } from "../support/text.ts";
 import { lockOrg, transact } from "./database.ts";
 import { Departures } from "./departures.ts";
@@ -61,10 +62,8 @@ export function labelHash(key: string, value: string): string {
 }
 
 export function storedIn({ id, org_id, name, revision, record }: RecordRow): Stored {
-  const content = readDocument<BoxRecord>(
-    record,
-    `The record of box ${quoted(name)}`,
-    ({ spec, intent }) => fieldsOf(spec).user && fieldsOf(intent).wanted,
+  const content = readDocument<BoxRecord>(record, `The record of box ${quoted(name)}`, (fields) =>
+    fits(fields, RECORD_FORM),
   );
   return { record: { ...content, id, scope: org_id, name }, revision };
 }

@@ -2,7 +2,7 @@
 import { closeSync, constants, fstatSync, openSync, promises, readSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { ignore } from "./async.ts";
-import { explained } from "./failures.ts";
+import { explained, throwIfStarved } from "./failures.ts";
 import { quoted, randomId } from "./text.ts";
 
 /** All of a file, or else one byte more than `maxBytes`. It may be a pipe or a device, so only reading tells. */
@@ -52,7 +52,8 @@ export function readPlainFile(path: string, maxBytes: number): string | undefine
     const bytes = Buffer.allocUnsafe(Math.min(fstatSync(fd).size, maxBytes) + 1);
     const length = readSync(fd, bytes);
     return length > maxBytes ? undefined : bytes.toString("utf8", 0, length);
-  } catch {
+  } catch (error) {
+    throwIfStarved(`read ${quoted(path)}`, error);
     return undefined;
   } finally {
     if (fd !== undefined) closeSync(fd);

@@ -10,6 +10,7 @@ import { pageOf } from "../../src/store/pages.ts";
 import { randomId } from "../../src/support/text.ts";
 import { isInstalled, tempFolder } from "../support/machine.ts";
 import { POSTGRES, startPostgres } from "../support/postgres.ts";
+import { leastRecord } from "../support/records.ts";
 import { failureOf } from "../support/streams.ts";
 import { endingsOfFile, outcomeOf } from "./rig.ts";
 
@@ -34,14 +35,9 @@ async function open(place, migrations?) {
 async function storeAt(place, migrations?) {
   const database = await open(place, migrations);
   const [store, { id: scope }] = [new SqlBoxStore(database), await addOrg(database, "acme")];
-  const record = (name, generation = 0, id = randomId()) => ({
-    id,
-    scope,
-    name,
-    createdAt: "2026-01-01T00:00:00.000Z",
-    intent: { wanted: "up", generation },
-    spec: { user: {}, labels: { a: "b" }, limits: { memory: 2 ** 40, cpus: 0.1, disk: null }, env: { A: "\0'é😀" } },
-  });
+  const spec = { labels: { a: "b" }, limits: { memory: 2 ** 40, cpus: 0.1, disk: null }, env: { A: "\0'é😀" } };
+  const record = (name, generation = 0, id = randomId()) =>
+    leastRecord({ id, scope, name, intent: { wanted: "up", generation } }, spec);
   const create = (made, alongside = async (_queries) => {}) => {
     const tenureOf = (queries) => alongside(queries).then(() => ({ ...TENURE, active_at: Date.now() }));
     return withRider({ onCreate: (_record, write) => write(tenureOf) }, () => store.create(made));

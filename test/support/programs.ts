@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
-import { ROOT, tempHome } from "./machine.ts";
+import { isRoot, ROOT, tempFolder, tempHome } from "./machine.ts";
 import { listen } from "./streams.ts";
 
 export const CLI = join(ROOT, "entry/holdfast.cjs");
@@ -43,4 +43,10 @@ export function openCli(home = tempHome(), env = {}) {
         env: { HOLDFAST_HOME: home, CLI, ...env },
       }).done,
   });
+}
+
+/** A shell with mounts of its own and a fresh home, in which `holdfast` is a command. */
+export function inNamespace(script, flags = isRoot ? "-m" : "-Urm") {
+  const env = { HOLDFAST_HOME: tempFolder(), CLI };
+  return start(["unshare", flags, "bash", "-c", `holdfast() { "$CLI" "$@"; }; ${script}`], { env }).done;
 }

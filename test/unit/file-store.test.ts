@@ -3,9 +3,10 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { FileStore } from "../../src/box/file-store.ts";
 import { openRuntime, tempFolder, tempHome, writeFiles } from "../support/machine.ts";
+import { leastRecord } from "../support/records.ts";
 
 function record(name, generation = 0, autoRemove = false) {
-  return { id: "0123456789ab", scope: "s", name, spec: { user: {}, autoRemove }, intent: { wanted: "up", generation } };
+  return leastRecord({ id: "0123456789ab", scope: "s", name, intent: { wanted: "up", generation } }, { autoRemove });
 }
 
 test("of swaps from one revision exactly one wins, and none is lost", async () => {

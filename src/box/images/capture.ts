@@ -1,4 +1,5 @@
 // Makes a layer of what a box has changed. The box is frozen only while its changes are copied out.
+
 import { existsSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { SYSTEM_BUNDLES } from "../../egress/tls/bundles.ts";
@@ -13,6 +14,7 @@ import { openTree } from "../../keeper/trees/tree.ts";
 import { ignore } from "../../support/async.ts";
 import { explained } from "../../support/failures.ts";
 import { readSetting } from "../../support/machine.ts";
+import { type Form, parseMemo } from "../../support/stored.ts";
 import { quoted } from "../../support/text.ts";
 import type { BoxRef } from "../backend.ts";
 import type { HomeAccess } from "../home-access.ts";
@@ -43,12 +45,8 @@ interface Memo extends Captured {
 }
 
 function readMemo(path: string): Memo | undefined {
-  try {
-    const memo = JSON.parse(readSetting(path) ?? "") as Memo;
-    return memo.version === MEMO_VERSION ? memo : undefined;
-  } catch {
-    return undefined;
-  }
+  const layer: Form = { mediaType: "string", digest: "string", size: "number", diffId: "string" };
+  return parseMemo(readSetting(path), MEMO_VERSION, { layer, isWhole: "boolean", createdAt: "string" });
 }
 
 async function openFiles(

@@ -11,7 +11,7 @@ import { type Collected, collect } from "../../image/store/collect.ts";
 import { digestPrefixIn, type FoundImage, findImage } from "../../image/store/find.ts";
 import { pullImage } from "../../image/store/pull.ts";
 import type { ImageStore } from "../../image/store/store.ts";
-import { invalid, unless } from "../../support/failures.ts";
+import { errorMessage, invalid, unless } from "../../support/failures.ts";
 import { quoted } from "../../support/text.ts";
 import type { HomeAccess } from "../home-access.ts";
 import { localAccess } from "./access.ts";
@@ -81,12 +81,18 @@ export class LocalImages implements Images {
 
   async list(): Promise<ImageInfo[]> {
     const { catalog } = this.store;
-    const namings = catalog.namings().sort((a, b) => (a.name < b.name ? -1 : 1));
+    const warnOf = (error: unknown) => this.#access.warn(errorMessage(error));
+    const namings = catalog.namings(warnOf).sort((a, b) => (a.name < b.name ? -1 : 1));
     const named = new Set(namings.map(({ digest }) => digest));
     const unnamed = catalog.digests().filter((digest) => !named.has(digest));
     return [...namings, ...unnamed.map((digest) => ({ digest, name: null }))].flatMap(({ digest, name }) => {
-      const record = catalog.record(digest);
-      return record ? [describeStored(record.image, name)] : [];
+      try {
+        const record = catalog.record(digest);
+        return record ? [describeStored(record.image, name)] : [];
+      } catch (error) {
+        warnOf(error);
+        return [];
+      }
     });
   }
 

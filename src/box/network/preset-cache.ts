@@ -1,9 +1,11 @@
 // npm and pip take several times as long to answer as a box takes to start, so their answers are kept.
+
 import { createHash } from "node:crypto";
 import { statSync } from "node:fs";
 import { ignore } from "../../support/async.ts";
 import { replaceFile } from "../../support/files.ts";
 import { readSetting } from "../../support/machine.ts";
+import { type Form, parseMemo } from "../../support/stored.ts";
 import type { Preset } from "./preset-sources.ts";
 
 const CACHE_VERSION = 1;
@@ -41,15 +43,10 @@ function look(path: string): { stamp: string; changedAt: number } {
 }
 
 function keptIn(file: string, environment: string): Preset | undefined {
-  try {
-    const kept = JSON.parse(readSetting(file) ?? "") as Kept;
-    const isCurrent = kept.environment === environment && Math.abs(Date.now() - kept.askedAt) < LONGEST_LIFE_MS;
-    const holds =
-      kept.version === CACHE_VERSION && isCurrent && kept.stamps.every(([path, stamp]) => look(path).stamp === stamp);
-    return holds ? kept.preset : undefined;
-  } catch {
-    return undefined;
-  }
+  const preset: Form = { places: ["string"], hostPorts: ["number"], env: {}, warnings: ["string"] };
+  const kept = parseMemo<Kept>(readSetting(file), CACHE_VERSION, { stamps: [["string"]], preset });
+  const isCurrent = kept?.environment === environment && Math.abs(Date.now() - kept.askedAt) < LONGEST_LIFE_MS;
+  return isCurrent && kept.stamps.every(([path, stamp]) => look(path).stamp === stamp) ? kept.preset : undefined;
 }
 
 /** `searched` is where the tool is looked for. */

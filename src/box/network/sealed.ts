@@ -1,4 +1,5 @@
 // Encrypts what a record must not show, with a key of the home's.
+
 import { createCipheriv, createDecipheriv, randomBytes } from "node:crypto";
 import { linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
@@ -6,10 +7,12 @@ import { HoldfastError } from "../../api/errors.ts";
 import { NO_PROXY } from "../../egress/charter.ts";
 import type { ProxySettings } from "../../egress/upstream/proxy.ts";
 import { errorMessage, explained, unless } from "../../support/failures.ts";
+import { newerError } from "../../support/stored.ts";
 import { quoted, randomId } from "../../support/text.ts";
 
-// The one format so far, of both the key and what is sealed: this, and then base64.
-const VERSION_PREFIX = "1:";
+// The one format so far, of both the key and what is sealed: this, a colon, and then base64.
+const VERSION = 1;
+const VERSION_PREFIX = `${VERSION}:`;
 const CIPHER = "aes-256-gcm";
 const KEY_BYTES = 32;
 const NONCE_BYTES = 12;
@@ -59,7 +62,13 @@ function makeKey(path: string): void {
 }
 
 function readKey(home: string): Buffer | undefined {
-  const text = unless(["ENOENT"], () => readFileSync(keyFile(home), "utf8"));
+  let text: string | undefined;
+  try {
+    text = unless(["ENOENT"], () => readFileSync(keyFile(home), "utf8"));
+  } catch (error) {
+    throw explained(`read the key in ${quoted(keyFile(home))}`, error);
+  }
+  if (Number(/^(\d+):/.exec(text ?? "")?.[1]) > VERSION) throw newerError(`The key in ${quoted(keyFile(home))}`);
   return text === undefined ? undefined : decoded(text);
 }
 
@@ -91,9 +100,9 @@ export function seal(home: string, confidences: Confidences): string | null {
 
 export function unseal(home: string, sealed: string | null): Confidences {
   if (sealed === null) return NONE;
-  const bytes = decoded(sealed);
+  const [bytes, key = ""] = [decoded(sealed), readKey(home)];
   try {
-    const decipher = createDecipheriv(CIPHER, readKey(home) ?? "", bytes.subarray(0, NONCE_BYTES));
+    const decipher = createDecipheriv(CIPHER, key, bytes.subarray(0, NONCE_BYTES));
     decipher.setAuthTag(bytes.subarray(NONCE_BYTES, NONCE_BYTES + TAG_BYTES));
     const text = Buffer.concat([decipher.update(bytes.subarray(NONCE_BYTES + TAG_BYTES)), decipher.final()]);
     return JSON.parse(text.toString()) as Confidences;

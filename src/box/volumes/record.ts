@@ -1,8 +1,10 @@
 // What is known of a volume. It exists while its folder holds this record, and the record names its files, so that
 // one rename makes a volume or swaps its files, and one unlink, which needs no space, removes it.
+
 import { readFileSync } from "node:fs";
 import { HoldfastError } from "../../api/errors.ts";
 import { explained, unless } from "../../support/failures.ts";
+import { type Format, maybe, parseStored } from "../../support/stored.ts";
 import { quoted } from "../../support/text.ts";
 
 export const RECORD_FILE = "volume.json";
@@ -36,21 +38,21 @@ export function missingError(name: string): HoldfastError {
   );
 }
 
+const FORMAT: Format = {
+  version: RECORD_VERSION,
+  form: {
+    createdAt: "string",
+    size: maybe("number"),
+    // It becomes part of a path.
+    files: /^files-[0-9a-f]{12}$/,
+    user: { uid: "number", gid: "number" },
+    claimed: "boolean",
+  },
+};
+
 function parse(text: string, folder: string): VolumeRecord {
-  let parsed: (VolumeRecord & { version: unknown }) | undefined;
-  try {
-    parsed = JSON.parse(text);
-  } catch {
-    // It is reported below.
-  }
-  if (typeof parsed?.version === "number" && parsed.version > RECORD_VERSION) {
-    throw new HoldfastError("unsupported", `The volume in ${quoted(folder)} is from a newer Holdfast. Upgrade.`);
-  }
-  // The name of its files becomes part of a path.
-  if (parsed?.version === RECORD_VERSION && /^files-[0-9a-f]{12}$/.test(parsed.files) && parsed.user) {
-    const { version: _version, ...record } = parsed;
-    return record;
-  }
+  const record = parseStored<VolumeRecord>(text, `The volume in ${quoted(folder)}`, FORMAT);
+  if (record) return record;
   throw new HoldfastError(
     "corrupt",
     `The record of the volume in ${quoted(folder)} is damaged. Restore it from a backup, or copy out the files that ` +

@@ -6,7 +6,7 @@ import { ending } from "../aftermath.ts";
 import { findBox, forEachName, LABEL_FILTER, listLabelled, withRuntime } from "../boxes.ts";
 import { ANY_NUMBER, defineCommand } from "../command.ts";
 
-async function remove(runtime: Runtime, name: string, force: boolean): Promise<string | null> {
+async function removeSound(runtime: Runtime, name: string, force: boolean): Promise<string | null> {
   const box = force ? await runtime.get(name) : await findBox(runtime, name);
   try {
     if (box) await ending(box, () => box.remove({ force }));
@@ -18,11 +18,18 @@ async function remove(runtime: Runtime, name: string, force: boolean): Promise<s
   return box && name;
 }
 
+function remove(runtime: Runtime, name: string, force: boolean): Promise<string | null> {
+  return removeSound(runtime, name, force).catch(async (error) => {
+    if (force && errorCode(error) === "corrupt" && (await runtime.removeDamaged(name))) return name;
+    throw error;
+  });
+}
+
 export default defineCommand({
   summary: "Remove boxes and their files",
   usage: "[BOX…]",
   flags: {
-    force: { short: "f", help: "Kill one that is running, and pass over one that is not there" },
+    force: { short: "f", help: "Kill one that is running or damaged, and pass over one that is not there" },
     ...LABEL_FILTER,
   },
   operands: [0, ANY_NUMBER],

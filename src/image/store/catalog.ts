@@ -1,10 +1,12 @@
 // The images that a home has, and their names. Every create reads this, so it loads little. docs/storage.md has the formats.
+
 import { existsSync, promises, readdirSync, readFileSync, rmSync } from "node:fs";
 import { HoldfastError } from "../../api/errors.ts";
 import { ignore } from "../../support/async.ts";
 import { explained, unless } from "../../support/failures.ts";
 import { replaceFile } from "../../support/files.ts";
 import { RecentMap } from "../../support/recent-map.ts";
+import { type Form, maybe, parseStored } from "../../support/stored.ts";
 import { quoted } from "../../support/text.ts";
 import { hexOf, type Image } from "../model.ts";
 import type { ImageName } from "../reference.ts";
@@ -43,20 +45,33 @@ export interface Naming {
   stamp: string | null;
 }
 
-function read<T>(path: string): T | null {
-  let parsed: (T & { version?: unknown }) | undefined;
+const DIGEST = /^sha256:[0-9a-f]{64}$/;
+const BLOB = { digest: DIGEST, size: "number" } satisfies Form;
+const NAMING_FORM: Form = { name: "string", digest: DIGEST, pulled: "boolean" };
+const IMAGE_FORM: Form = {
+  image: {
+    manifest: BLOB,
+    config: BLOB,
+    layers: [{ ...BLOB, diffId: "string", chainId: "string" }],
+    defaults: { entrypoint: ["string"], cmd: ["string"], env: {}, user: "string", workingDir: "string" },
+  },
+  survey: maybe({ passwd: "string", group: "string" }),
+};
+
+function read<T>(path: string, form: Form): T | null {
+  let text: string | undefined;
   try {
-    const text = unless(["ENOENT"], () => readFileSync(path, "utf8"));
-    if (text === undefined) return null;
-    parsed = JSON.parse(text);
+    text = unless(["ENOENT"], () => readFileSync(path, "utf8"));
   } catch (error) {
-    if (!(error instanceof SyntaxError)) throw explained(`read ${quoted(path)}`, error);
+    throw explained(`read ${quoted(path)}`, error);
   }
-  if (typeof parsed?.version !== "number") {
-    throw new HoldfastError("corrupt", `${quoted(path)} is damaged. Delete it, and pull its image again.`);
-  }
-  if (parsed.version <= CATALOG_VERSION) return parsed;
-  throw new HoldfastError("unsupported", `${quoted(path)} is from a newer Holdfast. Upgrade.`);
+  if (text === undefined) return null;
+  const content = parseStored<T>(text, quoted(path), { version: CATALOG_VERSION, form });
+  if (content) return content;
+  throw new HoldfastError(
+    "corrupt",
+    `${quoted(path)} is damaged. Restore it from a backup, or delete it and pull its image or make its snapshot again.`,
+  );
 }
 
 function write(path: string, content: ImageRecord | Naming): Promise<void> {
@@ -100,7 +115,7 @@ export class Catalog {
   record(digest: string): ImageRecord | null {
     const [path, known] = [this.#recordPath(digest), this.#known.get(digest)];
     if (known && existsSync(path)) return known;
-    const record = read<ImageRecord>(path);
+    const record = read<ImageRecord>(path, IMAGE_FORM);
     if (record?.survey) this.#known.set(digest, record);
     return record;
   }
@@ -119,11 +134,20 @@ export class Catalog {
   }
 
   naming(name: ImageName): Naming | null {
-    return read<Naming>(this.#namePath(name));
+    return read<Naming>(this.#namePath(name), NAMING_FORM);
   }
 
-  namings(): Naming[] {
-    return filesIn(`${this.folder}/names`).flatMap((name) => read<Naming>(`${this.folder}/names/${name}`) ?? []);
+  /** Throws at one that cannot be read, unless it is given `onFailure`. */
+  namings(onFailure?: (error: unknown) => void): Naming[] {
+    return filesIn(`${this.folder}/names`).flatMap((name) => {
+      try {
+        return read<Naming>(`${this.folder}/names/${name}`, NAMING_FORM) ?? [];
+      } catch (error) {
+        if (!onFailure) throw error;
+        onFailure(error);
+        return [];
+      }
+    });
   }
 
   putNaming(name: ImageName, naming: Omit<Naming, "name">): Promise<void> {

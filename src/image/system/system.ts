@@ -1,8 +1,10 @@
 // The `system` image: the machine's own programs, read-only, under a made-up /etc and an empty home.
+
 import { existsSync, mkdirSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { SharedCalls } from "../../support/async.ts";
 import { explained } from "../../support/failures.ts";
 import { bootId, readSetting } from "../../support/machine.ts";
+import { type Form, parseMemo } from "../../support/stored.ts";
 import { quoted, randomId, shortHash } from "../../support/text.ts";
 import type { Account } from "../accounts.ts";
 import { callerAccount } from "./identity.ts";
@@ -120,10 +122,7 @@ export class SystemImages {
 
 // Nothing here is synced to disk, so a note from before a reboot is not believed.
 function readPrepared(file: string, key: string): Prepared | undefined {
-  try {
-    const note = JSON.parse(readSetting(file) ?? "") as Prepared & { bootId: string };
-    return note.key === key && note.bootId === bootId() ? note : undefined;
-  } catch {
-    return undefined;
-  }
+  const form: Form = { layers: ["string"], shown: ["string"], links: ["string"], stamps: [["string"]] };
+  const note = parseMemo<Prepared & { bootId: string }>(readSetting(file), RECIPE_VERSION, form);
+  return note?.key === key && note.bootId === bootId() ? note : undefined;
 }

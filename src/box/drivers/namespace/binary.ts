@@ -11,12 +11,13 @@ import {
   readFileSync,
   renameSync,
   rmSync,
+  statSync,
 } from "node:fs";
 import { dirname } from "node:path";
 import { HoldfastError } from "../../../api/errors.ts";
 import { PACKAGE_ROOT } from "../../../package-root.ts";
 import { ignore, SharedCalls } from "../../../support/async.ts";
-import { explained } from "../../../support/failures.ts";
+import { explained, unless } from "../../../support/failures.ts";
 import { printable, quoted, randomId } from "../../../support/text.ts";
 
 // A box can run this file, as /proc/self/exe. Being unreadable is what keeps it from getting a handle on it.
@@ -24,6 +25,7 @@ const EXECUTE_ONLY = 0o100;
 export const PREBUILT_FOLDER = `${PACKAGE_ROOT}/dist/keeper`;
 
 let revision: string | undefined;
+let prebuiltBytes: number | undefined;
 const installing = new SharedCalls<void>();
 
 /** It holds a hash of the sources, so a running keeper's file is never replaced by another release's. */
@@ -86,10 +88,18 @@ export async function readStaticKeeper(scratch: string): Promise<Buffer> {
   }
 }
 
+/** It cannot be read, so only its size tells of damage. An empty one would pass for a program that always succeeds. */
+function isInstalled(path: string): boolean {
+  const sizeOf = (file: string) => unless(["ENOENT", "ENOTDIR", "EACCES"], () => statSync(file).size);
+  const size = sizeOf(path);
+  prebuiltBytes ??= sizeOf(`${PREBUILT_FOLDER}/${keeperName()}`);
+  return !!size && size >= (prebuiltBytes ?? 0);
+}
+
 /** HOLDFAST_KEEPER names another build to use as it is, such as one with sanitizers. */
 export async function ensureKeeper(home: string): Promise<string> {
   if (process.env.HOLDFAST_KEEPER) return process.env.HOLDFAST_KEEPER;
   const path = `${home}/bin/${keeperName()}`;
-  if (!existsSync(path)) await installing.run(path, () => install(path));
+  if (!isInstalled(path)) await installing.run(path, () => install(path));
   return path;
 }

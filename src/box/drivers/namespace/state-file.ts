@@ -1,4 +1,5 @@
 // Reads the `state` file that a box's keeper writes. docs/storage.md has the format.
+
 import { closeSync, openSync, readSync } from "node:fs";
 import { HoldfastError } from "../../../api/errors.ts";
 import type { StreamName } from "../../../api/types.ts";
@@ -7,11 +8,11 @@ import type { Tail } from "../../../keeper/process.ts";
 import { RING_BYTES } from "../../../keeper/protocol.ts";
 import { explained, unless } from "../../../support/failures.ts";
 import { bootId } from "../../../support/machine.ts";
+import { type Format, fits, maybe, parseStored } from "../../../support/stored.ts";
 import { quoted } from "../../../support/text.ts";
 import type { Observation } from "../../driver.ts";
 import { explainFault } from "../vm/faults.ts";
 
-const STATE_VERSION = 1;
 const HEADER_BYTES = 512;
 // A read can cross the keeper's one write, but not twice running.
 const READ_TRIES = 3;
@@ -19,7 +20,6 @@ const READ_TRIES = 3;
 type Span = [start: number, end: number];
 
 interface Header {
-  version: number;
   generation: number;
   bootId: string;
   pid?: number;
@@ -28,28 +28,28 @@ interface Header {
   fault?: [kind: number, status: number];
 }
 
+const FORMAT: Format = {
+  version: 1,
+  form: {
+    generation: "number",
+    bootId: "string",
+    pid: maybe("number"),
+    end: maybe({ reason: "number", code: "number", signal: "number", startedAt: "number", finishedAt: "number" }),
+    output: maybe((spans) => fits(spans, [["number"]]) && (spans as Span[]).length === 2),
+    fault: maybe(["number"]),
+  },
+};
+
 function readAt(fd: number, position: number, count: number): Buffer {
   const bytes = Buffer.allocUnsafe(count);
   return bytes.subarray(0, readSync(fd, bytes, 0, count, position));
-}
-
-function parseHeader(bytes: Buffer): Header | undefined {
-  try {
-    const header = JSON.parse(bytes.toString()) as Header;
-    return Number.isInteger(header.version) && Number.isInteger(header.generation) ? header : undefined;
-  } catch {
-    return undefined;
-  }
 }
 
 function readHeader(fd: number, path: string): Header | undefined {
   for (let tries = 0; tries < READ_TRIES; tries++) {
     const bytes = readAt(fd, 0, HEADER_BYTES);
     if (!bytes[0]) return undefined; // only reserved so far
-    const header = parseHeader(bytes);
-    if (header && header.version > STATE_VERSION) {
-      throw new HoldfastError("unsupported", `${quoted(path)} is from a newer Holdfast. Upgrade.`);
-    }
+    const header = parseStored<Header>(bytes.toString(), quoted(path), FORMAT);
     if (header) return header;
   }
   throw new HoldfastError(

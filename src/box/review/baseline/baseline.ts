@@ -94,7 +94,7 @@ export class Baseline {
   #lookup: Lookup | undefined;
 
   constructor(folder: RealFolder, state: string) {
-    const top = readStored<Top>(`${state}/top.json`);
+    const top = readStored<Top>(`${state}/top.json`, { stamp: /^\d+$/, rows: [Array.isArray] });
     if (!top) throw damaged(`${state}/top.json`);
     this.#folder = folder;
     this.#stamp = BigInt(top.stamp);

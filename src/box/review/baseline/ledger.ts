@@ -1,4 +1,5 @@
 // What has been applied. For those paths it takes the baseline's place, as the last state that both sides agreed on.
+import type { Form } from "../../../support/stored.ts";
 import { readStored, writeStored } from "./stored.ts";
 
 /** All that can differ at a path: "" for nothing, "directory", or a type, a mode and a SHA-256. */
@@ -12,6 +13,16 @@ interface Stored {
   unlinked: [string, string][];
   drafts: string[];
 }
+
+const PAIRS: Form = [Array.isArray];
+const FORM: Form = {
+  agreed: PAIRS,
+  begun: PAIRS,
+  emptied: ["string"],
+  rules: PAIRS,
+  unlinked: PAIRS,
+  drafts: ["string"],
+};
 
 export class Ledger {
   readonly agreed: Map<string, Signature>;
@@ -29,7 +40,7 @@ export class Ledger {
 
   constructor(state: string) {
     this.#path = `${state}/applied.json`;
-    const stored = readStored<Stored>(this.#path);
+    const stored = readStored<Stored>(this.#path, FORM);
     this.agreed = new Map(stored?.agreed);
     this.begun = new Map(stored?.begun);
     this.emptied = new Set(stored?.emptied);

@@ -1,8 +1,11 @@
 // A list of all that is in a folder, in which one path is found without reading the rest. It is lines of JSON: pages of
 // rows in the order of a walk, then an index of the pages, and last the index's offset, which marks the list as whole.
+
 import { fstatSync, fsyncSync, ftruncateSync, writeFileSync } from "node:fs";
 import { HoldfastError } from "../../../api/errors.ts";
+import { parseJson } from "../../../support/json.ts";
 import { RecentMap } from "../../../support/recent-map.ts";
+import { fits } from "../../../support/stored.ts";
 import { byWalk, isDotGit, joined } from "../names.ts";
 import { chunksOf, type RealFolder, type RealItem } from "../real-folder.ts";
 
@@ -103,7 +106,8 @@ export function readListing(fd: number): Lookup | null {
   const end = Math.max(0, fstatSync(fd).size - END_BYTES);
   const start = END.exec(textAt(fd, end, END_BYTES))?.[1];
   if (start === undefined) return null;
-  const index: Index = JSON.parse(textAt(fd, Number(start), end - Number(start)));
+  const index = parseJson(textAt(fd, Number(start), Math.max(0, end - Number(start)))) as Index;
+  if (!fits(index, [Array.isArray])) return null;
   const pages = new RecentMap<number, Map<string, Row>>(PAGES_KEPT);
   return (path) => {
     let [low, high] = [0, index.length];
@@ -113,7 +117,12 @@ export function readListing(fd: number): Lookup | null {
       else high = middle;
     }
     const [, offset = 0, length = 0] = index[low] ?? [];
-    const page = pages.get(low) ?? new Map(JSON.parse(textAt(fd, offset, length)).map((row: Row) => [row[0], row]));
+    let page = pages.get(low);
+    if (!page) {
+      const rows = parseJson(textAt(fd, offset, length)) as Row[];
+      if (!fits(rows, [Array.isArray])) return "unknown";
+      page = new Map(rows.map((row) => [row[0], row]));
+    }
     const row = pages.set(low, page).get(low)?.get(path);
     return row && listedIn(row);
   };

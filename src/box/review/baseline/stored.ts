@@ -1,7 +1,9 @@
 // The small files of JSON that a review keeps.
+
 import { closeSync, fsyncSync, openSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { HoldfastError } from "../../../api/errors.ts";
 import { explained, unless } from "../../../support/failures.ts";
+import { type Form, parseStored } from "../../../support/stored.ts";
 import { quoted } from "../../../support/text.ts";
 
 const VERSION = 1;
@@ -15,18 +17,17 @@ export function damaged(path: string): HoldfastError {
 }
 
 /** Undefined if there is no such file. */
-export function readStored<T>(path: string): T | undefined {
-  let stored: T & { version: number };
+export function readStored<T>(path: string, form: Form): T | undefined {
+  let text: string | undefined;
   try {
-    const text = unless(["ENOENT"], () => readFileSync(path, "utf8"));
-    if (text === undefined) return undefined;
-    stored = JSON.parse(text);
+    text = unless(["ENOENT"], () => readFileSync(path, "utf8"));
   } catch (error) {
-    throw error instanceof SyntaxError ? damaged(path) : explained(`read ${quoted(path)}`, error);
+    throw explained(`read ${quoted(path)}`, error);
   }
-  if (stored?.version === VERSION) return stored;
-  if (!(stored?.version > VERSION)) throw damaged(path);
-  throw new HoldfastError("unsupported", `A later release wrote ${quoted(path)}. Upgrade Holdfast.`);
+  if (text === undefined) return undefined;
+  const stored = parseStored<T>(text, quoted(path), { version: VERSION, form });
+  if (stored) return stored;
+  throw damaged(path);
 }
 
 /** The file is replaced, never changed, so forks can share it by a hard link. */
