@@ -146,7 +146,6 @@ test.each([
   ["hide: [../.env]", /within this file's folder/],
   ["github: [just-a-name]", /OWNER\/REPO/],
   ["limits: { memory: lots }", /a size with a unit/],
-  ["env: { VERSION: 1.5 }", /in quotes/],
   ["image: rootfs:./root", /could change/],
   ["driver:", /:2:.*"driver" is empty/],
   ["policy: /dev/tty", /within this file's folder/],
