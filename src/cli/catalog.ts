@@ -81,6 +81,8 @@ export const TOPICS: Record<string, Record<string, Loader>> = {
     audit: () => import("./commands/audit.ts"),
     supervisor: () => import("./commands/supervisor.ts"),
     pool: () => import("./commands/pool.ts"),
+    backup: () => import("./commands/backup.ts"),
+    restore: () => import("./commands/restore.ts"),
     "cluster-keys": () => import("./commands/cluster-keys.ts"),
   },
   "This machine": {

@@ -9,7 +9,7 @@ import { log } from "../support/log.ts";
 import { quoted, randomId } from "../support/text.ts";
 import { mintToken, newSecret } from "./access/tokens.ts";
 import { audit, GATEWAY } from "./audit.ts";
-import type { GatewayConfig } from "./config.ts";
+import type { StorageConfig } from "./config.ts";
 import type { Gateway } from "./gateway.ts";
 import { addOrg, findOrg } from "./orgs/org.ts";
 
@@ -20,9 +20,13 @@ export function adminTokenFile(home: string): string {
   return `${home}/admin-token`;
 }
 
+export function postgresMark(home: string): string {
+  return `${home}/gateway.postgresql`;
+}
+
 /** A gateway that had only lost its --database would come up empty, and replace the admin's token. */
-export async function checkDatabaseKind({ home, databaseUrl }: GatewayConfig): Promise<void> {
-  const mark = `${home}/gateway.postgresql`;
+export async function checkDatabaseKind({ home, databaseUrl }: StorageConfig): Promise<void> {
+  const mark = postgresMark(home);
   if (databaseUrl) return existsSync(mark) ? undefined : replaceFile(mark, '{"version":1}\n');
   if (!existsSync(mark)) return;
   throw invalid(

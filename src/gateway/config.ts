@@ -7,6 +7,9 @@ export interface Address {
   port: number;
 }
 
+/** Where a gateway keeps things. */
+export type StorageConfig = Pick<GatewayConfig, "home" | "databaseUrl" | "pools">;
+
 export interface GatewayConfig {
   /** A real path. */
   home: string;

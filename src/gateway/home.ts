@@ -4,8 +4,9 @@ import { HoldfastError } from "../api/errors.ts";
 import { ensureKeeper } from "../box/drivers/namespace/binary.ts";
 import { withLock } from "../keeper/lock.ts";
 import { clock } from "../store/clock.ts";
+import type { Queries } from "../store/tables.ts";
 import { quoted } from "../support/text.ts";
-import type { GatewayConfig } from "./config.ts";
+import type { GatewayConfig, StorageConfig } from "./config.ts";
 import type { Gateway } from "./gateway.ts";
 import type { Vault } from "./vault.ts";
 import { DEFAULT_POOL, poolFolder } from "./workspaces/homes.ts";
@@ -15,25 +16,38 @@ export function mayHavePeers({ databaseUrl, memberLeaseMs }: GatewayConfig): boo
   return databaseUrl !== null && memberLeaseMs !== null;
 }
 
-/** Waits that long for a gateway that is on its way out. */
-export async function holdingHome(config: GatewayConfig, patienceMs: number, work: () => Promise<void>): Promise<void> {
-  const { home } = config;
+interface HomeLock {
+  home: string;
+  mode: "shared" | "exclusive";
+  /** How long it waits for a gateway that is on its way out. */
+  patienceMs: number;
+  refusal: HoldfastError;
+}
+
+export async function withHomeLock<T>(
+  { home, mode, patienceMs, refusal }: HomeLock,
+  work: () => Promise<T>,
+): Promise<T> {
   const signal = AbortSignal.timeout(patienceMs);
-  const mode = mayHavePeers(config) ? "shared" : "exclusive";
   try {
-    await withLock({ keeper: () => ensureKeeper(home), path: `${home}/gateway.lock`, mode, signal }, work);
+    return await withLock({ keeper: () => ensureKeeper(home), path: `${home}/gateway.lock`, mode, signal }, work);
   } catch (error) {
-    if (error !== signal.reason) throw error;
-    throw new HoldfastError(
-      "in_use",
-      `Another gateway is serving ${quoted(home)}. Stop it, or set HOLDFAST_HOME to another folder. ` +
-        "To run several, give each --no-supervisor and the same --database.",
-    );
+    throw error === signal.reason ? refusal : error;
   }
 }
 
+export function holdingHome(config: GatewayConfig, patienceMs: number, work: () => Promise<void>): Promise<void> {
+  const { home } = config;
+  const refusal = new HoldfastError(
+    "in_use",
+    `Another gateway is serving ${quoted(home)}. Stop it, or set HOLDFAST_HOME to another folder. ` +
+      "To run several, give each --no-supervisor and the same --database.",
+  );
+  return withHomeLock({ home, mode: mayHavePeers(config) ? "shared" : "exclusive", patienceMs, refusal }, work);
+}
+
 /** With another gateway's database, every box would seem never to have started, and could be removed unseen. */
-export async function checkHome({ config, database }: Pick<Gateway, "config" | "database">): Promise<void> {
+export async function checkHome({ config, database }: { config: StorageConfig; database: Queries }): Promise<void> {
   const orgs = await database.selectFrom("boxes").select("org_id").distinct().execute();
   if (orgs.length === 0 || orgs.some(({ org_id }) => existsSync(`${poolFolder(config, DEFAULT_POOL)}/${org_id}`)))
     return;

@@ -42,8 +42,14 @@ export class Vault {
       text = `${await generateX25519Identity()}\n`;
       await replaceFile(path, text);
     }
+    return (await Vault.from(text)) ?? Promise.reject(unusable("damaged"));
+  }
+
+  /** Null if the text has no key. */
+  static async from(text: string): Promise<Vault | null> {
     const [identity = ""] = /AGE-SECRET-KEY-1\w+/.exec(text) ?? [];
-    return new Vault(identity, await identityToRecipient(identity).catch(() => Promise.reject(unusable("damaged"))));
+    const recipient = await identityToRecipient(identity).catch(() => null);
+    return recipient ? new Vault(identity, recipient) : null;
   }
 
   /** A key for one purpose, which says nothing of the others. */

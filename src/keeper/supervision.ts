@@ -119,6 +119,11 @@ export class SupervisorLink {
     this.connection.send(this.#channel, Request.supervise, request);
   }
 
+  /** 0 until the first notice. */
+  get term(): number {
+    return this.#term;
+  }
+
   /** Whether the keeper still takes its word. */
   get isInOffice(): boolean {
     return this.connection.isOpen && !this.#isFenced;

@@ -18,8 +18,11 @@ const FOR_LEASES = { most: 8, queryPatienceMs: 5000 };
 /** `name` is what the server knows the connections by. */
 export type Location = { file: string } | { url: string; name?: string };
 
-/** An error never shows the URL, which may hold a password. */
-export async function openDatabase(location: Location, migrations = MIGRATIONS): Promise<Queries> {
+/** With no `migrations` it is left as it is. An error never shows the URL, which may hold a password. */
+export async function openDatabase(
+  location: Location,
+  migrations: typeof MIGRATIONS | null = MIGRATIONS,
+): Promise<Queries> {
   if ("url" in location && !/^postgres(ql)?:\/\//.test(location.url)) {
     throw invalid("The database's URL must start with postgres://. Leave it out for SQLite.");
   }
@@ -31,6 +34,7 @@ export async function openDatabase(location: Location, migrations = MIGRATIONS):
         : sqliteDialect(location.file)),
     });
     await transact(database, async (queries) => {
+      if (!migrations) return;
       if ("url" in location) await sql`select pg_advisory_xact_lock(${MIGRATION_LOCK})`.execute(queries);
       await migrate(queries, migrations);
     });
@@ -64,6 +68,18 @@ export async function limitStall(queries: Queries, ms: number): Promise<void> {
   await sql`set local idle_in_transaction_session_timeout = ${sql.lit(Math.ceil(ms))}`.execute(queries);
 }
 
+/** Lets the rest of this transaction wait for as long as it must between its statements. */
+export function holdOpen(queries: Queries): Promise<void> {
+  return limitStall(queries, 0);
+}
+
+/** Whether some connection to this database has a name that starts so. */
+export async function hasConnections(queries: Queries, nameStart: string): Promise<boolean> {
+  const { rows } = await sql`select pid from pg_stat_activity
+    where datname = current_database() and starts_with(application_name, ${nameStart})`.execute(queries);
+  return rows.length > 0;
+}
+
 /** Ends every connection of that name. */
 export async function endConnections(queries: Queries, name: string): Promise<void> {
   await sql`select pg_terminate_backend(pid) from pg_stat_activity
@@ -72,6 +88,21 @@ export async function endConnections(queries: Queries, name: string): Promise<vo
 
 export function transact<T>(database: Queries, work: (queries: Queries) => Promise<T>): Promise<T> {
   return database.transaction().execute(work);
+}
+
+/** `work` sees the whole database as of one moment, until it ends or calls `release`. It holds no writer up. */
+export function inSnapshot<T>(
+  database: Queries,
+  work: (queries: Queries, release: () => Promise<unknown>) => Promise<T>,
+): Promise<T> {
+  const beginning = isPostgres(database) ? "begin isolation level repeatable read read only" : "begin deferred";
+  return database.connection().execute(async (queries) => {
+    await sql.raw(beginning).execute(queries);
+    await holdOpen(queries);
+    let released: Promise<unknown> | undefined;
+    const release = () => (released ??= sql`rollback`.execute(queries));
+    return work(queries, release).finally(release);
+  });
 }
 
 /** Its writes outlast a kill of the gateway at once, and a loss of power only after a fraction of a second. */

@@ -12,7 +12,7 @@ import type { HomeAccess } from "../home-access.ts";
 import { idMapFor } from "../images/identity.ts";
 import { makeDisk } from "./disks.ts";
 import { writeRecord } from "./folders.ts";
-import { CALLER, withOwners } from "./owners.ts";
+import { CALLER, withCallerAs } from "./owners.ts";
 import { placeOf } from "./place.ts";
 import type { Owner, VolumeRecord } from "./record.ts";
 
@@ -26,10 +26,7 @@ export interface Replacement extends Omit<VolumeRecord, "files" | "createdAt"> {
 /** For reading, with owners as a box or an archive has them. The caller closes it. */
 export async function openFiles(access: HomeAccess, folder: string, record: VolumeRecord, signal?: AbortSignal) {
   const [keeper, ids, { user }] = [await access.keeper(), idMapFor(access.driver, CALLER), record];
-  return withOwners(await openTree({ keeper, ids, place: placeOf(folder, record), signal }), ({ uid, gid }) => ({
-    uid: uid === CALLER.uid ? user.uid : uid,
-    gid: gid === CALLER.gid ? user.gid : gid,
-  }));
+  return withCallerAs(await openTree({ keeper, ids, place: placeOf(folder, record), signal }), user);
 }
 
 export async function holdsFiles(tree: Tree, path = ""): Promise<boolean> {

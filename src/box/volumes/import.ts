@@ -29,8 +29,10 @@ export interface ImportRequest {
   signal: AbortSignal | undefined;
 }
 
+type Source = Pick<ImportRequest, "archive" | "signal">;
+
 /** The source may be a pipe that never ends, so nothing waits for it past an abort. */
-async function* bytesOf({ archive, signal }: ImportRequest): AsyncGenerator<Buffer, void> {
+async function* bytesOf({ archive, signal }: Source): AsyncGenerator<Buffer, void> {
   const chunks = archive[Symbol.asyncIterator]();
   try {
     for (;;) {
@@ -46,7 +48,7 @@ async function* bytesOf({ archive, signal }: ImportRequest): AsyncGenerator<Buff
 }
 
 /** Images often lack the mark at an archive's end. Here that is how a pipe looks whose writer failed. */
-async function* entriesOf(request: ImportRequest, checkRoom: () => void): AsyncGenerator<TarEntry, void> {
+export async function* entriesOf(request: Source, checkRoom: () => void): AsyncGenerator<TarEntry, void> {
   let [total, entriesEnd] = [0, 0];
   async function* counted(): AsyncGenerator<Buffer, void> {
     for await (const chunk of decompress(bytesOf(request))) {
@@ -64,7 +66,7 @@ async function* entriesOf(request: ImportRequest, checkRoom: () => void): AsyncG
 }
 
 /** Writes entries to the tree. A folder that the archive leaves out belongs to whoever owns the first thing in it. */
-function writerFor(tree: Tree): (entry: TarEntry) => Promise<void> {
+export function writerFor(tree: Tree): (entry: TarEntry) => Promise<void> {
   const passable = new Set<string>();
   let room = MAX_REMEMBERED_CHARACTERS;
   const remember = (path: string) => {

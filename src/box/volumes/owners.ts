@@ -30,3 +30,11 @@ export function withOwners(tree: Tree, ownerOf: (stored: Owner) => Owner): Tree 
     },
   };
 }
+
+/** For a tree that was opened as the `CALLER`. */
+export function withCallerAs(tree: Tree, user: Owner): Tree {
+  return withOwners(tree, ({ uid, gid }) => ({
+    uid: uid === CALLER.uid ? user.uid : uid,
+    gid: gid === CALLER.gid ? user.gid : gid,
+  }));
+}

@@ -90,7 +90,7 @@ export function openVolumes(access: HomeAccess): Volumes {
       return record && told(name, record);
     },
     remove: (name) => remove(access, name),
-    export: (name, { signal } = {}) => Readable.from(exportVolume(access, name, signal), { objectMode: false }),
+    export: (name, { signal } = {}) => Readable.from(exportVolume(access, name, { signal }), { objectMode: false }),
     import: async (name, archive, { size, signal } = {}) =>
       told(name, await importVolume(access, { name, archive, size: bytes(size), signal })),
   };

@@ -5,7 +5,7 @@ import { resolve } from "node:path";
 import { defaultHome, openHome } from "../../box/home.ts";
 import { isLoopback } from "../../egress/upstream/proxy.ts";
 import { type ClusterConfig, readClusterConfig } from "../../gateway/cluster/config.ts";
-import type { Address, GatewayConfig } from "../../gateway/config.ts";
+import type { Address, GatewayConfig, StorageConfig } from "../../gateway/config.ts";
 import { bounded } from "../../gateway/orgs/settings.ts";
 import { DEFAULT_POOL } from "../../gateway/workspaces/homes.ts";
 import { gatewayUrl } from "../../remote/credentials.ts";
@@ -41,9 +41,9 @@ function publicUrlIn(text: string): string {
   throw invalid("--public-url cannot have a path. Give the gateway a hostname of its own.");
 }
 
-function databaseUrlIn({ database }: Flags): string | null {
+function databaseUrlIn({ database }: Pick<Flags, "database">): string | null {
   if (database !== undefined && /^[^/]*\/\/[^/:]*:.*@|[?&]password=/.test(database)) {
-    process.title = "holdfast serve"; // this overwrites the arguments that `ps` shows
+    process.title = `holdfast ${process.argv[2]}`; // this overwrites the arguments that `ps` shows
     const message =
       "Other users can read a flag while it starts. Put that URL in HOLDFAST_DATABASE, or set PGPASSWORD.";
     log("warn", "password_in_flag", { message });
@@ -120,12 +120,17 @@ function ingressAddressIn(text: string | undefined, { host }: Address): string |
   return host === "localhost" ? LOOPBACK : isIP(host) && !/^[0:.]+$/.test(host) ? host : null;
 }
 
+export function storageConfig(flags: Pick<Flags, "database" | "storage-pool">): StorageConfig {
+  const [databaseUrl, home] = [databaseUrlIn(flags), openHome(defaultHome())];
+  return { home, databaseUrl, pools: poolsIn(home, flags["storage-pool"]) };
+}
+
 export function gatewayConfig(flags: Flags): GatewayConfig {
   const { "workspace-pool": pool, "workspace-home-root": homeRoot, "secret-driver": driver } = flags;
   const [domain, rate] = [flags["preview-domain"]?.toLowerCase() ?? "localhost", flags["rate-limit"] ?? "500"];
   const [listen, cluster] = [addressIn(flags.listen ?? DEFAULT_PORT), clusterIn(flags)];
-  const [tls, databaseUrl, home] = [tlsFor(listen, flags), databaseUrlIn(flags), openHome(defaultHome())];
-  const pools = poolsIn(home, [...flags["storage-pool"], ...(pool?.includes("=") ? [pool] : [])]);
+  const [tls, pairs] = [tlsFor(listen, flags), [...flags["storage-pool"], ...(pool?.includes("=") ? [pool] : [])]];
+  const { home, databaseUrl, pools } = storageConfig({ ...flags, "storage-pool": pairs });
   return {
     home,
     cluster,

@@ -10,7 +10,7 @@ import { formatSize } from "../../support/sizes.ts";
 import { quoted } from "../../support/text.ts";
 import { isAtLeast, requirePlatform, requireRole } from "../access/roles.ts";
 import type { Call } from "../call.ts";
-import type { GatewayConfig } from "../config.ts";
+import type { GatewayConfig, StorageConfig } from "../config.ts";
 import type { Org } from "../orgs/org.ts";
 import type { Tenant } from "../orgs/tenant.ts";
 import { warn } from "../warnings.ts";
@@ -20,7 +20,7 @@ export const DEFAULT_POOL = "default";
 export const DEFAULT_WORKSPACE = "workspace";
 
 /** It holds a folder for each org. The default pool's are the orgs' own homes. */
-export function poolFolder({ home, pools }: GatewayConfig, name: string): string {
+export function poolFolder({ home, pools }: StorageConfig, name: string): string {
   const folder = name === DEFAULT_POOL ? `${home}/orgs` : pools.get(name);
   if (folder) return folder;
   throw invalid(

@@ -16,13 +16,13 @@ import { loadOrg, type Org } from "../orgs/org.ts";
 import type { Tenant } from "../orgs/tenant.ts";
 import { pulledAsOperator, recordBoxes } from "../sandboxes/making.ts";
 import { hostsOf, placeholderOf, secretRowsOf } from "../secrets/secrets.ts";
-import { homePath } from "./homes.ts";
+import { DEFAULT_POOL, homePath } from "./homes.ts";
 import { ownVariables, PROFILE, profileText, RUN_FOLDER, TOKEN_FILE } from "./profile.ts";
 import { missingWorkspace, WORKSPACE_BOX_PREFIX, type Workspace } from "./record.ts";
 
 const USER_ID = 1000;
 
-export function accountOf({ user: name }: Workspace): Account {
+export function accountOf({ user: name }: Pick<Workspace, "user">): Account {
   const id = name === "root" ? 0 : USER_ID;
   return { name, uid: id, gid: id, home: homePath(name) };
 }
@@ -103,8 +103,9 @@ export async function makeRoot(call: Call, workspace: Workspace, pull: "missing"
   };
   const request = await pulledAsOperator(call, check.checkOptions(options, CREATE_OPTIONS), workspace.isOperatorsImage);
   const conform = await conformer(database, workspace);
-  const isOnDisk = home.kind === "volume" && !call.gateway.cluster;
-  const volumeHomes = isOnDisk ? { [home.volume]: tenant.poolHome(home.pool) } : undefined;
+  // A record that names no folder is still good when the gateway's home has moved.
+  const isElsewhere = home.kind === "volume" && home.pool !== DEFAULT_POOL && !call.gateway.cluster;
+  const volumeHomes = isElsewhere ? { [home.volume]: tenant.poolHome(home.pool) } : undefined;
   const adjust = (spec: BoxSpec) => conform({ ...spec, user, memoryFolders: [RUN_FOLDER], volumeHomes });
   const making = {
     terms: () => ({ workspace_id: id }),
