@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { COMMAND_NAMES } from "../../src/cli/catalog.ts";
 import { processesWith, tempFolder, uniqueSeconds, writeFiles } from "../support/machine.ts";
 import { openCli } from "../support/programs.ts";
 import { sh, untilFile } from "../support/streams.ts";
@@ -229,7 +230,7 @@ test.each([
 test("every command has help", async () => {
   const cli = openCli();
   const names = (await cli("--help")).stdout.match(/^ {2}[\w-]+/gm).map((name) => name.trim());
-  expect(names).toHaveLength(64);
+  expect(names).toEqual(COMMAND_NAMES);
   for (const name of names) expect((await cli(name, "--help")).stdout).toContain(`Usage: holdfast ${name}`);
   expect((await cli("--version")).stdout).toMatch(/^\d+\.\d+\.\d+\n$/);
 });

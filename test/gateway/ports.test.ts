@@ -55,6 +55,9 @@ test("a preview is for members, on an origin of its own, and none of their crede
   expect(String(await once(socket, "message"))).toMatch("reload");
   await Promise.all([once(socket, "close"), org.admin.call("members.remove", { member: "ada" })]);
   expect((await visit(url, { cookie })).status).toBe(401);
+  await org.admin.call("workspaces.stop", { workspace });
+  const stopped = { status: 503, text: expect.stringContaining("holdfast workspace start workspace") };
+  await expect.poll(() => visit(url, bearer(org.admin))).toMatchObject(stopped);
   await org.admin.call("ports.withdraw", { workspace, port: 3000 });
   expect((await visit(url, bearer(org.admin))).status).toBe(404);
 });

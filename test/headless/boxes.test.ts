@@ -181,9 +181,11 @@ test("--review leaves the folder alone, and a box to diff, resume in and apply",
   expect(
     (await agent.exec("--auto --review --hide", [join(agent.workspace, "a.txt")], "--continue")).meta.error,
   ).toContain("other flags");
+  // The box is this machine's, whichever gateway other commands act on.
+  agent.variables.HOLDFAST_URL = "http://127.0.0.1:1";
   const resumed = await agent.plain("exec --auto --review --continue");
   expect(agent.requests.at(-1).body.messages.at(-1).content).toBe("new\n");
-  expect(resumed.stderr).toContain(`holdfast apply ${meta.box}`);
+  expect(resumed.stderr).toContain(`HOLDFAST_URL=local holdfast apply ${meta.box}`);
   await openCli(agent.boxes)("apply", meta.box);
   expect(agent.read("a.txt")).toBe("new\n");
 

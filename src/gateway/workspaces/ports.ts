@@ -76,9 +76,9 @@ export async function findDestination(gateway: Gateway, hostname: string): Promi
       .dial(published.port)
       .catch((error) => {
         if (errorCode(error) !== "not_running") throw error;
-        // Its box's name means nothing to a visitor, and a stranger is not told the workspace's.
-        const wayOut = preview ? ` Start it with \`holdfast workspace start ${workspace.name}\`.` : "";
-        throw new HoldfastError("not_running", `This workspace is not running.${wayOut}`, { cause: error });
+        // Its box's name would mean nothing to the member who is told this.
+        const message = `This workspace is not running. Start it with \`holdfast workspace start ${workspace.name}\`.`;
+        throw new HoldfastError("not_running", message, { cause: error });
       });
   // A workspace has no deadlines for traffic to put off.
   const found: Found = {
