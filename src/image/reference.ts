@@ -92,7 +92,9 @@ function localName(kind: LocalName["kind"], rest: string): LocalName {
   if (end === 0) throw wrong(`${kind}:${rest}`, `it has no path. Write ${kind}:PATH`);
   const path = resolve(rest.slice(0, end));
   const selector = rest.slice(end + 1) || null;
-  const text = `${kind}:${path}${selector === null ? "" : `:${selector}`}`;
+  // A name is trimmed when it is read, so a space at its end would lead to another path.
+  const closing = path === path.trimEnd() ? "" : kind === "rootfs" ? "/" : ":";
+  const text = `${kind}:${path}${selector === null ? closing : `:${selector}`}`;
   return { kind, path, selector, text, short: text };
 }
 

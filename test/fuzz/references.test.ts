@@ -40,3 +40,10 @@ test("a name in a registry makes a URL that leads to its repository, and to no o
   });
   await fc.assert(property);
 });
+
+test.each(["oci:/no-such /", "rootfs:/no-such /."])(
+  "the path in %j keeps its last space when it is read again",
+  (given) => {
+    expect(parseImageName(parseImageName(given).text).path).toBe("/no-such ");
+  },
+);
