@@ -18,6 +18,8 @@ const PROPERTIES = {
   streams: ["fuzz/streams", "egress/splice-server-name", "egress/splice-requests", "egress/websocket"],
 };
 const FUZZER_LIMITS = ["-max_len=4096", "-timeout=30", "-rss_limit_mb=1024", "-malloc_limit_mb=64"];
+// A flood costs as much as a thousand other inputs, and would otherwise take up most of the time.
+const FAVOUR_QUICK_INPUTS = "-entropic_scale_per_exec_time=1";
 // The corpus grows from run to run, and findings are kept beside it.
 const KEPT = join(ROOT, ".cache/fuzz");
 
@@ -53,7 +55,7 @@ function fuzzKeeper(fuzzer, target, { seconds, seed }) {
   const fence = ["--net", "--pid", "--ipc", "--kill-child", "--mount-proc", ...(isRoot ? [] : ["--map-root-user"])];
   const flags = [`-max_total_time=${seconds}`, `-seed=${seed}`, `-artifact_prefix=${corpus}-`, ...FUZZER_LIMITS];
   // The shell stays as PID 1, which would not get the signal of an abort().
-  const words = [...fence, "sh", "-c", '"$@"; exit $?', "sh", fuzzer, ...flags, corpus, seeds];
+  const words = [...fence, "sh", "-c", '"$@"; exit $?', "sh", fuzzer, ...flags, FAVOUR_QUICK_INPUTS, corpus, seeds];
   const env = { ...process.env, HOLDFAST_FUZZ_TARGET: target };
   const { status, stderr } = spawnSync("unshare", words, { env, encoding: "utf8", maxBuffer: Infinity });
   const [, runs, edges] = /^#(\d+)\s+DONE\s+cov: (\d+)/m.exec(stderr) ?? [];

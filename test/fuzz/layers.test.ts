@@ -22,9 +22,11 @@ const path = fc.tuple(oneOf("/ ./ ./ ./ ../"), fc.array(name, { minLength: 1, ma
 const paths = path.map(([start, names, end]) => start + names.join("/") + end);
 const numeral = fc.oneof(joined(oneOf("0 1 9 - . e 4294967295 9007199254740993"), 3), fc.string());
 const base256 = bytes(11).map((rest) => Buffer.concat([Buffer.of(0x80), rest]));
-const number = mostly(fc.nat(0o7777), fc.oneof(numeral, base256, bytes(12)), 20);
+const number = mostly(fc.nat(0o7777), fc.oneof(numeral, base256, bytes(12)), 60);
 const records = fc.oneof(
-  fc.dictionary(oneOf("size uid gid mtime GNU.sparse.major"), numeral, { maxKeys: 1 }),
+  fc.dictionary(oneOf("size uid uid gid mtime mtime GNU.sparse.major"), mostly(fc.nat().map(String), numeral, 2), {
+    maxKeys: 1,
+  }),
   fc.dictionary(oneOf("path linkpath"), paths),
   fc.dictionary(
     oneOf("user.a user. user.overlay.opaque security.capability system.posix_acl_access x %3D").map(
@@ -39,11 +41,11 @@ const entry = mostly(
   fc.oneof(
     entryOf({ contents: bytes(20) }),
     entryOf({ type: oneOf("folder folder fifo char") }),
-    entryOf({ type: oneOf("symlink symlink hardlink"), target: paths }),
+    entryOf({ type: oneOf("symlink symlink symlink hardlink"), target: paths }),
   ),
   entryOf({ flag: fc.constantFrom(..."xxgLKVS7\0"), contents: damaged(records.map(paxRecords)) }),
 );
-const archives = fc.array(entry, { minLength: 1, maxLength: 5 }).map(tarOf);
+const archives = fc.array(entry, { minLength: 1, maxLength: 4 }).map(tarOf);
 
 test("an archive reads the same whole, in any pieces and from a file", async () => {
   const file = join(tempFolder(), "archive");

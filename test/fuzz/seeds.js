@@ -125,6 +125,28 @@ const SEEDS = {
       ],
       send(LIFELINE, 0, "S"),
     ],
+    "no descriptors left": [
+      [WITHOUT_NETWORK, started, spawn(2, "a", "PACED"), HANG_UP, INPUT, 1, first("INPUT", 2, u64(0), "unread")],
+      [
+        Array(64).fill(connect()),
+        spawn(3, "b", "PACED"),
+        first("FREEZE", 4),
+        wait(21_000),
+        first("CENSUS", 5, text("a")),
+      ],
+    ],
+    "a watcher who tries to act": [
+      [
+        IN_A_BOX,
+        started,
+        HANG_UP,
+        CLIENT,
+        0,
+        greet(first, 1),
+        first("HELLO", 0, u32(1), u32(15)),
+        spawn(2, "a", "FOLLOWING"),
+      ],
+    ],
     "a connection that is carried": [
       [
         IN_A_BOX,
@@ -158,6 +180,7 @@ const SEEDS = {
         call(CALL_SENDTO, v4(53, 127, 0, 0, 53), query(28, "b")),
         call(CALL_SOCKET, 0),
         call(CALL_BIND, 0),
+        dial,
         dial,
         carried,
       ],
@@ -196,6 +219,7 @@ const SEEDS = {
     "a name": query(1, "Example", "test"),
     "a name, for IPv6": query(28, "a_b-c", "test"),
     localhost: query(1, "app", "localhost"),
+    "a name that is too long": query(1, ...Array(7).fill("a".repeat(63))),
     "the longest name": query(28, ...[63, 63, 63, 61].map((length) => "a".repeat(length))),
   },
   modes: { "an editor": "text\x1b[?1049;25l\x1b=\x1b[?1000;1006;2004h\x1b[0m\x1b>\x1bc\x1b[?7l" },

@@ -107,7 +107,11 @@ ssize_t model_readlink(const char *path, char *target, size_t most) {
   return snprintf(target, most, "/bin/%c", path[strlen(path) - 1]);
 }
 
-void *model_opendir(void) { return children; }
+void *model_opendir(void) {
+  int fd = file_open(OTHER);
+  return fd >= 0 && model_close(fd) == 0 ? children : NULL;
+}
+
 void *model_readdir(void) { return NULL; }
 long model_sysconf(void) { return 100; }
 

@@ -77,8 +77,12 @@ UNCHECKED void memory_reset(void) {
     uintptr_t value = *word, first = first_data[word - __start_keeper_data];
     if (value != first) memory_reach(value), *word = first;
   }
-  for (volatile uintptr_t *word = __start_keeper_bss; word < __stop_keeper_bss; word++)
+  for (volatile uintptr_t *word = __start_keeper_bss; word < __stop_keeper_bss; word++) {
+    // Nearly all of its megabyte is as it was, and this is most of what a short input costs.
+    while (word + 8 < __stop_keeper_bss && !(word[0] | word[1] | word[2] | word[3] | word[4] | word[5] | word[6] | word[7]))
+      word += 8;
     if (*word) memory_reach(*word), *word = 0;
+  }
   for (; block_count > 0; block_count--) {
     const struct block *block = &blocks[block_count - 1];
     CHECK(block->is_reached);
