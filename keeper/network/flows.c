@@ -14,8 +14,6 @@
 
 #define MAX_FLOWS 4096
 #define CHUNK_BYTES (128 * KIB)
-// Out of descriptors, the listener stays readable. Resting this long keeps that from spinning.
-#define ACCEPT_REST_MS 50
 // For the program's socket to arrive, and for the supervisor to vouch for an end. Each takes microseconds.
 #define WORD_PATIENCE_MS 2000
 

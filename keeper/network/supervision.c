@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
+#include "../pod/resolver.h"
 #include "../serve/box.h"
 #include "../serve/serve.h"
 #include "asks.h"
@@ -240,4 +241,5 @@ void supervision_settle(void) {
   if (!supervisor && (asks_waiting() || (standing && box_phase() != PHASE_ENDED))) summon();
   answer_revisers();
   flows_settle();
+  resolver_settle();
 }

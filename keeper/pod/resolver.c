@@ -21,7 +21,8 @@ static struct asker {
   uint8_t bytes[LENGTH_BYTES + MAX_DNS_BYTES];
 } askers[MAX_ASKERS];
 static size_t used, next_to_go;
-static struct watch listener;
+static struct watch listener = {.fd = -1};
+static uint64_t accept_again_at_ms;
 
 static size_t length_in(const struct asker *asker) {
   return asker->count < LENGTH_BYTES ? 0 : (size_t)asker->bytes[0] << 8 | asker->bytes[1];
@@ -58,6 +59,7 @@ static struct asker *vacancy(void) {
 static void on_asker(struct watch *watch, uint32_t events) {
   (void)events;
   int fd = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+  if (fd < 0 && errno != EAGAIN) accept_again_at_ms = monotonic_ms() + ACCEPT_REST_MS;
   if (fd < 0) return;
   // The second of two answers would otherwise wait for the first to be acknowledged.
   setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
@@ -73,6 +75,11 @@ void resolver_open(void) {
   listener = (struct watch){.fd = dns_bind(SOCK_STREAM), .ready = on_asker};
   MUST(listen(listener.fd, MAX_ASKERS), "start the box's name server");
   watch_for(&listener, EPOLLIN);
+}
+
+void resolver_settle(void) {
+  if (deadline_passed(accept_again_at_ms)) accept_again_at_ms = 0;
+  watch_for(&listener, accept_again_at_ms ? 0 : EPOLLIN);
 }
 
 // 0 if it is no UDP socket, or has not been bound.

@@ -5,5 +5,7 @@
 #include "../base/kernel.h"
 
 void resolver_open(void);
+// It does nothing unless that has been called.
+void resolver_settle(void);
 // Answers a call of sendto().
 void resolver_take(const struct seccomp_notice *notice);

@@ -5,6 +5,9 @@
 #include <stdint.h>
 #include <sys/epoll.h>
 
+// Out of descriptors, a listener stays readable. Resting this long keeps that from spinning.
+#define ACCEPT_REST_MS 50
+
 // A handler may close any watch, but must not free one: it may be later in the same batch.
 struct watch {
   int fd;  // -1 when closed

@@ -135,6 +135,7 @@ const SEEDS = {
         first("CENSUS", 5, text("a")),
       ],
     ],
+    "a Pod's resolver must not spin with no descriptors left": [IN_A_POD, Array(64).fill(connect(2))],
     "a watcher who tries to act": [
       [
         IN_A_BOX,
