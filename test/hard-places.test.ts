@@ -52,7 +52,7 @@ testWith("unshare", "busybox")("such a home has images, snapshots and forks too,
   const { stdout, stderr } = await inNamespace(`${HOME_IN_AN_OVERLAY}
     holdfast run --name job --image ${image} -- sh -c 'ls /old; rm /old/b; touch /old/c'
     holdfast snapshot job saved >/dev/null; holdfast run --image saved -- ls /old
-    holdfast fork job --name twin --idle; holdfast exec twin -- ls /old </dev/null; holdfast rm -f twin
+    holdfast fork job --name twin --no-command; holdfast exec twin -- ls /old </dev/null; holdfast rm -f twin
     mkdir project; cd project; holdfast run --review -- true 2>&1`);
   expect(stdout, stderr).toMatch(/^b\nc\ntwin\nc\ntwin\nholdfast: .*overlay.*HOLDFAST_HOME/);
 });
