@@ -46,6 +46,15 @@ test("any YAML gives a policy or findings", () => {
   fc.assert(fc.property(damaged(files), (file) => expectSound(readPolicyText(file))));
 });
 
+test("a file of nothing but slips gets one finding, and leaves other errors their stacks", () => {
+  expect(readPolicyText("]".repeat(2000)).findings).toHaveLength(1);
+  expect(new Error().stack).toContain("policies.test.ts");
+});
+
+test("an item with no key above it is named in one sentence", () => {
+  expect(readPolicyText("[[.nan]]").findings[0].message).toMatch(/^An item of an item of the document /);
+});
+
 const glob = mostly(text("a b * ? a*", 2), text("a * ** ? [ ] [!a] [b-a] { } , {a,b} \\ - ^ %2F %", 6), 3);
 const path = fc.array(glob, { maxLength: 3 }).map((names) => `/${names.join("/")}`);
 const http = partly(

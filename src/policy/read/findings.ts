@@ -93,7 +93,8 @@ export class Spot {
   /** The nearest key, for a message. */
   get subject(): string {
     if (!this.#parent) return "The document";
-    return typeof this.#step === "string" ? quoted(this.#step) : `An item of ${this.#parent.subject}`;
+    if (typeof this.#step === "string") return quoted(this.#step);
+    return `An item of ${this.#parent.subject.replace(/^[AT]/, (first) => first.toLowerCase())}`;
   }
 
   /** How a number or a flag here was written, where the document was read from text. YAML makes 10 of 010. */

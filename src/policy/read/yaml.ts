@@ -181,6 +181,18 @@ function complainOfSyntax(text: string, errors: YAMLError[], lineCounter: LineCo
   }
 }
 
+/** The library makes an Error for each slip. In a file of nothing else, their stacks would take most of the time. */
+function withoutStacks<T>(parse: () => T): T {
+  const { stackTraceLimit } = Error;
+  // Unlike an assignment, this does not throw where Error is frozen.
+  Reflect.set(Error, "stackTraceLimit", 0);
+  try {
+    return parse();
+  } finally {
+    Reflect.set(Error, "stackTraceLimit", stackTraceLimit);
+  }
+}
+
 /** The result means nothing if the report has failed. From here on, the report's findings have positions. */
 export function parseYaml(content: string | Uint8Array, report: Report): unknown {
   const text = textOf(content, report.root);
@@ -195,7 +207,7 @@ export function parseYaml(content: string | Uint8Array, report: Report): unknown
   };
   try {
     const options = { lineCounter, prettyErrors: false, uniqueKeys: false, resolveKnownTags: false, merge: false };
-    const { contents, errors, warnings } = parseDocument(text, { ...options, schema: "core" });
+    const { contents, errors, warnings } = withoutStacks(() => parseDocument(text, { ...options, schema: "core" }));
     complainOfSyntax(text, [...errors, ...warnings], lineCounter, complain);
     if (!contents && !report.failed)
       complain(0, "The file is empty, or all comments. Check that it is the one you meant.");
