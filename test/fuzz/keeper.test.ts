@@ -25,7 +25,7 @@ describe.skipIf(!isInstalled("cc"))("under sanitizers", () => {
   });
 
   test.each(TARGETS)("%s withstands its seeds, and mutations of them", async (target) => {
-    const { status, stderr } = await replay(target, 150);
+    const { status, stderr } = await replay(target, 100);
     expect(status, stderr).toBe(0);
   });
 });

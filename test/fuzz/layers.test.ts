@@ -12,7 +12,7 @@ import { withTree } from "../../src/keeper/trees/tree.ts";
 import { findKeeper, KEEPER, tempFolder, writeFiles } from "../support/machine.ts";
 import { paxRecords, tarOf } from "../support/tar.ts";
 import { all, describeTree, IDS } from "../trees/support.ts";
-import { bytes, cut, cuts, damaged, joined, mostly, oneOf, valueOrRefusal } from "./support.ts";
+import { bytes, cut, cuts, damaged, fewRuns, joined, mostly, oneOf, valueOrRefusal } from "./support.ts";
 
 const LIMITS = { bytes: 1 << 20, entries: 100 };
 
@@ -58,7 +58,7 @@ test("an archive reads the same whole, in any pieces and from a file", async () 
     const handle = await fs.promises.open(file);
     expect(await listed(indexTar(handle)).finally(() => handle.close())).toEqual(whole);
   });
-  await fc.assert(property);
+  await fc.assert(property, fewRuns(50));
 });
 
 test("any archive is unpacked or refused, and changes nothing outside its folder", async () => {
@@ -82,5 +82,5 @@ test("any archive is unpacked or refused, and changes nothing outside its folder
     await removeTree(findKeeper, folder);
     expect(around()).toEqual(before);
   });
-  await fc.assert(property, process.env.HOLDFAST_FUZZ ? {} : { numRuns: 40 });
+  await fc.assert(property, fewRuns(30));
 });

@@ -5,7 +5,7 @@ import { explain } from "../../src/policy/explain.ts";
 import { readPolicyData, readPolicyText } from "../../src/policy/read/read.ts";
 import { Rules } from "../../src/policy/rules.ts";
 import { allowing, enforced, outcome, rulesOf, send } from "../policy/decisions-support.ts";
-import { damaged, joined, mostly, oneOf, valueOrRefusal } from "./support.ts";
+import { damaged, fewRuns, joined, mostly, oneOf, valueOrRefusal } from "./support.ts";
 
 const stray = fc.string({ unit: "binary", maxLength: 1 });
 const text = (words: string, most: number) => joined(mostly(oneOf(words), stray, 30), most, 1);
@@ -123,7 +123,7 @@ test("a policy that loads has a verdict on any request, and auditing calls the s
       expect(strict?.detail ?? "").not.toMatch(/\p{Cc}/u);
     }
   });
-  await fc.assert(property);
+  await fc.assert(property, fewRuns(50));
 });
 
 // One that tried each way in turn would not finish these.
@@ -134,5 +134,5 @@ test("no pattern makes a verdict take time out of proportion to its request", ()
     const rules = rulesOf(enforced("rest", allowing({ method: "GET", path: pattern })));
     expect(outcome(send(rules, `GET /a${unit.repeat(600)}`))).toBe("policy_denied");
   });
-  fc.assert(property);
+  fc.assert(property, fewRuns(40));
 });

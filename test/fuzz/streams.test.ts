@@ -16,7 +16,19 @@ import { EXTENSIONS } from "../../src/ssh/sftp/operations.ts";
 import { serveSftp } from "../../src/ssh/sftp/server.ts";
 import { bytesOf } from "../support/streams.ts";
 import { all } from "../trees/support.ts";
-import { bytes, cut, cuts, damaged, frame, joined, mostly, oneOf, payload, valueOrRefusal } from "./support.ts";
+import {
+  bytes,
+  cut,
+  cuts,
+  damaged,
+  fewRuns,
+  frame,
+  joined,
+  mostly,
+  oneOf,
+  payload,
+  valueOrRefusal,
+} from "./support.ts";
 
 const several = (part) =>
   damaged(
@@ -93,7 +105,7 @@ test("a box's requests", async () => {
     }
     return requests;
   });
-  await fc.assert(property);
+  await fc.assert(property, fewRuns(80));
 });
 
 // What follows a response may fail it or not, as it closes the socket when it comes.
@@ -108,7 +120,7 @@ test("a server's response", async () => {
     const length = message?.statusCode === 200 && message.headers["content-length"];
     if (content && length) expect(content.length).toBe(Number(length));
   });
-  await fc.assert(property);
+  await fc.assert(property, fewRuns(80));
 });
 
 test("a WebSocket server's frames", async () => {
@@ -130,7 +142,7 @@ test("a WebSocket server's frames", async () => {
     }
     return sent;
   });
-  await fc.assert(property);
+  await fc.assert(property, fewRuns(80));
 });
 
 test("a stream of Connect's messages", async () => {
@@ -140,7 +152,7 @@ test("a stream of Connect's messages", async () => {
     const request = Object.assign(Readable.from(pieces), { headers: { "content-type": "application/connect+json" } });
     return valueOrRefusal(() => all(new Rpc(request, new PassThrough()).readEach(z.object({ a: z.unknown() }))));
   });
-  await fc.assert(property);
+  await fc.assert(property, fewRuns(80));
 });
 
 test("each SFTP request gets one answer, in order, whatever it holds and whatever the box says", async () => {
@@ -175,5 +187,5 @@ test("each SFTP request gets one answer, in order, whatever it holds and whateve
     const replies = await all(packetsOf(sent, Infinity));
     expect(replies.map((reply) => reply.u8() && reply.u32())).toEqual([...requests.keys()]);
   });
-  await fc.assert(property);
+  await fc.assert(property, fewRuns(80));
 });

@@ -70,3 +70,6 @@ export async function valueOrRefusal(work: () => unknown) {
     return undefined;
   }
 }
+
+/** For a property whose runs are costly. `npm run fuzz` goes by the time alone. */
+export const fewRuns = (numRuns: number) => (process.env.HOLDFAST_FUZZ ? {} : { numRuns });

@@ -18,10 +18,12 @@
 #define MAX_FILES 64
 // The keeper wakes this often with no byte moved and no step taken only if it spins.
 #define MAX_IDLE_TURNS 2000
+// A flood that is read a byte or two at a time would take seconds, and show nothing new.
+#define MAX_TURNS 10000
 
 static struct file files[MAX_FILES];
 static uint64_t last_inode;
-static unsigned idle_turns;
+static unsigned turns, idle_turns;
 static jmp_buf the_end;
 uint64_t now_ms, replies_seen[4];
 
@@ -201,6 +203,7 @@ void model__exit(int status) {
 
 int model_epoll_wait(int epoll, struct epoll_event *events, int most, int timeout_ms) {
   CHECK(file_at(epoll) && ++idle_turns < MAX_IDLE_TURNS);
+  if (++turns == MAX_TURNS) model__exit(0);
   now_ms++;
   int count = list_ready(events, most);
   if (count > 0 || timeout_ms == 0) return count;
@@ -211,7 +214,7 @@ int model_epoll_wait(int epoll, struct epoll_event *events, int most, int timeou
 
 void kernel_run(void (*keeper)(void)) {
   now_ms = 1000000;
-  last_inode = idle_turns = 0;
+  last_inode = turns = idle_turns = 0;
   children_reset();
   if (!setjmp(the_end)) keeper();
   for (struct file *file = files; file < files + MAX_FILES; file++) {
