@@ -68,7 +68,7 @@ export function storedIn({ id, org_id, name, revision, record }: RecordRow): Sto
   return { record: { ...content, id, scope: org_id, name }, revision };
 }
 
-function columnsOf({ createdAt, spec, intent }: BoxRecord) {
+export function columnsOf({ createdAt, spec, intent }: BoxRecord) {
   const { memory, cpus, disk } = spec.limits;
   const record = writeDocument({ createdAt, spec, intent }, spec.driver);
   return { revision: randomId(), record, memory, cpus, disk };

@@ -1,4 +1,4 @@
-// Backups that are not to be trusted, and a database that does not hold still.
+// Backups that are not to be trusted.
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { Readable } from "node:stream";
@@ -9,11 +9,8 @@ import { entriesIn, survey } from "../../src/gateway/backup/archive.ts";
 import { framesOf } from "../../src/gateway/backup/entries.ts";
 import { encrypterFor } from "../../src/gateway/backup/envelope.ts";
 import { writeFrames } from "../../src/gateway/backup/frames.ts";
-import { checkSchema, isTableName, rowsOf, tablesOf } from "../../src/gateway/backup/tables.ts";
-import { inSnapshot, openDatabase } from "../../src/store/database.ts";
 import { MIGRATIONS } from "../../src/store/migrations.ts";
-import { ROOT, tempFolder, testWith } from "../support/machine.ts";
-import { POSTGRES, startPostgres } from "../support/postgres.ts";
+import { ROOT, tempFolder } from "../support/machine.ts";
 import { openCli } from "../support/programs.ts";
 import { failureOf } from "../support/streams.ts";
 
@@ -91,33 +88,4 @@ test("an encrypted one needs its identity, and all of its bytes", async () => {
     "corrupt",
   ]);
   expect(() => encrypterFor([identity])).toThrow(/^A recipient is the public key[^-]*age-keygen[^-]*$/);
-});
-
-testWith(...POSTGRES)("a snapshot is of one moment, and holds no writer up", async () => {
-  for (const location of [{ file: join(tempFolder(), "db") }, { url: (await startPostgres()).database() }]) {
-    const [writer, reader] = [await openDatabase(location), await openDatabase(location, null)];
-    const add = (folder) => writer.insertInto("host_homes").values({ folder, org_id: ORG, role: "member" }).execute();
-    await add("/before");
-    const seen = await inSnapshot(reader, async (queries) => {
-      await checkSchema(queries);
-      await add("/during");
-      return (await rowsOf(queries, "host_homes").next()).value;
-    });
-    expect(seen).toEqual([{ folder: "/before", org_id: ORG, role: "member" }]);
-    const tables = (await writer.introspection.getTables()).map(({ name }) => name);
-    expect(tablesOf(MIGRATIONS.length).sort()).toEqual(tables.filter(isTableName).sort());
-
-    const place = { namespace: "n", instance: "i", authority_hash: "", admin_hash: "", pool_hash: "" };
-    await writer
-      .insertInto("cluster")
-      .values({ id: 1, ...place })
-      .execute();
-    expect((await failureOf(checkSchema(reader))).message).toMatch("Kubernetes");
-    await writer
-      .insertInto("migrations")
-      .values({ version: MIGRATIONS.length + 1, usable_from: 1 })
-      .execute();
-    expect((await failureOf(checkSchema(reader))).message).toMatch("newer Holdfast");
-    await Promise.all([writer.destroy(), reader.destroy()]);
-  }
 });

@@ -2,10 +2,14 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { callerOf, outcomeOf, output, startGateway } from "../gateway/rig.ts";
+import { checkSchema, isTableName, rowsOf, tablesOf } from "../../src/gateway/backup/tables.ts";
+import { inSnapshot, openDatabase } from "../../src/store/database.ts";
+import { MIGRATIONS } from "../../src/store/migrations.ts";
+import { callerOf, killBoxes, outcomeOf, output, startGateway } from "../gateway/rig.ts";
 import { eventually, HOST, LONG_LEASE, poolTest, sharedPostgres, startPool } from "../pool/rig.ts";
-import { tempFolder } from "../support/machine.ts";
+import { isRoot, tempFolder } from "../support/machine.ts";
 import { openCli } from "../support/programs.ts";
+import { failureOf } from "../support/streams.ts";
 import { backUp, homeFor, namesOf, readyGateway, refusalOf, restore } from "./rig.ts";
 
 const newDatabase = sharedPostgres();
@@ -25,8 +29,9 @@ test("over a database that has gone on, it brings back what was removed, and not
   await admin.call("secrets.set", { secret: "REMOVED", value: "old" });
   await admin.call("workspaces.create", { name: "removed", secrets: ["CHANGED", "REMOVED"] });
   await admin.call("workspaces.create", { name: "reused" });
-  const home_path = tempFolder();
+  const home_path = tempFolder("home");
   await admin.call("workspaces.create", { name: "raised", home_path });
+  await output(admin, "raised", "echo old > note; chmod 640 note");
   await admin.call("sandboxes.create", { name: "stays", ...mounting("busy") });
   await admin.call("sandboxes.create", { name: "box", ...mounting("idle") });
   const oldToken = await output(ada, "removed", "echo old > note; cat /run/holdfast/token");
@@ -37,6 +42,8 @@ test("over a database that has gone on, it brings back what was removed, and not
   await admin.call("tokens.revoke", { token: revoked.id });
   for (const workspace of ["removed", "reused", "raised"]) await admin.call("workspaces.remove", { workspace });
   await admin.call("workspaces.create", { name: "stronger", home_path, token_role: "admin" });
+  await admin.call("workspaces.remove", { workspace: "stronger" });
+  fs.rmSync(home_path, { recursive: true });
   await admin.call("secrets.remove", { secret: "REMOVED" });
   await admin.call("secrets.set", { secret: "CHANGED", value: "new" });
   await admin.call("workspaces.create", { name: "reused" });
@@ -55,7 +62,6 @@ test("over a database that has gone on, it brings back what was removed, and not
   expect(await refusalOf(cli("restore --replace-volume default/busy", [file]))).toMatch('"stays" is running with it');
   const { said } = await restore(home, file, ["--replace-volume", "default/idle"]);
   expect(said.filter((line) => !line.startsWith("left out token")).sort()).toEqual([
-    `kept folder ${home_path}`,
     "kept volume busy",
     "kept volume default_reused_home",
     "kept workspace reused",
@@ -63,11 +69,13 @@ test("over a database that has gone on, it brings back what was removed, and not
     "left out sandbox box",
     "left out workspace raised",
     "replaced volume idle",
+    `restored folder ${home_path}`,
     "restored secret REMOVED",
     "restored volume default_removed_home",
     "restored workspace removed",
   ]);
   expect(said).toContain(`left out token ${revoked.id} of admin`);
+  expect(fs.statSync(join(home_path, "note"))).toMatchObject({ size: 4, mode: 0o100640, uid: process.geteuid() });
 
   await gateway.start();
   expect(await lives()).toEqual(before);
@@ -146,42 +154,87 @@ poolTest("after the loss of a pool's database, no box stops, and no term or revi
   expect(await refusalOf(elsewhere("restore", [file]))).toMatch("is using that database");
 });
 
-poolTest(
-  "it moves a gateway from SQLite to PostgreSQL, and back into a home that has begun with another key",
-  async () => {
-    const gateway = await readyGateway();
-    const [{ admin, home }, ada] = [gateway, await gateway.join("ada")];
-    await admin.call("secrets.set", { secret: "KEY", value: "made up ✓" });
-    await admin.call("workspaces.create", { name: "dev", secrets: ["KEY"] });
-    await ada.call("sandboxes.create", { name: "box", labels: { team: "red" } });
-    // More than one page, and more than one statement.
-    gateway.sql(`with recursive n (i) as (select 1 union all select i + 1 from n where i < 1200)
+poolTest("it moves a gateway to PostgreSQL, to a new machine, and back into a home that has another key", async () => {
+  const gateway = await readyGateway();
+  const [{ admin, home }, ada] = [gateway, await gateway.join("ada")];
+  await admin.call("secrets.set", { secret: "KEY", value: "made up ✓" });
+  await admin.call("workspaces.create", { name: "dev", secrets: ["KEY"] });
+  await output(admin, "dev", "echo mine > note");
+  await ada.call("sandboxes.create", {
+    name: "box",
+    labels: { team: "red" },
+    ...(isRoot && { limits: { disk: "8m" } }),
+  });
+  // More than one page, and more than one statement.
+  gateway.sql(`with recursive n (i) as (select 1 union all select i + 1 from n where i < 1200)
     insert into audit select org_id, position || i, time, actor, null, 'filler', null, 'done', '{}'
     from n, (select * from audit limit 1)`);
-    const before = await lifeOf(ada, "box");
-    await gateway.kill("SIGTERM");
-    const [env, otherHome] = [{ HOLDFAST_DATABASE: await newDatabase() }, homeFor(gateway)];
-    const { rows } = await restore(home, await backUp(home), [], env);
-    expect(rows.audit).toBe(gateway.sql("select count(*) as n from audit")[0].n);
+  const before = await lifeOf(ada, "box");
+  await gateway.kill("SIGTERM");
+  const env = { HOLDFAST_DATABASE: await newDatabase() };
+  const [sameDatabaseHome, otherHome] = [homeFor(gateway), homeFor(gateway)];
+  const { rows } = await restore(home, await backUp(home), [], env);
+  expect(rows.audit).toBe(gateway.sql("select count(*) as n from audit")[0].n);
 
-    await gateway.start(["--database", env.HOLDFAST_DATABASE]);
-    expect(await lifeOf(ada, "box")).toEqual(before);
-    expect((await ada.call("sandboxes.list", { label: ["team=red"] })).items).toHaveLength(1);
-    expect(await refusalOf(openCli(home)("backup -"))).toMatch("uses PostgreSQL");
-    const file = await backUp(home, env);
+  await gateway.start(["--database", env.HOLDFAST_DATABASE]);
+  expect(await lifeOf(ada, "box")).toEqual(before);
+  expect((await ada.call("sandboxes.list", { label: ["team=red"] })).items).toHaveLength(1);
+  expect(await refusalOf(openCli(home)("backup -"))).toMatch("uses PostgreSQL");
+  const file = await backUp(home, env);
 
-    const other = await startGateway({ home: otherHome });
-    const key = fs.readFileSync(join(otherHome, "keys/gateway"));
-    await other.kill("SIGTERM");
-    const { said } = await restore(otherHome, file, ["--tokens", "none"]);
-    expect([said, fs.readFileSync(join(otherHome, "keys/gateway"))]).toEqual([
-      expect.arrayContaining(["kept key keys/gateway", "restored org default"]),
-      key,
-    ]);
-    await other.start();
-    expect(await namesOf(other.admin, "orgs.list")).toEqual(["default", expect.stringMatching(/^default-\w{6}$/)]);
-    expect(await output(other.admin, "dev", "cat /run/holdfast/secrets/KEY")).toBe("made up ✓");
-    expect(await namesOf(other.admin, "members.list")).toEqual(["ada", "admin"]);
-    expect(await accessOf(other.url, ada.token)).toBe("unauthenticated");
-  },
-);
+  // The database outlives the machine.
+  await admin.call("members.remove", { member: "ada" });
+  await gateway.kill("SIGTERM");
+  killBoxes(home);
+  const kept = await restore(sameDatabaseHome, file, ["--tokens", "all"], env);
+  expect(kept.said).toEqual(
+    expect.arrayContaining(["restored key keys/gateway", "kept workspace dev", "restored member ada"]),
+  );
+  const moved = await startGateway({ home: sameDatabaseHome, env });
+  expect(await output(await callerOf(moved.url, ada.token), "dev", "cat note")).toBe("mine");
+  expect(await moved.admin.call("sandboxes.get", { sandbox: "box" })).toMatchObject({ reason: "lost" });
+  expect(await moved.admin.call("sandboxes.start", { sandbox: "box" })).toMatchObject({ generation: 2 });
+
+  const other = await startGateway({ home: otherHome });
+  const key = fs.readFileSync(join(otherHome, "keys/gateway"));
+  await other.kill("SIGTERM");
+  const { said } = await restore(otherHome, file, ["--tokens", "none"]);
+  expect([said, fs.readFileSync(join(otherHome, "keys/gateway"))]).toEqual([
+    expect.arrayContaining(["kept key keys/gateway", "restored org default"]),
+    key,
+  ]);
+  await other.start();
+  expect(await namesOf(other.admin, "orgs.list")).toEqual(["default", expect.stringMatching(/^default-\w{6}$/)]);
+  expect(await output(other.admin, "dev", "cat /run/holdfast/secrets/KEY")).toBe("made up ✓");
+  expect(await namesOf(other.admin, "members.list")).toEqual(["ada", "admin"]);
+  expect(await accessOf(other.url, ada.token)).toBe("unauthenticated");
+});
+
+poolTest("a snapshot is of one moment, and holds no writer up", async () => {
+  for (const location of [{ file: join(tempFolder(), "db") }, { url: await newDatabase() }]) {
+    const [writer, reader] = [await openDatabase(location), await openDatabase(location, null)];
+    const add = (folder) => writer.insertInto("host_homes").values({ folder, org_id: "any", role: "member" }).execute();
+    await add("/before");
+    const seen = await inSnapshot(reader, async (queries) => {
+      await checkSchema(queries);
+      await add("/during");
+      return (await rowsOf(queries, "host_homes").next()).value;
+    });
+    expect(seen).toEqual([{ folder: "/before", org_id: "any", role: "member" }]);
+    const tables = (await writer.introspection.getTables()).map(({ name }) => name);
+    expect(tablesOf(MIGRATIONS.length).sort()).toEqual(tables.filter(isTableName).sort());
+
+    const place = { namespace: "n", instance: "i", authority_hash: "", admin_hash: "", pool_hash: "" };
+    await writer
+      .insertInto("cluster")
+      .values({ id: 1, ...place })
+      .execute();
+    expect((await failureOf(checkSchema(reader))).message).toMatch("Kubernetes");
+    await writer
+      .insertInto("migrations")
+      .values({ version: MIGRATIONS.length + 1, usable_from: 1 })
+      .execute();
+    expect((await failureOf(checkSchema(reader))).message).toMatch("newer Holdfast");
+    await Promise.all([writer.destroy(), reader.destroy()]);
+  }
+});

@@ -91,8 +91,7 @@ describe.each(RELEASES)("what %s stored", (release) => {
     expect(events).toContainEqual(expect.objectContaining({ host: "denied.example", port: 80 }));
     // A change opens its secrets, to seal them again.
     await job.allow(["other.example"]);
-    await job.start();
-    expect(await job.wait()).toMatchObject({ exitCode: 3 });
+    expect((await job.info()).network).toMatchObject({ revision: 2, secrets: [{ name: "API_KEY" }] });
     expect(warnings).toEqual([]);
 
     const [id] = fs.readdirSync(join(home, "headless/sessions"));

@@ -10,8 +10,11 @@ import { Catalog } from "../../image/store/catalog.ts";
 import type { Tenure } from "../../store/tables.ts";
 import { DAY_MS } from "../../support/durations.ts";
 import { quoted } from "../../support/text.ts";
+import type { StorageConfig } from "../config.ts";
 import { dueAt } from "../sandboxes/deadlines.ts";
 import { NO_LEASE } from "../sandboxes/leases.ts";
+import type { Home, Workspace } from "../workspaces/record.ts";
+import { nextSetup } from "../workspaces/setup-state.ts";
 import { announce, type Presence, takeStanding } from "./keepers.ts";
 
 /** A box that is still here may have been extended since, so its users get this long to do that again. */
@@ -77,4 +80,16 @@ export async function revive(access: HomeAccess, record: BoxRecord, presence: Pr
   if (isRunning) return running(access, record, generation);
   const intent: Intent = generation > old.generation ? { wanted: "stopped", generation, detach: true } : old;
   return { spec, intent, term: 0, notes: [] };
+}
+
+/** For a workspace's root, whose pool may be elsewhere now. */
+export function inPool({ pools }: StorageConfig, spec: BoxSpec, orgId: string, home: Home): BoxSpec {
+  const pool = home.kind === "volume" && pools.get(home.pool);
+  return pool ? { ...spec, volumeHomes: { [home.volume]: `${pool}/${orgId}` } } : spec;
+}
+
+/** What changes of a workspace whose root is gone. */
+export function onFreshRoot({ driver }: HomeAccess, { setup }: Workspace): Partial<Workspace> {
+  const sizes = driver.capabilities().manyUsers ? {} : { homeSize: null, rootSize: null };
+  return { setup: nextSetup(setup, { type: "new root" }, Date.now()), ...sizes };
 }

@@ -1,15 +1,12 @@
 // Decides which of a backup's workspaces and boxes a database gets, and in what state.
 import { newRouteId } from "../../box/route-id.ts";
-import type { BoxSpec } from "../../box/spec.ts";
-import { storedIn } from "../../store/boxes.ts";
-import { writeDocument } from "../../store/documents.ts";
+import { columnsOf, storedIn } from "../../store/boxes.ts";
 import { unless } from "../../support/failures.ts";
-import { quoted, randomId } from "../../support/text.ts";
+import { quoted } from "../../support/text.ts";
 import { recordOf, roleToUse, type Workspace, workspaceIn } from "../workspaces/record.ts";
-import { nextSetup } from "../workspaces/setup-state.ts";
 import { freshToken, replaceToken } from "../workspaces/token.ts";
 import { orgAccess } from "./access.ts";
-import { renewedTenure, revive } from "./boxes.ts";
+import { inPool, onFreshRoot, renewedTenure, revive } from "./boxes.ts";
 import { isClaimed } from "./host-homes.ts";
 import { presenceOf } from "./keepers.ts";
 import { addRows, type Merging } from "./merging.ts";
@@ -17,6 +14,7 @@ import type { Row } from "./tables.ts";
 
 const DAMAGED = "Its record was damaged when the backup was made.";
 const UNSETTLED = "It was being made or removed.";
+const CLAIMED = "Its folder has gone to another org, or to a higher role.";
 const NAME_START_CHARACTERS = 100;
 
 type Known = Pick<Workspace, "name" | "boxId" | "home" | "token"> & { notes: string[] };
@@ -50,19 +48,12 @@ export class BoxMerge {
     if (await this.#isNameTaken(row))
       return reporter.tell("workspace", orgId, name, "kept", "A newer one has its name.");
     if (old.home.kind === "host" && (await isClaimed(queries, old.home.folder, orgId, roleToUse(old))))
-      return reporter.tell(
-        "workspace",
-        orgId,
-        name,
-        "left out",
-        "Its folder has gone to another org or a higher role.",
-      );
+      return reporter.tell("workspace", orgId, name, "left out", CLAIMED);
 
     const access = orgAccess(config, orgId, reporter);
     const [root, workspace, notes] = [await presenceOf(access, old.boxId), { ...old }, [] as string[]];
     if (root?.isRunning) workspace.wanted = "running";
-    if (!root) workspace.setup = nextSetup(old.setup, { type: "new root" }, Date.now());
-    if (!root && !access.driver.capabilities().manyUsers) Object.assign(workspace, { homeSize: null, rootSize: null });
+    if (!root) Object.assign(workspace, onFreshRoot(access, old));
     // Two roots never share a home.
     if (!root && census.withStrays.has(orgId) && old.wanted === "running") {
       workspace.wanted = "stopped";
@@ -71,12 +62,6 @@ export class BoxMerge {
     if (old.ports.some(({ hostname }) => hostname)) notes.push("It has ports that are open to anyone.");
     await addRows(this.#merging, "workspaces", [{ ...row, record: recordOf(workspace) }]);
     this.#workspaces.set(id, { name, boxId: old.boxId, home: old.home, token: old.token, notes });
-  }
-
-  /** Its pool may be elsewhere now. */
-  #rehomed(spec: BoxSpec, orgId: string, { home }: Known): BoxSpec {
-    const pool = home.kind === "volume" && this.#merging.config.pools.get(home.pool);
-    return pool ? { ...spec, volumeHomes: { [home.volume]: `${pool}/${orgId}` } } : spec;
   }
 
   async addBox(row: Row<"boxes">): Promise<void> {
@@ -99,11 +84,10 @@ export class BoxMerge {
     }
 
     const { spec: revived, intent, term, notes } = await revive(access, record, presence);
-    const spec = workspace ? this.#rehomed(revived, orgId, workspace) : revived;
+    const spec = workspace ? inPool(config, revived, orgId, workspace.home) : revived;
     const name = (await this.#isNameTaken(row)) ? `${row.name.slice(0, NAME_START_CHARACTERS)}-${id}` : row.name;
     if (name !== row.name) notes.push(`A newer one has its name, so it is ${quoted(name)}. Restart it, if it runs.`);
-    const document = writeDocument({ createdAt: record.createdAt, spec, intent }, spec.driver);
-    const changes = { name, revision: randomId(), record: document, disk: spec.limits.disk };
+    const changes = { name, ...columnsOf({ ...record, spec, intent }) };
     await addRows(this.#merging, "boxes", [{ ...row, ...renewedTenure(row, presence, Date.now()), ...changes }]);
     if (presence && term > 0) {
       // Its first owner gets the term after its keeper's. A gateway that has no pool drops it.

@@ -1,9 +1,10 @@
-// Adds to a database what a backup has and it lacks. No row that is there is changed, but for the name of an org.
+// Adds to a database what a backup has and it lacks. What is there stays, and wins.
 import { sql } from "kysely";
 import type { Fields } from "../../support/json.ts";
 import { WORKSPACE_HOLDER } from "../access/tokens.ts";
 import { audit, GATEWAY } from "../audit.ts";
 import type { Archive } from "./archive.ts";
+import { renewLostRoots } from "./lost-roots.ts";
 import { BoxMerge } from "./merge-boxes.ts";
 import { addRows, type Merging } from "./merging.ts";
 import { type Row, rowsIn, type TableName } from "./tables.ts";
@@ -114,6 +115,7 @@ export async function merge(merging: Merging, archive: Archive): Promise<void> {
   const [{ queries, plan }, boxes] = [merging, new BoxMerge(merging)];
   const adders = addersFor(merging, boxes);
   for (const [id, name] of plan.renames) await queries.updateTable("orgs").set({ name }).where("id", "=", id).execute();
+  await renewLostRoots(merging);
   for await (const { entry, body } of archive.read("table")) {
     if (entry.type !== "table") continue;
     const { name } = entry;

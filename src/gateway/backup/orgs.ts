@@ -1,4 +1,5 @@
 // Which of a backup's orgs a restore takes, given those that the database has.
+import { HoldfastError } from "../../api/errors.ts";
 import { folderNames } from "../../box/volumes/folders.ts";
 import type { Queries } from "../../store/tables.ts";
 import { quoted } from "../../support/text.ts";
@@ -46,8 +47,11 @@ export async function planOrgs(
     if (rival && plan.isSequel) {
       reporter.tell("org", id, name, "kept", "A newer org has its name.");
     } else if (rival && (await hasHomes(config, database, rival.id))) {
-      const note = "Another org has its name, and has workspaces. Remove those, or restore into another home.";
-      reporter.tell("org", id, name, "failed", note);
+      throw new HoldfastError(
+        "conflict",
+        `The database has another org named ${quoted(name)}, which has workspaces or their homes. ` +
+          "Remove those, or restore into another home and database.",
+      );
     } else {
       const other = rival && `${name.slice(0, NAME_START_CHARACTERS)}-${rival.id.slice(0, ID_START_CHARACTERS)}`;
       if (rival && other) plan.renames.set(rival.id, other);

@@ -110,8 +110,9 @@ async function restoreTo(config: StorageConfig, database: Queries, archive: Arch
   await checkSchema(database);
   // A gateway of another home has no lock of this one's.
   if (config.databaseUrl && (await hasConnections(database, connectionName("")))) throw gatewayRuns("that database");
-  await checkHome({ config, database });
   const plan = await planOrgs(config, database, archive.orgs, reporter);
+  // The backup's own database may well have outlived its home.
+  if (!plan.isSequel) await checkHome({ config, database });
   const census = await takeCensus(config, database, archive, reporter);
   const volumes = volumesIn(archive).filter(({ orgId }) => plan.taken.has(orgId));
   checkPools(config, volumes);
@@ -128,7 +129,7 @@ async function restoreTo(config: StorageConfig, database: Queries, archive: Arch
     await holdOpen(queries);
     await merge({ config, queries, plan, census, keys, reporter, hasMembers, hasTokens, added: new Set() }, archive);
   });
-  if (!plan.isSequel && plan.taken.size > 0) {
+  if (!plan.isSequel) {
     const [who, what] = hasTokens ? ["Members and tokens", "removed or revoked"] : ["Members", "removed"];
     reporter.warn(`${who} are as they were at ${archive.createdAt}. Any that were ${what} since are back.`);
   }
