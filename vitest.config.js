@@ -2,14 +2,14 @@ import { availableParallelism } from "node:os";
 import { defineConfig } from "vitest/config";
 import { BaseSequencer } from "vitest/node";
 
-// `npm test` runs test/kubernetes, and test/network with test/e2b, apart, in namespaces that have no way out. It never
-// runs test/cluster.
+// `npm test` runs test/kubernetes, test/network with test/e2b, and test/docs, apart, in namespaces that have no way
+// out. It never runs test/cluster.
 function chooseSuites({ HOLDFAST_TEST_KUBERNETES, HOLDFAST_TEST_NETWORK }) {
   if (HOLDFAST_TEST_KUBERNETES)
     return { include: ["test/kubernetes/*.test.ts"], setUp: ["test/kubernetes/cluster/global-setup.js"] };
   if (HOLDFAST_TEST_NETWORK)
-    return { include: ["test/{network,e2b}/*.test.ts"], setUp: ["test/network/support/name-server.js"] };
-  return { include: ["test/**/*.test.ts"], exclude: ["test/{network,e2b,kubernetes,cluster}/**"] };
+    return { include: ["test/{network,e2b,docs}/*.test.ts"], setUp: ["test/network/support/name-server.js"] };
+  return { include: ["test/**/*.test.ts"], exclude: ["test/{network,e2b,docs,kubernetes,cluster}/**"] };
 }
 
 const { include, exclude = [], setUp = [] } = chooseSuites(process.env);

@@ -107,6 +107,7 @@ const ONCE_ONLY = [
   "test/vm/!(features).test.ts",
   "test/gateway/!(workspaces).test.ts",
   "test/pool/!(members).test.ts",
+  "test/docs/**",
   "test/egress/**",
   "test/fuzz/**",
   "test/policy/**",
@@ -196,7 +197,10 @@ async function runEverything(sanitizedKeeper) {
     : [];
   const others = isRoot ? [...left, ...AS_USER_ONLY].map((path) => `--exclude=${path}.test.ts`) : [];
   await runSuites(asCaller, others);
-  await runNetworkSuites(asCaller, others);
+  // The docs name ports, so they get a network to themselves.
+  await runTogether(runNetworkSuites(asCaller, [...others, "--exclude=test/docs/**"]), (output) =>
+    runNetworkSuites("The docs", ["test/docs/", "--maxWorkers=1"], { output }),
+  );
   if (isRoot) {
     const user = ordinaryUser();
     user.options.env.HOLDFAST_TEST_REPEAT = "1";
@@ -237,7 +241,7 @@ if (process.arch === "x64" && !provideGuest())
 delete process.env.NODE_EXTRA_CA_CERTS;
 
 const names = (folder) => args.some((arg) => arg.includes(folder));
-const isOfNetwork = names("test/network") || names("test/e2b");
+const isOfNetwork = ["test/network", "test/e2b", "test/docs"].some(names);
 const runChosen = names("test/kubernetes") ? runKubernetesSuites : isOfNetwork ? runNetworkSuites : runSuites;
 if (isWhole) await runEverything(sanitizedKeeper);
 else if (args[0] === "--as-user")

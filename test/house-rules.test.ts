@@ -78,13 +78,6 @@ testWith("cc")("the keeper builds clean under strict warnings", async () => {
   expect(await build.done).toEqual({ status: 0, stdout: "", stderr: "" });
 });
 
-test.each(fs.readdirSync(join(ROOT, "examples")))("examples/%s runs, and prints what it says", async (name) => {
-  const path = join(ROOT, "examples", name);
-  const promised = [...fs.readFileSync(path, "utf8").matchAll(/\/\/ → (.*)/g)].map(([, line]) => `${line}\n`);
-  const { stdout, stderr, status } = await openCli().shell(`node "${path}"`);
-  expect({ stdout, stderr, status }).toEqual({ stdout: promised.join(""), stderr: "", status: 0 });
-});
-
 testWith("cc")("npm start builds this project inside a box", async () => {
   const copy = tempFolder("a copy");
   const parts = [

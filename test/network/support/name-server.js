@@ -18,6 +18,8 @@ const ZONES = {
   openai: [MODELS],
   chatgpt: [MODELS],
   github: [GITHUB],
+  // The sites that the docs name.
+  ...Object.fromEntries(["example", "docker", "ghcr", "debian", "npmjs"].map((name) => [name, [PUBLIC]])),
   loopback: [LOOPBACK],
   six: ["2620004f800000000000000000000001"],
   mapped: [`00000000000000000000ffff${LOOPBACK}`],

@@ -1,0 +1,110 @@
+// Where a reader of the docs sits: a home, a repository in it, and terminals in which `holdfast` is a command.
+import { spawnSync } from "node:child_process";
+import * as fs from "node:fs";
+import { dirname, join } from "node:path";
+import { expect, onTestFinished } from "vitest";
+import { killBoxes, killRelays } from "../gateway/rig.ts";
+import { repository } from "../support/git.ts";
+import { isAlive, openRuntime, ROOT, readProc, tempHome, writeFiles } from "../support/machine.ts";
+import { openTerminal } from "../support/terminal.ts";
+
+const DATA = ".local/share/holdfast";
+// Each command starts on an empty screen, and its status comes back as the sequence that shells use for it.
+const STATUS_CODE = 133;
+const SETTINGS = String.raw`set -o pipefail; unset HOLDFAST_HOME HISTFILE; PS0='\e[H\e[2J\e[3J' PS1='\e]${STATUS_CODE};$?\a' PS2=`;
+// So that no line is wrapped.
+const SIZE = [500, 50];
+
+/** `env` is of the terminals that are yet to be opened, and the first of those opens at the first command. */
+export function openDesk() {
+  const data = tempHome(`ada/${DATA}`);
+  const home = data.slice(0, -`/${DATA}`.length);
+  const link = (target, path) => {
+    fs.mkdirSync(dirname(join(home, path)), { recursive: true });
+    fs.symlinkSync(target, join(home, path));
+  };
+  writeFiles(home, { ".gitconfig": "[user]\nname = Ada\nemail = ada@example.com\n", ".ssh/config": "" });
+  link(process.env.HOLDFAST_TEST_LAYERS, `${DATA}/layers`);
+  for (const name of ["holdfast", "holdfast-agent"]) link(join(ROOT, `entry/${name}.cjs`), `bin/${name}`);
+  link(ROOT, "node_modules/holdfast");
+  const project = repository({ "README.md": "A site\n" }, "", join(home, "site"));
+  const env = {
+    HOME: home,
+    PATH: `${home}/bin:${dirname(process.execPath)}:/usr/bin:/bin`,
+    LANG: "C.UTF-8",
+    HOLDFAST_ACCEL: process.env.HOLDFAST_ACCEL,
+    HOLDFAST_KEEPER: process.env.HOLDFAST_KEEPER,
+    npm_config_update_notifier: "false",
+  };
+  onTestFinished(async () => {
+    await endProcessesOf(home);
+    killBoxes(data);
+    killRelays(data);
+  });
+
+  let [terminal, runtime] = [null, null];
+  const desk = {
+    home,
+    data,
+    project,
+    env,
+    link,
+    write: (files) => writeFiles(project, files),
+    read: (name) => fs.readFileSync(join(project, name), "utf8"),
+    /** Puts programs on PATH, given their scripts. */
+    install(scripts) {
+      for (const [name, script] of Object.entries(scripts))
+        writeFiles(`${home}/bin`, { [name]: `#!/bin/sh\n${script}\n` });
+    },
+    /** The library, on the same boxes. It costs less than the command does. */
+    runtime: () => (runtime ??= openRuntime(data)),
+    box: async (name) => (await desk.runtime()).get(name),
+    terminal: () => (terminal ??= openShell(project, env)),
+    /** What runs in this terminal goes on, and the next command gets another. */
+    leaveTerminal() {
+      terminal = null;
+    },
+    /** For a page's own set-up and checks. Gives what it printed. */
+    async sh(command) {
+      const shell = await desk.terminal();
+      shell.begin(command);
+      expect(await shell.status(), `${command}\n${shell.text()}`).toBe(0);
+      return shell.text();
+    },
+  };
+  return desk;
+}
+
+async function openShell(folder, env) {
+  const terminal = await openTerminal("", env);
+  await terminal.resize(...SIZE);
+  let last = null;
+  terminal.screen.parser.registerOscHandler(STATUS_CODE, (status) => {
+    last = Number(status);
+    return true;
+  });
+  const shell = {
+    ...terminal,
+    begin(command) {
+      last = null;
+      terminal.screen.reset();
+      terminal.type(`${command}\r`);
+    },
+    hasEnded: () => last !== null,
+    async status() {
+      await expect.poll(() => shell.hasEnded() || `It is still running, and shows:\n${terminal.text()}`).toBe(true);
+      return last;
+    },
+  };
+  shell.begin(`cd ${folder}; ${SETTINGS}`);
+  await shell.status();
+  return shell;
+}
+
+/** Whatever was started at this desk has its home, which is a folder of this test's own. */
+async function endProcessesOf(home) {
+  const hasHome = (pid) => readProc(pid, "environ").split("\0").includes(`HOME=${home}`);
+  const pids = fs.readdirSync("/proc").filter((name) => /^\d+$/.test(name) && hasHome(name));
+  spawnSync("kill", ["-KILL", ...pids]);
+  await expect.poll(() => pids.filter(isAlive)).toEqual([]);
+}
