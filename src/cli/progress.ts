@@ -2,7 +2,7 @@
 import type { ImageProgress } from "../api/images.ts";
 import { formatSize } from "../support/sizes.ts";
 import { printable } from "../support/text.ts";
-import { notice, standard } from "./report.ts";
+import { notice, redrawn, standard } from "./report.ts";
 
 /** Smooth enough for the eye, and slow enough for a remote terminal. */
 const REDRAW_MS = 100;
@@ -45,6 +45,7 @@ class Display {
   constructor(stream: NodeJS.WriteStream) {
     this.#stream = stream;
     this.#isTerminal = stream.isTTY && process.env.TERM !== "dumb";
+    redrawn.erase = () => this.#paint([]);
   }
 
   update(progress: ImageProgress): void {
@@ -57,6 +58,7 @@ class Display {
 
   end(): void {
     this.#isOver = true;
+    redrawn.erase = undefined;
     this.#show();
   }
 
@@ -77,7 +79,10 @@ class Display {
         ...busy.slice(0, MAX_BARS).map((layer) => lineOf(layer, columns - 1)),
       ];
     });
-    const lines = frame.slice(0, Math.max(1, rows - 1)).map((line) => line.slice(0, columns - 1));
+    this.#paint(frame.slice(0, Math.max(1, rows - 1)).map((line) => line.slice(0, columns - 1)));
+  }
+
+  #paint(lines: string[]): void {
     if (lines.join() === this.#drawn.join()) return;
     const back = this.#drawn.length > 0 ? `\x1b[${this.#drawn.length}A` : "";
     this.#stream.write(`${back}\r${lines.map((line) => `${line}\x1b[K\r\n`).join("")}\x1b[J`);

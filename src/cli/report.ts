@@ -49,8 +49,12 @@ export function printJson(value: unknown): void {
   printLine(jsonText(value, 2));
 }
 
+/** What redraws its last lines of stderr sets `erase`, or it would draw over a notice. */
+export const redrawn: { erase: (() => void) | undefined } = { erase: undefined };
+
 /** A remark beside a command's own output. */
 export function notice(text: string, newline = "\n"): void {
+  redrawn.erase?.();
   standard("stderr").write(`[holdfast] ${text}${newline}`);
 }
 

@@ -1,6 +1,7 @@
 import xterm from "@xterm/headless";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { withProgress } from "../../src/cli/progress.ts";
+import { warn } from "../../src/cli/report.ts";
 
 /** Puts an emulated terminal of this size, or else a log, in the place of stderr. The test moves the clock. */
 function watchStderr(size) {
@@ -62,6 +63,24 @@ test("a terminal shows bars, and keeps one line", async () => {
     "  1aaaaaaaaaaa  downloading [=============              ] 512 B / 1 KiB",
   ]);
   expect(await screenAfter()).toEqual(["$ pull", "app:1: 2 layers, 2 KiB"]);
+});
+
+test("a warning among the bars stays on the screen", async () => {
+  const { screenAfter } = watchStderr({ cols: 80, rows: 24 });
+  await withProgress(async (onProgress) => {
+    const layer = { image: "app:1", layer: `sha256:${"a".repeat(64)}`, bytes: 1024, totalBytes: 1024 };
+    onProgress({ ...layer, phase: "unpacking" });
+    vi.advanceTimersByTime(100);
+    onProgress({ ...layer, phase: "done" });
+    warn("It has taken a name.");
+  });
+  warn("That is all.");
+  expect(await screenAfter()).toEqual([
+    "$ pull",
+    "[holdfast] warning: It has taken a name.",
+    "app:1: 1 layer, 1 KiB",
+    "[holdfast] warning: That is all.",
+  ]);
 });
 
 test.each([
