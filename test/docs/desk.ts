@@ -9,11 +9,11 @@ import { isAlive, openRuntime, ROOT, readProc, tempHome, writeFiles } from "../s
 import { openTerminal } from "../support/terminal.ts";
 
 const DATA = ".local/share/holdfast";
-// Each command starts on an empty screen, and its status comes back as the sequence that shells use for it.
-const STATUS_CODE = 133;
-const SETTINGS = String.raw`set -o pipefail; unset HOLDFAST_HOME HISTFILE; PS0='\e[H\e[2J\e[3J' PS1='\e]${STATUS_CODE};$?\a' PS2=`;
+// Each command starts on an empty screen. Its start and its status come back in the sequence that shells use for them.
+const MARK = 133;
+const PROMPTS = String.raw`PS0='\e[H\e[2J\e[3J\e]${MARK};started\a' PS1='\e]${MARK};$?\a' PS2=`;
 // So that no line is wrapped.
-const SIZE = [500, 50];
+const SIZE = [400, 30];
 
 /** `env` is of the terminals that are yet to be opened, and the first of those opens at the first command. */
 export function openDesk() {
@@ -58,6 +58,10 @@ export function openDesk() {
     },
     /** The library, on the same boxes. It costs less than the command does. */
     runtime: () => (runtime ??= openRuntime(data)),
+    async running() {
+      const boxes = await (await desk.runtime()).list();
+      return boxes.filter(({ status }) => status === "running").map(({ name }) => name);
+    },
     box: async (name) => (await desk.runtime()).get(name),
     terminal: () => (terminal ??= openShell(project, env)),
     /** What runs in this terminal goes on, and the next command gets another. */
@@ -67,7 +71,7 @@ export function openDesk() {
     /** For a page's own set-up and checks. Gives what it printed. */
     async sh(command) {
       const shell = await desk.terminal();
-      shell.begin(command);
+      await shell.begin(command);
       expect(await shell.status(), `${command}\n${shell.text()}`).toBe(0);
       return shell.text();
     },
@@ -79,25 +83,29 @@ async function openShell(folder, env) {
   const terminal = await openTerminal("", env);
   await terminal.resize(...SIZE);
   let last = null;
-  terminal.screen.parser.registerOscHandler(STATUS_CODE, (status) => {
-    last = Number(status);
+  terminal.screen.parser.registerOscHandler(MARK, (news) => {
+    last = news;
     return true;
   });
   const shell = {
     ...terminal,
-    begin(command) {
+    async begin(command) {
       last = null;
       terminal.screen.reset();
       terminal.type(`${command}\r`);
+      await expect.poll(() => last).not.toBeNull();
     },
-    hasEnded: () => last !== null,
+    hasEnded: () => last !== "started",
     async status() {
-      await expect.poll(() => shell.hasEnded() || `It is still running, and shows:\n${terminal.text()}`).toBe(true);
-      return last;
+      try {
+        await expect.poll(shell.hasEnded).toBe(true);
+      } catch (cause) {
+        throw new Error(`It is still running, and shows:\n${terminal.text()}`, { cause });
+      }
+      return Number(last);
     },
   };
-  shell.begin(`cd ${folder}; ${SETTINGS}`);
-  await shell.status();
+  await shell.begin(`cd ${folder}; set -o pipefail; unset HOLDFAST_HOME HISTFILE; ${PROMPTS}`);
   return shell;
 }
 

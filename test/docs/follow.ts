@@ -49,10 +49,8 @@ export async function follow(items, desk: Desk, steps: Record<string, Step>) {
   for (const item of items) {
     const step: Step = Object.assign({}, ...keysOf(item).map((key) => steps[key]));
     try {
-      const t0 = Date.now();
       await step.before?.();
       await take(item, step, desk);
-      if (process.env.DOCS_TRACE) console.log(Date.now() - t0, item.text.slice(0, 80));
     } catch (error) {
       error.message = `${item.place}: ${item.text}\n${error.message}`;
       throw error;
@@ -85,7 +83,7 @@ async function type(command, step: Step, desk: Desk, shown: string[]) {
     throw new Error("A test must not do this to the machine. Mark it with <!-- needs: WHAT -->.");
   const [shell, { prints }] = [await desk.terminal(), step];
   const isExpected = (text) => (typeof prints === "string" ? text.includes(prints) : prints?.test(text));
-  shell.begin(command);
+  await shell.begin(command);
   await step.during?.(shell);
   if (step.stays) {
     await expect.poll(() => !prints || isExpected(shell.text()) || shell.hasEnded() || shell.text()).toBe(true);

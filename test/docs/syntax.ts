@@ -8,7 +8,7 @@ import { ANY_NUMBER, HELP, parse } from "../../src/cli/command.ts";
 import { ROOT } from "../support/machine.ts";
 import { invocationsIn } from "./shell.ts";
 
-export const COMMANDS = await allCommands();
+const COMMANDS = await allCommands();
 const TOP = {
   flags: { help: HELP, version: { help: "" } },
   commands: { ...COMMANDS, ...Object.fromEntries([...ALIASES].map(([alias, name]) => [alias, COMMANDS[name]])) },
@@ -60,8 +60,22 @@ export function flawsOf(command) {
   );
 }
 
-function flagsUnder({ flags, commands = {} }) {
-  return [...Object.keys(flags), ...Object.values(commands).flatMap(flagsUnder)];
+export const isGroup = (word) => Object.hasOwn(COMMANDS, word) && !!COMMANDS[word].commands;
+
+/** Every command and subcommand, with its last word. */
+function namedUnder({ commands = {} }) {
+  return Object.entries(commands).flatMap(([name, syntax]) => [[name, syntax], ...namedUnder(syntax)]);
 }
 
-export const EVERY_FLAG = new Set(flagsUnder(TOP).map((name) => `--${name}`));
+const NAMED = namedUnder(TOP);
+
+/**
+ * For code that leaves the program's name out, as tables do. A `rm` or a `create` may then be of any group, and a lone
+ * flag of any command. Gives the long flags that none of those has.
+ */
+export function unknownFlagsIn(code) {
+  const [first] = code.split(" ");
+  const meant = NAMED.filter(([name]) => code.startsWith("-") || name === first).map(([, syntax]) => syntax);
+  const flags = meant.length > 0 && !isGroup(first) ? [...code.matchAll(/(?<![\w-])--([a-z][\w-]*)/g)] : [];
+  return flags.filter(([, name]) => !meant.some(({ flags }) => name in flags)).map(([flag]) => flag);
+}

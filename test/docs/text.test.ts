@@ -5,7 +5,7 @@ import { describe, expect, test } from "vitest";
 import { ROOT } from "../support/machine.ts";
 import { anchorsIn, codeIn, linksIn, PAGES, readPage } from "./markdown.ts";
 import { commandsOf, isShell } from "./shell.ts";
-import { COMMANDS, EVERY_FLAG, flawsOf } from "./syntax.ts";
+import { flawsOf, isGroup, unknownFlagsIn } from "./syntax.ts";
 
 /** Of other programs, and of this project's scripts. */
 const OTHER_FLAGS = [
@@ -19,13 +19,8 @@ function leadsSomewhere(page, link) {
   return fs.existsSync(join(ROOT, target)) && (!anchor || anchorsIn(readPage(target).prose).includes(anchor));
 }
 
-/** Tables and prose often leave the program's name out. */
-const commandAt = (code) => new Map(Object.entries(COMMANDS)).get(code.split(" ")[0]);
-
-/** A lone `rm` or `create` may be the shell's or a group's, so only a group's name shows what is meant. */
-const inFull = (code) => (commandAt(code)?.commands ? `holdfast ${code}` : code);
-
-const flagsIn = (code) => ((code.startsWith("-") || commandAt(code)) && code.match(/(?<![\w-])--[a-z][\w-]*/g)) || [];
+/** Tables and prose often leave the program's name out. Only a group's name shows for certain what is meant. */
+const inFull = (code) => (isGroup(code.split(" ")[0]) ? `holdfast ${code}` : code);
 
 describe.each(PAGES)("%s", (page) => {
   const { blocks, prose } = readPage(page);
@@ -38,7 +33,7 @@ describe.each(PAGES)("%s", (page) => {
     const marked = blocks.filter(isShell).flatMap((block) => commandsOf(block).filter(({ mark }) => mark));
     const code = codeIn(prose);
     expect([...marked.map(({ text }) => text), ...code.map(inFull)].flatMap(flawsOf)).toEqual([]);
-    expect(code.flatMap(flagsIn).filter((flag) => !EVERY_FLAG.has(flag) && !OTHER_FLAGS.includes(flag))).toEqual([]);
+    expect(code.flatMap(unknownFlagsIn).filter((flag) => !OTHER_FLAGS.includes(flag))).toEqual([]);
   });
 
   test("what it says runs a block exists", () => {
@@ -59,6 +54,10 @@ test.each([
   ["helm install holdfast deploy/none", "deploy/none"],
 ])("%j would be caught", (command, flaw) => {
   expect(flawsOf(command)).toEqual([expect.stringContaining(flaw)]);
+});
+
+test("so would a flag that is of no command, or of another", () => {
+  expect(["--loud", "ls [--image NAME]", "create --size 1g"].flatMap(unknownFlagsIn)).toEqual(["--loud", "--image"]);
 });
 
 test("a link to a missing file or heading would be caught", () => {

@@ -96,7 +96,7 @@ export const serving = (desk) => ({
 /** For a page that starts with a gateway, and a reader who is signed in to it. Gives its admin. */
 export async function signIn(desk, flags = "") {
   const shell = await desk.terminal();
-  shell.begin(`holdfast serve ${flags}`);
+  await shell.begin(`holdfast serve ${flags}`);
   await shell.shows("To open the workbench");
   desk.leaveTerminal();
   const admin = await shareLayers(desk);
@@ -136,8 +136,6 @@ export function inItsShell(line, wanted) {
     shell.type("exit 0\r");
   };
 }
-
-export const boxNames = async (desk) => (await (await desk.runtime()).list()).map(({ name }) => name);
 
 export const fetches = (url) =>
   expect.poll(() =>

@@ -4,17 +4,7 @@ import { LAST_WORDS } from "../../network/support/model.ts";
 import { webServer } from "../../network/support/world.ts";
 import { ROOT, writeFiles } from "../../support/machine.ts";
 import type { Guide } from "../follow.ts";
-import {
-  boxNames,
-  busyModel,
-  CLAUDE,
-  CLAUDE_IS_READY,
-  installClaude,
-  internet,
-  KEY,
-  registries,
-  tinyImage,
-} from "../world.ts";
+import { busyModel, CLAUDE, CLAUDE_IS_READY, installClaude, internet, KEY, registries, tinyImage } from "../world.ts";
 
 const agents: Guide = async (desk) => {
   await internet(desk, { "api.anthropic.com": await installClaude(desk) });
@@ -22,15 +12,19 @@ const agents: Guide = async (desk) => {
   desk.write({ ".env": "SECRET=1\n" });
   desk.env.GITHUB_TOKEN = KEY;
   let [box, claude] = [null, null];
-  const findBox = async () =>
-    (await desk.runtime()).list().then((all) => all.find(({ status }) => status === "running"));
   const inBox = async (script) => (await box.run(["sh", "-c", script])).stdout;
   const join = async (shell) => {
     await shell.shows(CLAUDE_IS_READY);
-    [box, claude] = [await desk.box((await findBox()).name), shell];
+    [box, claude] = [await desk.box((await desk.running())[0]), shell];
+  };
+  // With Enter in the same write, it could be taken for a paste.
+  const tell = async (text) => {
+    claude.type(text);
+    await claude.shows(text);
+    claude.type("\r");
   };
   const leave = async () => {
-    await claude.enter("/exit", "");
+    await tell("/exit");
     expect(await claude.status()).toBe(0);
   };
   /** Tries a script in the agent's box, and ends the agent. */
@@ -46,7 +40,8 @@ const agents: Guide = async (desk) => {
     "holdfast watch": {
       values: { "claude-site-3f9c0a": () => box.name, "from /usr/bin/claude": `from ${fs.realpathSync(CLAUDE)}` },
       async during(shell) {
-        await claude.enter("go", LAST_WORDS);
+        await tell("Get to work");
+        await claude.shows(LAST_WORDS);
         await inBox("curl -s https://docs.example.com");
         await box.exec(["python3", "-m", "http.server", "5173"]);
         await shell.shows("port 5173");
@@ -56,7 +51,7 @@ const agents: Guide = async (desk) => {
         expect(await inBox("curl -s https://docs.example.com")).toMatch("This is docs.example.com");
         await leave();
       },
-      after: async () => expect(await boxNames(desk)).toEqual([]),
+      after: async () => expect(await (await desk.runtime()).list()).toEqual([]),
     },
     "--preset npm": giving("curl -s https://registry.npmjs.org", "This is registry.npmjs.org"),
     "--github": giving("printenv GH_TOKEN GITHUB_TOKEN", "holdfast-placeholder-"),

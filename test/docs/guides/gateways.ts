@@ -70,7 +70,11 @@ const pool: Guide = async (desk) => {
   return {
     "holdfast login": { before: () => Promise.all([7420, 7421].map(isReady)), after: () => shareLayers(desk) },
     "--name job": {
-      before: () => expect.poll(() => desk.sh("holdfast pool status"), { interval: 300 }).toMatch(/^a .*^b /ms),
+      async before() {
+        const admin = await adminOf(desk);
+        const states = async () => (await admin.call("pool.status")).members.map(({ state }) => state);
+        await expect.poll(states, { interval: 100 }).toEqual(["attached", "attached"]);
+      },
     },
     "pool drain": { after: async () => expect(await supervisorOfJob()).toBe("b") },
     "pool status": { prints: /^b /m },

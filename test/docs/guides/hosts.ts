@@ -10,12 +10,15 @@ async function withGpu(desk, repository) {
   return host;
 }
 
+/** On a loaded machine, a terminal can seem idle before its command has said anything. */
+const onceItShows = (desk, text) => () => desk.sh(`holdfast term wait "$id" --text '${text}'`);
+
 const hosts: Guide = async (desk) => {
   await gpuHost(desk);
   await signIn(desk);
   return {
     "host add": AS_DEV,
-    "term read": { prints: "The tests pass" },
+    "term read": { before: onceItShows(desk, "The tests pass"), prints: "The tests pass" },
     "term attach": { during: inItsShell("echo as $USER", "as dev") },
   };
 };
@@ -55,13 +58,13 @@ const cli: Guide = async (desk) => {
         await box.start();
         await box.run(sh(untilFile("/tmp/said")));
         const shell = await desk.terminal();
-        shell.begin("HOLDFAST_URL=local holdfast attach --no-stdin loud > /dev/null");
+        await shell.begin("HOLDFAST_URL=local holdfast attach --no-stdin loud > /dev/null");
         await shell.shows(new RegExp(`^\\${text.trim().replace(/\d+/, "\\d+")}$`));
         await box.kill();
         await shell.status();
       },
     },
-    "term read": { prints: /The tests pass in .*fix\/login\nstatus 0/ },
+    "term read": { before: onceItShows(desk, "status 0"), prints: /The tests pass in .*fix\/login\nstatus 0/ },
     INHERITED: {
       async read(text) {
         desk.write({ env: text });

@@ -4,7 +4,6 @@ import type { Guide } from "../follow.ts";
 import {
   AS_DEV,
   adminOf,
-  boxNames,
   busyModel,
   CLAUDE_IS_READY,
   fetches,
@@ -41,7 +40,7 @@ export const readme: Guide = async (desk) => {
       async during(shell) {
         await shell.shows(/[$#]$/);
         await shell.enter("cat README.md", "A site");
-        left = (await boxNames(desk)).find((name) => name.startsWith("box-"));
+        left = (await desk.running()).find((name) => name.startsWith("box-"));
         await shell.close();
       },
       stays: true,
@@ -49,7 +48,7 @@ export const readme: Guide = async (desk) => {
     "attach NAME": { values: { NAME: () => left }, during: inItsShell("echo $((6 * 7))", "42"), prints: "A site" },
     "logs -f job": { prints: "The tests pass" },
     "wait job": { prints: /^0$/ },
-    "cp dev:": { after: () => expect(desk.read("pyvenv.cfg")).toMatch("home = ") },
+    "cp dev:": { after: () => expect(desk.read("about.txt")).toMatch("Linux") },
     "diff notes": { prints: "+more", after: () => expect(() => desk.read("NOTES.md")).toThrow("ENOENT") },
     "apply notes": { after: () => expect(desk.read("NOTES.md")).toBe("more\n") },
     "fork base": { after: (output) => expect(output.split("\n")).toHaveLength(50) },
