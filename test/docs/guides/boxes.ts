@@ -135,7 +135,11 @@ const storage: Guide = async (desk) => {
   };
   return {
     '"intent"': {
-      read: async (text) => agrees(await desk.sh(`cat $(ls ${desk.data}/records/*/dev/*.json | tail -1)`), text),
+      read(text) {
+        const folder = `${desk.data}/records/local/dev`;
+        const head = fs.readdirSync(folder).find((name) => name.endsWith(".head"));
+        agrees(fs.readFileSync(`${folder}/${head.replace("head", "json")}`, "utf8"), text);
+      },
     },
     '"bootId"': {
       read: (text) => agrees(fs.readFileSync(`${desk.data}/boxes/${id}/state`, "utf8").slice(0, 512), text),

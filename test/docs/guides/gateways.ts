@@ -59,11 +59,40 @@ const e2b: Guide = async (desk) => {
   return { ...serving(desk), "holdfast e2b env": { after: newKey }, "Sandbox.create": { prints: /^42$/ } };
 };
 
-const pool: Guide = async (desk) => {
-  const postgres = await startPostgres();
-  // What the page's URL leaves out.
-  Object.assign(desk.env, { PGPORT: String(postgres.port), PGUSER: "app" });
+/** postgres://localhost/holdfast, with what that URL leaves out in the environment. */
+async function withDatabase(desk) {
+  Object.assign(desk.env, { PGPORT: String((await startPostgres()).port), PGUSER: "app" });
   await desk.sh("createdb -h localhost holdfast");
+}
+
+const backup: Guide = async (desk) => {
+  await withDatabase(desk);
+  const server = await desk.terminal();
+  const admin = await signIn(desk);
+  await admin.call("secrets.set", { secret: "KEPT", value: "made up" });
+  return {
+    "backup gateway.backup": {
+      after: () => expect(fs.statSync(`${desk.project}/gateway.backup`).mode & 0o777).toBe(0o600),
+    },
+    "restore gateway.backup": {
+      async before() {
+        await admin.call("secrets.remove", { secret: "KEPT" });
+        server.type("\x03");
+        await server.status();
+      },
+      prints: "KEPT",
+    },
+    "restore --database": { prints: "warning: Members and tokens are as they were" },
+    "holdfast serve": {
+      stays: true,
+      prints: "Listening",
+      after: async () => expect(JSON.stringify(await (await adminOf(desk)).call("secrets.list"))).toMatch("KEPT"),
+    },
+  };
+};
+
+const pool: Guide = async (desk) => {
+  await withDatabase(desk);
   const isReady = (port) => fetches(`http://127.0.0.1:${port}/readyz`).not.toMatch("fetch failed");
   const supervisorOfJob = async () =>
     (await (await (await (await adminOf(desk)).connect()).get("job")).info()).route.supervisor;
@@ -143,6 +172,7 @@ export const GATEWAY_GUIDES = {
   "docs/workbench.md": workbench,
   "docs/api.md": api,
   "docs/e2b.md": e2b,
+  "docs/backup.md": backup,
   "docs/pool.md": pool,
   "docs/workspaces.md": workspaces,
   "docs/vm.md": vm,
