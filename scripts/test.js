@@ -109,6 +109,7 @@ const ONCE_ONLY = [
   "test/pool/!(members).test.ts",
   "test/docs/**",
   "test/egress/**",
+  "test/faults/!(disks|states).test.ts",
   "test/fuzz/**",
   "test/policy/**",
   "test/registry/**",
