@@ -90,6 +90,7 @@ const ONCE_ONLY = [
   "test/house-rules.test.ts",
   "test/cli/{commands,completion,slips,terminal}.test.ts",
   "test/surface/**",
+  "test/backup/!(new-machine).test.ts",
   "test/project/file.test.ts",
   "test/headless/!(boxes|own-files).test.ts",
   "test/unit/!(machine).test.ts",
@@ -117,6 +118,7 @@ const ONCE_ONLY = [
 // Root leaves these to the ordinary user. Each is that user's trial of a part whose other suites run as root.
 const AS_USER_ONLY = [
   "test/agents/launch",
+  "test/backup/new-machine",
   "test/gateway/workspaces",
   "test/headless/boxes",
   "test/hosts/hosts",
