@@ -9,25 +9,24 @@ import { ROOT } from "../support/machine.ts";
 import { invocationsIn } from "./shell.ts";
 
 const COMMANDS = await allCommands();
-const TOP = {
-  flags: { help: HELP, version: { help: "" } },
-  commands: { ...COMMANDS, ...Object.fromEntries([...ALIASES].map(([alias, name]) => [alias, COMMANDS[name]])) },
-};
+const TOP = { flags: { help: HELP, version: { help: "" } }, commands: COMMANDS, aliases: ALIASES };
 const { scripts } = JSON.parse(fs.readFileSync(join(ROOT, "package.json"), "utf8"));
 const PLACEHOLDER = /^[A-Z…]+$/;
 // Prose may name a flag without its value.
 const VALUE = "VALUE";
 
-function checkWords(name, { flags, commands }, words) {
+function checkWords(name, { flags, commands, aliases }, words) {
   if (!commands) return void parse(name, [...words, VALUE], flags, ANY_NUMBER);
   const [word = VALUE, ...rest] = parse(name, [...words, VALUE], { help: HELP, ...flags }, 0).words;
   if (PLACEHOLDER.test(word)) return;
-  if (!Object.hasOwn(commands, word)) throw new Error(`There is no command "${`${name} ${word}`.trim()}".`);
-  checkWords(`${name} ${word}`.trim(), commands[word], rest);
+  const chosen = aliases?.get(word) ?? word;
+  if (!Object.hasOwn(commands, chosen)) throw new Error(`There is no command "${`${name} ${word}`.trim()}".`);
+  checkWords(`${name} ${word}`.trim(), commands[chosen], rest);
 }
 
 function checkHoldfast(given) {
   const [name, ...rest] = given;
+  if (name === "help") return checkHoldfast(rest);
   const words = BUILT_IN_AGENTS.has(name) ? [name, ...withBoundary(rest, COMMANDS[name].flags)] : given;
   checkWords("", TOP, words.includes("--") ? words.slice(0, words.indexOf("--")) : words);
 }
