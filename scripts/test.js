@@ -87,7 +87,7 @@ const SANITIZED_KUBERNETES_SUITES = ["test/kubernetes/network"];
 // Nothing in these depends on who runs them, beyond what other suites try as both users.
 const ONCE_ONLY = [
   "test/install.test.ts",
-  "test/house-rules.test.ts",
+  "test/{house-rules,source}.test.ts",
   "test/cli/{commands,completion,slips,terminal}.test.ts",
   "test/surface/**",
   "test/backup/!(new-machine).test.ts",

@@ -1,54 +1,10 @@
-// House rules, and the project as its users get it.
+// The project as its users get it.
 import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
-import { dirname, join, relative } from "node:path";
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { ROOT, tempFolder, testWith, writeFiles } from "./support/machine.ts";
 import { openCli, start } from "./support/programs.ts";
-
-// Each may import only from those after it.
-const LAYERS = [
-  "index.ts",
-  "cli",
-  "gateway",
-  "pool",
-  "mcp",
-  "ssh",
-  "store",
-  "agent",
-  "hosts",
-  "remote",
-  "box",
-  "egress",
-  "policy",
-  "image",
-  "keeper",
-  "support",
-  "api",
-  "package-root.ts",
-];
-
-/** Each relative import under a folder, as the file that has it and the file that it names. */
-function importsUnder(source) {
-  const files = fs.readdirSync(source, { recursive: true }).filter((name) => /\.tsx?$/.test(name));
-  const imports = files.flatMap((name) => {
-    const found = fs.readFileSync(join(source, name), "utf8").matchAll(/(?:from |import\()"(\.[^"]*)"/g);
-    return [...found].map(([, target]) => [join(source, name), join(source, dirname(name), target)]);
-  });
-  expect(imports.length).toBeGreaterThan(files.length);
-  return imports;
-}
-
-test("imports point down the layers, never up", () => {
-  const source = join(ROOT, "src");
-  const depthOf = (path) => LAYERS.indexOf(relative(source, path).split("/")[0]);
-  expect(importsUnder(source).filter(([from, to]) => depthOf(from) < 0 || depthOf(from) > depthOf(to))).toEqual([]);
-});
-
-test("the page takes nothing from the rest of the source but the API's declarations", () => {
-  const imports = importsUnder(join(ROOT, "web"));
-  expect(imports.filter(([, to]) => !/^(web|src\/api)\//.test(relative(ROOT, to)))).toEqual([]);
-});
 
 test("the package exports what its source does, and no more", async () => {
   const listing = await start([process.execPath, "-p", "Object.keys(require('holdfast')).join()"], { cwd: ROOT }).done;

@@ -14,12 +14,16 @@ async function isOnThisMachine(name: string): Promise<boolean> {
   return !!(await local.get(name).finally(() => local.close()));
 }
 
-export async function explainMissing(runtime: Runtime, name: string): Promise<HoldfastError> {
+/** For a box that a gateway lacks: what to say if it is one of this machine's. */
+export async function localInstead(name: string): Promise<string | undefined> {
   const gateway = chosenGateway();
-  if (gateway && existsSync(defaultHome()) && (await isOnThisMachine(name).catch(ignore))) {
-    const where = `There is no box ${quoted(name)} on the gateway at ${gateway.url}, but this machine has one.`;
-    return new HoldfastError("not_found", `${where} ${FOR_LOCAL_BOXES}`);
-  }
+  if (!gateway || !existsSync(defaultHome()) || !(await isOnThisMachine(name).catch(ignore))) return undefined;
+  return `There is no box ${quoted(name)} on the gateway at ${gateway.url}, but this machine has one. ${FOR_LOCAL_BOXES}`;
+}
+
+export async function explainMissing(runtime: Runtime, name: string): Promise<HoldfastError> {
+  const elsewhere = await localInstead(name);
+  if (elsewhere) return new HoldfastError("not_found", elsewhere);
   const names = ((await runtime.list().catch(ignore)) ?? []).map((box) => box.name);
   // An agent's box is named after its session.
   const likely = names.find((each) => each.endsWith(`-${name}`)) ?? likelyWord(name, names);

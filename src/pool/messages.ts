@@ -7,7 +7,7 @@ import type { Brief } from "./brief.ts";
 import { MAX_KEEPERS_TERM, MAX_ROUTES_PER_MEMBER } from "./placement.ts";
 
 /** With the protocol's version. Within one, fields and types may be added, and those that are unknown are ignored. */
-export const POOL_PREFIX = "/pool/v1";
+const POOL_PREFIX = "/pool/v1";
 export const ASSIGNMENTS_PATH = `${POOL_PREFIX}/assignments`;
 /** The bytes of one connection from a workspace to the gateway's API. */
 export const WORKSPACE_API_PATH = `${POOL_PREFIX}/api`;

@@ -28,6 +28,7 @@ test("an invite signs someone in, commands then act on the gateway, and logout e
   expect(JSON.parse((await cli.with({ env: { HOLDFAST_URL: "local" } }, "ls --json")).stdout)).toEqual([]);
   await cli.with({ env: { HOLDFAST_URL: "local" } }, "create --name mine");
   expect(await cli("diff mine")).toMatchObject(failing(/but this machine has one.*HOLDFAST_URL=local/));
+  expect(await cli("rm -f mine")).toEqual({ status: 0, stdout: "", stderr: expect.stringMatching(/machine has one/) });
   await cli.with({ env: { HOLDFAST_URL: "local" } }, "rm mine");
   // A stored token goes to no other gateway.
   const elsewhere = { env: { HOLDFAST_URL: `http://localhost:${gateway.port}` } };
@@ -59,7 +60,9 @@ test("a workspace's commands, from create to rm", async () => {
   const { admin } = await openOrg();
   const { cli } = admin;
   const script = join(writeFiles(tempFolder(), { "setup.sh": "echo setting up \x1b[2J\r\nexit 4\r\n" }), "setup.sh");
-  await cli.with({ input: "value\n" }, "secret set KEY");
+  expect(JSON.parse((await cli.with({ input: "value\n" }, "secret set KEY --json")).stdout)).toMatchObject({
+    name: "KEY",
+  });
   expect(await cli("workspace create dev --secret KEY -e", ["A=it's so"])).toMatchObject({
     status: 0,
     stdout: "dev\n",

@@ -102,7 +102,7 @@ class Guest {
 }
 
 /** `qemu` is for HOLDFAST_QEMU. */
-export async function falseGuest() {
+async function falseGuest() {
   const prefix = tempFolder();
   const [qemu, socket, guest] = [join(prefix, "bin/qemu"), join(prefix, "share/qemu/guest"), new Guest()];
   for (const folder of ["bin", "share/qemu"]) fs.mkdirSync(join(prefix, folder), { recursive: true });

@@ -20,7 +20,7 @@ export function browserTest(...programs) {
 }
 
 /** It can reach nothing but loopback. The headless build takes half the processor time of the whole one. */
-export function launchChromium() {
+function launchChromium() {
   return createRequire(import.meta.url)(PLAYWRIGHT).chromium.launch({
     executablePath: "/usr/bin/chromium-headless-shell",
     args: [
@@ -71,7 +71,7 @@ function paneAt(page, locator) {
 }
 
 /** A browser of its own, with no session yet. `options` are those of Playwright's `newContext`. */
-export async function newBrowser(chromium, options = {}) {
+async function newBrowser(chromium, options = {}) {
   const context = await chromium.newContext({ viewport: WIDE, reducedMotion: "reduce", ...options });
   const faults = [];
   context.setDefaultTimeout(PATIENCE_MS);

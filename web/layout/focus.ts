@@ -8,7 +8,7 @@ import { layout } from "./stored.ts";
 import { panesOf, type Side, type Tab, tabWith } from "./tree.ts";
 
 /** Panes' ids, the last to have had the focus first. */
-export const recentPanes = keptStore<string[]>("recent-panes", []);
+const recentPanes = keptStore<string[]>("recent-panes", []);
 /** It fills its tab, for as long as it has the focus. */
 export const zoomedPane = new Store<string | undefined>(undefined);
 
@@ -36,7 +36,7 @@ export function showPane(id: string): void {
   recentPanes.update((ids) => [id, ...ids.filter((other) => other !== id)].slice(0, MAX_PANES));
 }
 
-export function paneElement(id: string | undefined): HTMLElement | null {
+function paneElement(id: string | undefined): HTMLElement | null {
   return document.querySelector(`[data-pane="${CSS.escape(id ?? "")}"]`);
 }
 

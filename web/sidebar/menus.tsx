@@ -29,7 +29,7 @@ export function siteOpenings(site: Site): MenuItems {
   ];
 }
 
-export function showHost(name: string): void {
+function showHost(name: string): void {
   showDialog((close) => <HostDialog name={name} onClose={close} />);
 }
 

@@ -8,7 +8,7 @@ const MAX_LISTED = 256;
 const listed = z.array(text(512)).max(MAX_LISTED);
 
 /** An org's admins set these. Null is the default. */
-export const ORG_SETTINGS = {
+const ORG_SETTINGS = {
   image: text(1024),
   policy,
   limits,

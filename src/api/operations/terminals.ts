@@ -7,7 +7,7 @@ import { PLACE, path, place } from "./places.ts";
 export const MAX_COLS = 500;
 export const MAX_ROWS = 200;
 export const SCROLLBACK_LINES = 5000;
-export const MAX_TABS = 100;
+const MAX_TABS = 100;
 export const MAX_PANES = 256;
 export const MAX_SPLIT_DEPTH = 16;
 export const MAX_TYPED_BYTES = 1024 * 1024;

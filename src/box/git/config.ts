@@ -17,7 +17,7 @@ const ESCAPES: Record<string, string> = { n: "\n", t: "\t", b: "\b", "\n": "" };
 /** The key is as git prints it: in lower case, but for a subsection. */
 export type Setting = [key: string, value: string];
 
-export function parseConfig(text: string): Setting[] {
+function parseConfig(text: string): Setting[] {
   const settings: Setting[] = [];
   let section = "";
   // Each key repeats its section, so a short file could otherwise take gigabytes.

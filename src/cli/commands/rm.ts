@@ -5,17 +5,24 @@ import { quoted } from "../../support/text.ts";
 import { ending } from "../aftermath.ts";
 import { findBox, forEachName, LABEL_FILTER, listLabelled, withRuntime } from "../boxes.ts";
 import { ANY_NUMBER, defineCommand } from "../command.ts";
+import { localInstead } from "../missing-box.ts";
+import { notice } from "../report.ts";
 
 async function removeSound(runtime: Runtime, name: string, force: boolean): Promise<string | null> {
   const box = force ? await runtime.get(name) : await findBox(runtime, name);
+  if (!box) {
+    const elsewhere = await localInstead(name);
+    if (elsewhere) notice(elsewhere);
+    return null;
+  }
   try {
-    if (box) await ending(box, () => box.remove({ force }));
+    await ending(box, () => box.remove({ force }));
   } catch (error) {
     if (errorCode(error) !== "running") throw error;
-    const status = (await box?.info())?.status === "paused" ? "paused" : "running";
+    const status = (await box.info()).status === "paused" ? "paused" : "running";
     throw new HoldfastError("running", `Box ${quoted(name)} is ${status}. Stop it first, or use \`rm --force\`.`);
   }
-  return box && name;
+  return name;
 }
 
 function remove(runtime: Runtime, name: string, force: boolean): Promise<string | null> {

@@ -4,7 +4,7 @@ import { placeThatWouldAllow } from "../denials.ts";
 
 export const QUIT_KEYS = ["q", "\x03", "\x04"];
 const KEYS = [..."123456789abcdefghijklmnoprstuvwxyz"];
-export const KEY_COUNT = KEYS.length;
+const KEY_COUNT = KEYS.length;
 
 export class AllowKeys {
   readonly #places: string[] = [];

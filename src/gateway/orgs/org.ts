@@ -5,7 +5,7 @@ import { nextPosition } from "../../store/pages.ts";
 import type { OrgRow, Queries } from "../../store/tables.ts";
 import { quoted, randomId } from "../../support/text.ts";
 
-export const DEFAULT_SETTINGS: Settings = {
+const DEFAULT_SETTINGS: Settings = {
   image: "system",
   policy: null,
   limits: {},

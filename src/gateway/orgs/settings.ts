@@ -38,7 +38,7 @@ export function refreshMs(value: unknown, name: string): number {
   return bounded(duration(value, name), name, 10 * SECOND_MS, 365 * DAY_MS);
 }
 
-export function checkPolicy(data: Fields): Fields {
+function checkPolicy(data: Fields): Fields {
   return { ...loadPolicy(data).document };
 }
 

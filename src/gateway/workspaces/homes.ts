@@ -17,7 +17,7 @@ import { warn } from "../warnings.ts";
 import { type Home, roleToUse, strongerTokenWarning, type Workspace } from "./record.ts";
 
 export const DEFAULT_POOL = "default";
-export const DEFAULT_WORKSPACE = "workspace";
+const DEFAULT_WORKSPACE = "workspace";
 
 /** It holds a folder for each org. The default pool's are the orgs' own homes. */
 export function poolFolder({ home, pools }: StorageConfig, name: string): string {

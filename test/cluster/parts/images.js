@@ -9,7 +9,7 @@ import { provideBaseRoot } from "./debian.js";
 
 export const HOLDFAST_IMAGE = { repository: "localhost/holdfast", tag: "test" };
 /** It has nothing else, not even /etc/passwd. It is the Pods' pause image too. */
-export const BUSYBOX_IMAGE = "localhost/busybox:test";
+const BUSYBOX_IMAGE = "localhost/busybox:test";
 
 const BASE_IMAGE = "localhost/node:test";
 const BASE_RECIPE = `FROM scratch

@@ -14,7 +14,7 @@ export const MASKED = "REDACTED".padEnd(KEY.length, "_");
 export const QUICK_RETRIES = "[retry]\ninitial_delay = 0.001\n";
 export const UNBOXED = "--sandbox danger-full-access";
 
-export function configFor({ url }, more = "") {
+function configFor({ url }, more = "") {
   return `provider = "openai"\n[providers.openai]\nbase_url = "${url}"\nmodel = "scripted-1"\napi_key_env = "MY_KEY"\n${more}`;
 }
 

@@ -5,7 +5,7 @@ import type { NetworkEvent } from "../../../src/api/network.ts";
 import { asFailure, streamLines } from "../../api/client.ts";
 
 // Of those allowed, and apart from them of the rest, so that a busy download cannot push a denial out.
-export const MAX_DECISIONS = 200;
+const MAX_DECISIONS = 200;
 // A browser has six connections to an origin over HTTP/1.1, and a stream holds one. Further panes ask again and again.
 const MAX_STREAMS = 2;
 const AGAIN_MS = 3000;

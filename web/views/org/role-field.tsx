@@ -4,7 +4,7 @@ import type { Me } from "../../shell/context.ts";
 import { Field, Select } from "../../ui/kit.ts";
 import { rolesUpTo } from "../parts/rights.ts";
 
-export const ROLE_RIGHTS: Record<Role, string> = {
+const ROLE_RIGHTS: Record<Role, string> = {
   viewer: "Lists things, and watches what is shared.",
   member: "Makes and uses sandboxes, workspaces and hosts.",
   admin: "Uses everyone's sandboxes, sets secrets, and invites and removes members.",

@@ -51,7 +51,7 @@ export function kernelWords({ accel, board }: Hardware): string[] {
 }
 
 /** The machine with no device. */
-export function boardWords({ accel, board, size }: Hardware): string[] {
+function boardWords({ accel, board, size }: Hardware): string[] {
   return [
     ...["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-sandbox", SANDBOX],
     ...["-machine", BOARDS[board], "-accel", ACCELERATORS[accel], "-cpu", PROCESSORS[accel]],
