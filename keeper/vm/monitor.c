@@ -59,7 +59,7 @@ static void end_box(void) {
   if (stage == UP) save_at_ms = monotonic_ms() + SAVE_DELAY_MS;
   stage = ENDED;
   leave_at_ms = monotonic_ms() + LINGER_MS;
-  if (kill(helpers.files, SIGKILL) == 0) waitpid(helpers.files, NULL, 0);
+  if (helpers.files && kill(helpers.files, SIGKILL) == 0) waitpid(helpers.files, NULL, 0);
   for (size_t i = 0; i < COUNT(agent_lanes); i++) {
     struct lane *lane = lane_find(agent_lanes[i]);
     if (lane) lane_cut(lane);
@@ -71,7 +71,7 @@ static void cut_power(void) {
   end_box();
   stage = FINISHED;
   leave_at_ms = MIN(leave_at_ms, monotonic_ms() + FLUSH_PATIENCE_MS);
-  kill(helpers.qemu, SIGKILL);
+  if (helpers.qemu) kill(helpers.qemu, SIGKILL);
 }
 
 // When QEMU goes, virtiofsd leaves too, with no error. It must not take the blame for being reaped first.
@@ -83,6 +83,9 @@ static void on_child(struct watch *watch, uint32_t events) {
   for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
     if (pid == helpers.qemu && stage != FINISHED) leave(FAULT_QEMU_ENDED, status);
     if (pid == helpers.files && status != 0) leave(FAULT_FILES_ENDED, status);
+    // Its pid may be another's from now on.
+    if (pid == helpers.qemu) helpers.qemu = 0;
+    if (pid == helpers.files) helpers.files = 0;
   }
 }
 
@@ -112,7 +115,9 @@ static void connect_agent(void) {
   if (slot == COUNT(agent_lanes) || port_is_crowded()) return;
   struct sockaddr_un address = {.sun_family = AF_UNIX};
   snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", agent);
-  int fd = MUST(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "make a socket");
+  int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  // Out of descriptors, the program waits as a client does.
+  if (fd < 0) return wake_at(monotonic_ms() + ACCEPT_REST_MS);
   // A socket that is not connected reads as one that has hung up, which is what the program should see.
   if (connect(fd, (struct sockaddr *)&address, sizeof address) < 0) shutdown(fd, SHUT_RDWR);
   agent_lanes[slot] = open_lane(fd, LANE_TO_AGENT)->id;

@@ -211,6 +211,12 @@ const SEEDS = {
         guest("TO_HOST_ENDED", 0),
       ],
     ],
+    "virtiofsd must not be signalled once it is reaped": [ready, die(1, 0), guest("TO_HOST_ENDED", 0)],
+    "the agent must wait when no descriptors are left": [
+      ready,
+      Array(64).fill(connect()),
+      guest("TO_HOST_WANT_AGENT", 0),
+    ],
     "a guest that stops reading": [
       [ready, throttle(PORT, 0, 0), guest("LANE_CREDIT", 1, u32(400_000)), flood(CLIENT, 0, 30_000, wire("STATUS", 2))],
       [flood(PORT, 0, 100, wire("LANE_DATA", 1, wire("OUTPUT", 2, 0, "x".repeat(90)))), throttle(PORT, 0, 0xffff)],
