@@ -10,6 +10,7 @@ import { scriptedModel as modelForAgents } from "../network/support/model.ts";
 import { SERVERS_AUTHORITY, siteServer } from "../network/support/world.ts";
 import { ROOT, writeFiles } from "../support/machine.ts";
 import { buildImage, busyboxLayer, startRegistry } from "../support/registry.ts";
+import { tarOf } from "../support/tar.ts";
 
 export const CLAUDE = join(ROOT, "test/programs/node_modules/.bin/claude");
 export const GATEWAY = "http://127.0.0.1:7420";
@@ -40,6 +41,8 @@ export function passTo(port) {
   };
 }
 
+let busybox = null;
+
 /** Busybox, with more programs that are given by their scripts. */
 export function tinyImage(scripts = {}, more = []) {
   const programs = Object.entries({ bash: 'exec sh "$@"', ...scripts }).map(([name, script]) => ({
@@ -47,7 +50,8 @@ export function tinyImage(scripts = {}, more = []) {
     mode: 0o755,
     contents: `#!/bin/sh\n${script}\n`,
   }));
-  return buildImage({ layers: [busyboxLayer(), [...programs, ...more]], config: { Cmd: ["sh"] }, compression: "none" });
+  busybox ??= tarOf(busyboxLayer());
+  return buildImage({ layers: [busybox, [...programs, ...more]], config: { Cmd: ["sh"] }, compression: "none" });
 }
 
 /** Gives the sites of a real registry that has this image under those names. */

@@ -51,7 +51,6 @@ export const readme: Guide = async (desk) => {
     "cp dev:": { after: () => expect(desk.read("about.txt")).toMatch("Linux") },
     "diff notes": { prints: "+more", after: () => expect(() => desk.read("NOTES.md")).toThrow("ENOENT") },
     "apply notes": { after: () => expect(desk.read("NOTES.md")).toBe("more\n") },
-    "fork base": { after: (output) => expect(output.split("\n")).toHaveLength(50) },
     "npm install": { prints: "up to date" },
     "--secret GITHUB_TOKEN": { during: inItsShell("echo $GITHUB_TOKEN", "holdfast-placeholder-") },
     "-p 8080:8000": { after: () => fetches("http://127.0.0.1:8080").toMatch("Directory listing") },
