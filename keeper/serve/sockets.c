@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -209,12 +210,19 @@ __attribute__((noreturn)) static void accept_one(const char *name) {
   carry(fd, port_of(&peer));
 }
 
+// These block on a socket, where they would never learn that a keeper with no box around it has been killed.
+static void end_with_keeper(void) {
+  if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0) give_up(errno);
+  if (poll(&(struct pollfd){.fd = STDOUT_FILENO}, 1, 0) > 0) _exit(1);  // it has gone already
+}
+
 void serve_socket(char **words) {
   signal(SIGPIPE, SIG_IGN);
   size_t count = 0;
   while (words[count]) count++;
-  if (count >= 3 && strcmp(words[0], "connect") == 0) connect_to_first(words[1], words + 2);
   if (count >= 4 && strcmp(words[0], "listen") == 0) hold_listener(words[1], parse_address(words[2], words[3]));
+  end_with_keeper();
+  if (count >= 3 && strcmp(words[0], "connect") == 0) connect_to_first(words[1], words + 2);
   if (count >= 2 && strcmp(words[0], "accept") == 0) accept_one(words[1]);
   give_up(ENOSYS);
 }

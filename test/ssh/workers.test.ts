@@ -1,4 +1,6 @@
 // What the keeper does for SSH, with no box or client around it, and so quick enough to run under sanitizers too.
+import { spawnSync } from "node:child_process";
+import { once } from "node:events";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
@@ -9,7 +11,7 @@ import { readEntry } from "../../src/ssh/sftp/attributes.ts";
 import { FileWorker } from "../../src/ssh/sftp/worker.ts";
 import { connect, listen } from "../../src/ssh/sockets.ts";
 import { bareKeeper } from "../support/bare-keeper.ts";
-import { tempFolder, writeFiles } from "../support/machine.ts";
+import { isAlive, tempFolder, writeFiles } from "../support/machine.ts";
 import { bytesOf, failureOf, listen as hear, sh } from "../support/streams.ts";
 
 async function openFiles(cwd) {
@@ -118,6 +120,22 @@ test("workers meet at a port or a path, and a listener takes the place of a dead
   for (const words of [["connect"], ["listen", "a", ""], ["accept"], ["other"]]) {
     expect((await bytesOf(keeper.spawn(words, { program: Program.socket }).stdout)).readUInt32LE(9)).toBe(38);
   }
+});
+
+test("a worker that waits to accept ends with a keeper that is killed, even once its listener has been", async () => {
+  const keeper = await bareKeeper();
+  const name = `holdfast-test-${process.pid}`;
+  const holder = keeper.spawn(["listen", name, "0", "127.0.0.1"], { program: Program.socket });
+  await once(holder.stdout, "data");
+  const acceptor = keeper.spawn(["accept", name], { program: Program.socket });
+  await acceptor.opened;
+  const socketsOf = ({ pid }) =>
+    spawnSync("ls", ["-l", `/proc/${pid}/fd`], { encoding: "utf8" }).stdout.match(/socket:.*/g) ?? [];
+  await expect.poll(() => socketsOf(acceptor).some((socket) => socketsOf(holder).includes(socket))).toBe(true);
+  await holder.kill("SIGKILL");
+  await holder.wait();
+  keeper.server.child.kill("SIGKILL");
+  await expect.poll(() => isAlive(acceptor.pid)).toBe(false);
 });
 
 test("a tethered command outlives a link that comes back, and is hung up on when its client has gone", async () => {
