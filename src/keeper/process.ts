@@ -275,7 +275,8 @@ export class KeeperProcess extends EventEmitter implements Process {
       stream.receive(tail.bytes.subarray(stream.received - tail.start));
     }
     this.#opened.resolve(false);
-    this.#exit ??= exit;
+    // An exit comes ahead of the last output. With no record of that, to pass it on would pass a part off as the whole.
+    this.#exit = output ? (this.#exit ?? exit) : exit;
     this.oom ||= oom;
     this.#finish(this.#exit);
   }

@@ -1,11 +1,13 @@
 // The client's side of the wire, against bytes that no honest keeper sends.
+import { once } from "node:events";
 import { Duplex } from "node:stream";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { HeadAndTail } from "../../src/keeper/collect.ts";
 import { KeeperConnection } from "../../src/keeper/connection.ts";
 import { FileSession } from "../../src/keeper/files/session.ts";
-import { KeeperProcess } from "../../src/keeper/process.ts";
+import { killedStatus } from "../../src/keeper/messages.ts";
+import { KeeperProcess, routeOver } from "../../src/keeper/process.ts";
 import { FileFrame, Pacing, Reply } from "../../src/keeper/protocol.ts";
 import { FrameDecoder, Writer } from "../../src/keeper/wire.ts";
 import { failureOf } from "../support/streams.ts";
@@ -13,14 +15,23 @@ import { failureOf } from "../support/streams.ts";
 async function attachedToLiar() {
   const stream = new Duplex({ read() {}, write: (_bytes, _encoding, done) => done() });
   const connection = new KeeperConnection(stream);
-  const route = { holdMs: 0, connect: async () => connection };
+  const route = routeOver(connection);
   const process = new KeeperProcess(route, { id: "p", pacing: Pacing.paced });
   const say = (type, payload, channel = 1) => stream.push(payload.frame(channel, type));
   say(Reply.welcome, new Writer().u32(1).u32(0xf), 0);
   say(Reply.attached, new Writer().u32(2).u8(0));
   await process.opened;
-  return { process, say };
+  return { process, say, lose: () => stream.destroy() };
 }
+
+test("an exit whose last output never comes is not passed off as the whole", async () => {
+  const { process, say, lose } = await attachedToLiar();
+  say(Reply.exit, new Writer().u8(0).u8(0).u8(0));
+  say(Reply.output, new Writer().u8(0).raw(Buffer.from("the first part")));
+  await once(process.stdout, "data");
+  lose();
+  expect(await process.wait()).toEqual(killedStatus());
+});
 
 test("frames come out the same however their bytes are cut", () => {
   const frame = fc.record({
