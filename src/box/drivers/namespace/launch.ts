@@ -3,6 +3,7 @@ import { closeSync, openSync, unlinkSync, writeSync } from "node:fs";
 import type { Socket } from "node:net";
 import { failureIn, StepFailed, startKeeper } from "../../../keeper/program.ts";
 import { ignore } from "../../../support/async.ts";
+import { openNameless } from "../../../support/nameless.ts";
 import { randomId } from "../../../support/text.ts";
 
 const LAUNCHER_FD = 3;
@@ -43,11 +44,14 @@ function readReport(socket: Socket, onFork: (pid: number) => void): Promise<stri
 
 // From a file the keeper can start at once. A pipe could only be written some milliseconds after the spawn.
 function openPlan(folder: string, plan: Buffer): number {
-  const path = `${folder}/.plan-${randomId()}`;
   let fd: number | undefined;
   try {
-    fd = openSync(path, "wx+", 0o600);
-    unlinkSync(path);
+    fd = openNameless(folder);
+    if (fd === undefined) {
+      const path = `${folder}/.plan-${randomId()}`;
+      fd = openSync(path, "wx+", 0o600);
+      unlinkSync(path);
+    }
     writeSync(fd, plan, 0, plan.length, 0);
     return fd;
   } catch (error) {

@@ -1,12 +1,12 @@
 // The moment of a box's creation, by the clock that dates the folder's own files. That may be a file server's.
-import { closeSync, constants, fchmodSync, fstatSync, openSync, rmSync, statSync } from "node:fs";
+import { closeSync, fchmodSync, fstatSync, openSync, rmSync, statSync } from "node:fs";
 import { sleep } from "../../../support/async.ts";
 import { unless } from "../../../support/failures.ts";
+import { openNameless } from "../../../support/nameless.ts";
 import { randomId } from "../../../support/text.ts";
 import { draftName } from "../names.ts";
 import { anchorOf, type RealFolder } from "../real-folder.ts";
 
-const O_TMPFILE = 0o20000000 | constants.O_DIRECTORY;
 const CANNOT_WRITE = ["EACCES", "EPERM", "EROFS", "ENOSPC", "EDQUOT"];
 // The coarsest clock is FAT's, which ticks every two seconds.
 const LONGEST_TICK_MS = 2100;
@@ -28,8 +28,7 @@ async function nextTick(fd: number): Promise<bigint> {
 /** With a file that has no name, where the filesystem has those. Undefined if the folder cannot be written to. */
 async function stampIn(folder: string): Promise<bigint | undefined> {
   const named = `${folder}/${draftName(randomId(), 0)}`;
-  const nameless = () => openSync(folder, O_TMPFILE | constants.O_WRONLY, 0o600);
-  const fd = unless(CANNOT_WRITE, () => unless(["ENOTSUP", "EISDIR"], nameless) ?? openSync(named, "wx", 0o600));
+  const fd = unless(CANNOT_WRITE, () => openNameless(folder) ?? openSync(named, "wx", 0o600));
   if (fd === undefined) return undefined;
   try {
     return await nextTick(fd).catch(() => fstatSync(fd, { bigint: true }).ctimeNs);
