@@ -45,6 +45,13 @@ static void enter_own_files(const struct plan *plan, int disk) {
     die("mount the disk %s", plan->disk);
 }
 
+static const struct plan *own_plan;
+static int own_state;
+
+static void note_exit(const struct ledger *ledger, const uint64_t written[STREAM_COUNT]) {
+  state_write_exited(own_state, own_plan, ledger, written);
+}
+
 // This process has every capability in its new user namespace, and none outside. Nothing of the box runs until
 // `serve`, and any step that fails ends the boot.
 void run_inner(struct plan *plan, struct service *service, int state, int disk) {
@@ -82,6 +89,9 @@ void run_inner(struct plan *plan, struct service *service, int state, int disk) 
   if (!write_all(service->lifeline, &(char){LIFELINE_READY}, 1)) _exit(125);
   report_fd = STDERR_FILENO;
   if (service->client != LAUNCHER_FD) close(LAUNCHER_FD);
+  own_plan = plan;
+  own_state = state;
+  if (state >= 0 && !(plan->flags & PLAN_HELPER)) service->note_exit = note_exit;
   serve(service);
   _exit(0);
 }

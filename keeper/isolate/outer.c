@@ -34,6 +34,11 @@ static int open_folder(const struct plan *plan) {
   MUST(chdir(plan->home), "enter the home folder");
   bool made = mkdir(plan->folder, 0700) == 0;
   if (!made && errno != EEXIST) die("make the box's folder");
+  // Its launcher's death may have led to the box's removal already, and then nobody would ever delete this.
+  if (made && poll(&(struct pollfd){.fd = LAUNCHER_FD, .events = POLLRDHUP}, 1, 0) > 0) {
+    rmdir(plan->folder);
+    _exit(125);
+  }
   int folder = MUST(open(plan->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC), "open the box's folder");
   give_to_box(plan, folder);
   return folder;

@@ -12,6 +12,7 @@
 // What is kept of each stream when the disk has no room for the whole ring.
 #define RESERVED_OUTPUT_BYTES (16 * KIB)
 #define HEADER_START "{\"version\":1,\"generation\":"
+#define PID_FIELD "\"pid\":"
 
 static struct flock lock_of(enum half half) {
   return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = half, .l_len = 1};
@@ -54,8 +55,30 @@ static bool write_header(int state, const struct plan *plan, const char *fields)
 
 void state_write_up(int state, const struct plan *plan, pid_t keeper) {
   char fields[32];
-  snprintf(fields, sizeof fields, "\"pid\":%d", keeper);
+  snprintf(fields, sizeof fields, PID_FIELD "%d", keeper);
   if (!write_header(state, plan, fields)) die("write the box's state");
+}
+
+static const char *ending_of(const struct ledger *ledger) {
+  static char text[160];
+  snprintf(text, sizeof text,
+           "{\"reason\":%u,\"code\":%u,\"signal\":%u,\"timedOut\":%s,\"startedAt\":%" PRIu64 ",\"finishedAt\":%" PRIu64 "}",
+           ledger->reason, ledger->exit.code, ledger->exit.signal, ledger->exit.timed_out ? "true" : "false",
+           ledger->started_at_ms, ledger->finished_at_ms);
+  return text;
+}
+
+// None of the output is kept here, so all of it is a gap to whoever finds no more than this.
+void state_write_exited(int state, const struct plan *plan, const struct ledger *ledger,
+                        const uint64_t written[STREAM_COUNT]) {
+  char header[HEADER_BYTES + 1] = {0}, fields[HEADER_BYTES];
+  const char *pid = pread(state, header, HEADER_BYTES, 0) > 0 ? strstr(header, PID_FIELD) : NULL;
+  if (!pid) return;
+  snprintf(fields, sizeof fields,
+           PID_FIELD "%d,\"exited\":%s,\"output\":[[%" PRIu64 ",%" PRIu64 "],[%" PRIu64 ",%" PRIu64 "]]",
+           atoi(pid + strlen(PID_FIELD)), ending_of(ledger), written[STDOUT], written[STDOUT], written[STDERR],
+           written[STDERR]);
+  write_header(state, plan, fields);
 }
 
 struct tail {
@@ -85,11 +108,8 @@ void state_write_ended(int state, const struct plan *plan, struct ledger *ledger
   char fault[32] = "", fields[HEADER_BYTES];
   if (ledger->fault) snprintf(fault, sizeof fault, ",\"fault\":[%u,%u]", ledger->fault, ledger->fault_status);
   snprintf(fields, sizeof fields,
-           "\"end\":{\"reason\":%u,\"code\":%u,\"signal\":%u,\"timedOut\":%s,\"startedAt\":%" PRIu64
-           ",\"finishedAt\":%" PRIu64 "},\"output\":[[%" PRIu64 ",%" PRIu64 "],[%" PRIu64 ",%" PRIu64 "]]%s",
-           ledger->reason, ledger->exit.code, ledger->exit.signal, ledger->exit.timed_out ? "true" : "false",
-           ledger->started_at_ms, ledger->finished_at_ms, tails[STDOUT].start, tails[STDOUT].end,
-           tails[STDERR].start, tails[STDERR].end, fault);
+           "\"end\":%s,\"output\":[[%" PRIu64 ",%" PRIu64 "],[%" PRIu64 ",%" PRIu64 "]]%s", ending_of(ledger),
+           tails[STDOUT].start, tails[STDOUT].end, tails[STDERR].start, tails[STDERR].end, fault);
   // There is nobody to tell of a failure here: readers then find a box that ended without a record.
   if (write_header(state, plan, fields) && !(plan->flags & PLAN_THROWAWAY)) fdatasync(state);
 }

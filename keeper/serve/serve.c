@@ -25,7 +25,7 @@
 
 static struct watch listener, children, lifeline, termination;
 static uint64_t accept_again_at_ms, save_at_ms;
-static bool saved;
+static bool saved, exit_noted;
 static const struct service *serving;
 
 bool is_serving_pod(void) { return serving && serving->is_pod; }
@@ -113,6 +113,17 @@ static void save_if_lingering(void) {
   if (deadline_passed(save_at_ms)) saved = write_all(lifeline.fd, &(char){LIFELINE_SAVE}, 1);
 }
 
+static void note_exit(void) {
+  if (exit_noted || !serving->note_exit || !serving->ledger->finished_at_ms) return;
+  exit_noted = true;
+  uint64_t written[STREAM_COUNT];
+  for (int i = 0; i < STREAM_COUNT; i++) {
+    const struct stream *stream = &main_process->output[i];
+    written[i] = stream->ring->end + (stream->terminal ? 0 : stream->owed_bytes);
+  }
+  serving->note_exit(serving->ledger, written);
+}
+
 void serve(const struct service *service) {
   MUST(madvise(service->ledger, sizeof *service->ledger, MADV_DONTFORK), "keep the ledger from children");
   serving = service;
@@ -139,6 +150,7 @@ void serve(const struct service *service) {
     do {
       processes_settle();
       box_settle();
+      note_exit();
       supervision_settle();
       connections_settle();
       stillness_settle();

@@ -23,6 +23,8 @@ struct service {
   int lifeline;  // a socket to the outer half, or -1; the keeper leaves when it closes
   int notices;   // where seccomp reports each connect(), or -1
   const struct confinement *confinement;
+  // May be null. It is called once the main command has exited, before any client is told that it is over.
+  void (*note_exit)(const struct ledger *ledger, const uint64_t written[STREAM_COUNT]);
   bool caches_files;  // the host sees what is written through a mapping only after a sync
   bool is_pod;        // its only client is the door, and Kubernetes stops it with SIGTERM
   uid_t door;

@@ -8,6 +8,7 @@ import { randomId, unforeseeableId } from "../support/text.ts";
 import type { BoxRef, Contents } from "./backend.ts";
 import type { Driver } from "./driver.ts";
 import type { Networks } from "./network/networks.ts";
+import { withOwner } from "./ownership.ts";
 import { defaultName, type Registry } from "./registry.ts";
 import type { ApplyRequest, DiffRequest } from "./review/options.ts";
 import type { BoxSpec, CreateRequest, ForkRequest, SnapshotRequest } from "./spec.ts";
@@ -28,12 +29,13 @@ export interface Life {
 export abstract class SiteContents implements Contents<BoxRef> {
   protected readonly life: Life;
   readonly #driver: Driver;
-  readonly #closing = new AbortController();
+  /** One for each call: Node 20 keeps a trace of every signal that was ever derived from one that lasts. */
+  readonly #underWay = new Set<AbortController>();
+  #closedWith: Error | undefined;
 
   constructor(driver: Driver, life: Life) {
     this.#driver = driver;
     this.life = life;
-    setMaxListeners(0, this.#closing.signal); // every create that is under way listens
   }
 
   abstract images(): Promise<Images>;
@@ -49,7 +51,8 @@ export abstract class SiteContents implements Contents<BoxRef> {
 
   /** Pulls, pushes and snapshots that are under way fail with `reason`. */
   close(reason: Error): void {
-    this.#closing.abort(reason);
+    this.#closedWith ??= reason;
+    for (const closing of this.#underWay) closing.abort(reason);
   }
 
   /** `adjust` gives the box what no option can. */
@@ -61,7 +64,12 @@ export abstract class SiteContents implements Contents<BoxRef> {
 
   protected untilClosed<T>(given: AbortSignal | undefined, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
     given?.throwIfAborted();
-    return this.life.track(work(given ? AbortSignal.any([given, this.#closing.signal]) : this.#closing.signal));
+    const closing = new AbortController();
+    setMaxListeners(0, closing.signal); // each of its parts that is under way listens
+    if (this.#closedWith) closing.abort(this.#closedWith);
+    this.#underWay.add(closing);
+    const working = work(given ? AbortSignal.any([given, closing.signal]) : closing.signal);
+    return this.life.track(working.finally(() => this.#underWay.delete(closing)));
   }
 
   protected async add(spec: BoxSpec, name: string | undefined, origin?: BoxRef): Promise<BoxRef> {
@@ -75,7 +83,7 @@ export abstract class SiteContents implements Contents<BoxRef> {
       name: name ?? defaultName(id),
       createdAt: new Date().toISOString(),
       spec,
-      intent: { wanted: "created", generation: 0, detach: spec.detach },
+      intent: withOwner(spec, { wanted: "created", generation: 0, detach: spec.detach }),
     };
     await registry.add(record);
     try {

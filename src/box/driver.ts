@@ -19,8 +19,14 @@ export interface Ending {
   problem?: string;
 }
 
-/** The last generation that booted. With no ending it was last known to be up, which only a dial can confirm. */
-export type Observation = { generation: number } & ({ ending: Ending } | { ending: null; pid: number | null });
+/**
+ * The last generation that booted. With no ending it was last known to be up, which only a dial can confirm. If its keeper
+ * has gone, `exited` is how it was about to end.
+ */
+export type Observation = { generation: number; exited?: Ending } & (
+  | { ending: Ending }
+  | { ending: null; pid: number | null }
+);
 
 export interface BootRequest {
   id: string;

@@ -29,6 +29,7 @@ import { RecentMap } from "../support/recent-map.ts";
 import { type Format, parseStored } from "../support/stored.ts";
 import { printable, quoted, randomId } from "../support/text.ts";
 import { NO_LIMITS } from "./limits/options.ts";
+import { clearLeftover, DRAFT_PREFIX, HEAD } from "./record-leftovers.ts";
 import { type BoxRecord, type BoxStore, type Page, RECORD_FORM, type Stored } from "./store.ts";
 
 // Version 5 is 4 with the vm driver, whose boxes an older release would start on the host's kernel.
@@ -36,7 +37,6 @@ const RECORD_VERSION = 5;
 const PAGE_RECORDS = 1000;
 const MAX_READ_TRIES = 100;
 const MAX_KNOWN_RECORDS = 256;
-const HEAD = ".head";
 
 async function sync(...paths: string[]): Promise<void> {
   const flush = promisify(fsync);
@@ -120,9 +120,11 @@ export class FileStore implements BoxStore {
 
   async create(record: BoxRecord): Promise<Stored | null> {
     const [folder, revision] = [this.#folderOf(record), newRevision(record)];
-    const draft = this.#folderOf({ scope: record.scope, name: `.new-${revision}` });
+    const draft = this.#folderOf({ scope: record.scope, name: DRAFT_PREFIX + revision });
+    let hasDraft = false;
     try {
       mkdirSync(draft, { recursive: true, mode: 0o700 });
+      hasDraft = true;
       writeBody(`${draft}/${revision}.json`, record);
       writeFileSync(`${draft}/${revision}${HEAD}`, "");
       if (isDurable(record)) await sync(`${draft}/${revision}.json`);
@@ -134,6 +136,8 @@ export class FileStore implements BoxStore {
       return this.#remember({ record, revision });
     } catch (error) {
       if (existsSync(draft)) removeFolder(draft);
+      // This writer was so slow that its draft was taken for a dead one's.
+      else if (hasDraft && errorCode(error) === "ENOENT") return this.create(record);
       throw explained(`record the box in ${quoted(this.#root)}`, error);
     }
   }
@@ -179,12 +183,14 @@ export class FileStore implements BoxStore {
     } catch (error) {
       throw explained(`list the boxes in ${quoted(this.#root)}`, error);
     }
+    for (const name of names) if (name.startsWith(DRAFT_PREFIX)) clearLeftover(`${this.#root}/${scope}`, name);
     const rest = names.filter((name) => !name.startsWith(".") && (after === null || name > after)).sort();
     const items: Stored[] = [];
     const failures: unknown[] = [];
     for (const name of rest.slice(0, PAGE_RECORDS)) {
       const stored = await this.get(scope, name).catch((error) => void failures.push(error));
       if (stored) items.push(stored);
+      else if (stored === null) clearLeftover(`${this.#root}/${scope}`, name);
     }
     return { items, failures, next: rest.length > PAGE_RECORDS ? (rest[PAGE_RECORDS - 1] ?? null) : null };
   }
@@ -227,7 +233,8 @@ export class FileStore implements BoxStore {
       const names = readdirSync(folder);
       // Taking the head away is the deletion. From then on the name may be claimed again, so only known files go.
       unlinkSync(`${folder}/${revision}${HEAD}`);
-      for (const name of names) {
+      // Its own text goes last, as that says what a deletion which is cut short was about.
+      for (const name of [...names.filter((each) => !each.startsWith(revision)), `${revision}.json`]) {
         if (!name.endsWith(HEAD)) unless(["ENOENT"], () => unlinkSync(`${folder}/${name}`));
       }
       unless(["ENOTEMPTY"], () => rmdirSync(folder));

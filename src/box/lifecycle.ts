@@ -330,7 +330,8 @@ export class Lifecycle implements Backend<BoxRef> {
       const observed = processId === MAIN_PROCESS_ID ? await this.#driver.observe(id) : null;
       if (observed?.generation !== generation) return { exit: killedStatus() };
       const output = await this.#driver.lastOutput(id, generation);
-      return { exit: observed.ending?.exit ?? killedStatus(), oom: observed.ending?.reason === "oom", output };
+      const ending = observed.ending ?? observed.exited;
+      return { exit: ending?.exit ?? killedStatus(), oom: ending?.reason === "oom", output };
     };
     return { holdMs: this.#driver.holdMs, connect: () => this.#lookout.connect(id, generation), remains };
   }

@@ -71,7 +71,8 @@ export class Lookout {
     const connection = await this.#link(id);
     if (!connection) {
       const again = await this.#driver.observe(id);
-      return again?.generation === generation && !again.ending ? unrecordedEnd(generation) : undefined;
+      if (again?.generation !== generation || again.ending) return undefined;
+      return again.exited ? { kind: "ended", generation, ending: again.exited } : unrecordedEnd(generation);
     }
     // An end is final, and a keeper that has announced one is probably too far gone to be asked.
     const told = connection.state;

@@ -10,6 +10,7 @@ import type { BoxRef, Found, Named } from "./backend.ts";
 import { describe, removedError } from "./describe.ts";
 import type { Driver } from "./driver.ts";
 import { ANSWER_PATIENCE_MS, type Lookout, MAX_ENDS_KEPT, NEVER_BOOTED, type Sighting } from "./lookout.ts";
+import { isAbandoned, withOwner } from "./ownership.ts";
 import { type BoxSpec, isBoxName } from "./spec.ts";
 import type { BoxRecord, BoxStore, Farewell, Intent, Stored } from "./store.ts";
 
@@ -71,7 +72,7 @@ export class Registry {
   /** Null if someone else changed the record first. */
   async intend(stored: Stored, intent: Intent): Promise<Stored | null> {
     try {
-      return await this.#store.swap(stored, { ...stored.record, intent });
+      return await this.#store.swap(stored, { ...stored.record, intent: withOwner(stored.record.spec, intent) });
     } catch (error) {
       // Stopping and removing are how people get space back, so they must work without any.
       const full = ["ENOSPC", "EDQUOT"].includes(errnoNameOf(error) ?? "");
@@ -148,6 +149,7 @@ export class Registry {
       return null;
     }
     const seen = await this.look(record);
+    if (isAbandoned(record.intent, seen) && (await this.erase(stored))) return null;
     if (seen.kind === "live" && wanted === "stopped" && seen.generation === generation && !seen.state.reason) {
       await within(ANSWER_PATIENCE_MS, seen.connection.stop(graceMs)).catch(ignore);
     }

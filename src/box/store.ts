@@ -5,6 +5,12 @@ import type { BoxInfo } from "../api/types.ts";
 import { type Form, maybe } from "../support/stored.ts";
 import type { BoxSpec } from "./spec.ts";
 
+export interface Owner {
+  bootId: string;
+  pidNamespace: string;
+  pid: number;
+}
+
 /** What was last asked of a box. It is recorded before it is acted on, so anyone may finish it. */
 export interface Intent {
   wanted: "created" | "up" | "stopped" | "removed";
@@ -16,6 +22,8 @@ export interface Intent {
   graceMs?: number;
   /** Why that boot failed. */
   bootFailure?: string;
+  /** For an autoRemove box that ends with the process that asked for this. */
+  owner?: Owner;
 }
 
 export interface BoxRecord {

@@ -10,7 +10,7 @@ import { explained, unless } from "../../../support/failures.ts";
 import { bootId } from "../../../support/machine.ts";
 import { type Format, fits, maybe, parseStored } from "../../../support/stored.ts";
 import { quoted } from "../../../support/text.ts";
-import type { Observation } from "../../driver.ts";
+import type { Ending, Observation } from "../../driver.ts";
 import { explainFault } from "../vm/faults.ts";
 
 const HEADER_BYTES = 512;
@@ -18,23 +18,27 @@ const HEADER_BYTES = 512;
 const READ_TRIES = 3;
 
 type Span = [start: number, end: number];
+type End = { reason: number; code: number; signal: number; timedOut: boolean; startedAt: number; finishedAt: number };
 
 interface Header {
   generation: number;
   bootId: string;
   pid?: number;
-  end?: { reason: number; code: number; signal: number; timedOut: boolean; startedAt: number; finishedAt: number };
+  exited?: End;
+  end?: End;
   output?: [Span, Span];
   fault?: [kind: number, status: number];
 }
 
+const END = maybe({ reason: "number", code: "number", signal: "number", startedAt: "number", finishedAt: "number" });
 const FORMAT: Format = {
   version: 1,
   form: {
     generation: "number",
     bootId: "string",
     pid: maybe("number"),
-    end: maybe({ reason: "number", code: "number", signal: "number", startedAt: "number", finishedAt: "number" }),
+    exited: END,
+    end: END,
     output: maybe((spans) => fits(spans, [["number"]]) && (spans as Span[]).length === 2),
     fault: maybe(["number"]),
   },
@@ -73,18 +77,17 @@ function withHeader<T>(folder: string, use: (header: Header, fd: number) => T): 
   }
 }
 
-function toObservation(folder: string, { generation, end, fault, pid = 0, bootId: bootedIn }: Header): Observation {
-  if (end) {
-    const ending = {
-      reason: stopReason(end.reason) ?? "killed",
-      exit: exitStatus(end.code, end.signal, end.timedOut),
-      startedAt: timeOf(end.startedAt),
-      finishedAt: timeOf(end.finishedAt),
-      ...(fault && { problem: explainFault(folder, ...fault) }),
-    };
-    return { generation, ending };
-  }
-  if (bootedIn === bootId()) return { generation, ending: null, pid: pid || null };
+function endingOf({ reason, code, signal, timedOut, startedAt, finishedAt }: End): Ending {
+  const times = { startedAt: timeOf(startedAt), finishedAt: timeOf(finishedAt) };
+  return { reason: stopReason(reason) ?? "killed", exit: exitStatus(code, signal, timedOut), ...times };
+}
+
+function toObservation(folder: string, header: Header): Observation {
+  const { generation, exited, end, fault, pid = 0, bootId: bootedIn } = header;
+  if (end)
+    return { generation, ending: { ...endingOf(end), ...(fault && { problem: explainFault(folder, ...fault) }) } };
+  if (bootedIn === bootId())
+    return { generation, ending: null, pid: pid || null, ...(exited && { exited: endingOf(exited) }) };
   return { generation, ending: { reason: "lost", exit: null, startedAt: null, finishedAt: null } };
 }
 
