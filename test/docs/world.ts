@@ -18,6 +18,9 @@ export const KEY = "sk-the-real-key-0123456789";
 export const POLICY = `version: 1
 network_policies:
   docs: { binaries: [{ path: /** }], endpoints: [{ host: docs.example.com, port: 443 }] }
+  github:
+    binaries: [{ path: /** }]
+    endpoints: [{ host: api.github.com, port: 443, protocol: rest, enforcement: enforce, access: read-only }]
 `;
 
 /** Port 443 of every name. `sites` has handlers by name, and any other site says whose it is. */

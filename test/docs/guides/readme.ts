@@ -1,3 +1,4 @@
+import * as fs from "node:fs";
 import { expect } from "vitest";
 import { ROOT } from "../../support/machine.ts";
 import type { Guide } from "../follow.ts";
@@ -20,7 +21,7 @@ import {
 export const readme: Guide = async (desk) => {
   const sites = { "api.openai.com": (await busyModel()).handler, "api.anthropic.com": await installClaude(desk) };
   await internet(desk, { ...sites, ...(await registries(["library/debian:12"])) });
-  await gpuHost(desk, "project");
+  fs.truncateSync((await gpuHost(desk, "origin")).at("known_hosts"));
   Object.assign(desk.env, { OPENAI_API_KEY: KEY, GITHUB_TOKEN: KEY });
   desk.write({ Makefile: "test:\n\t@echo The tests pass\n", "package.json": "{}", "policy.yaml": POLICY });
   let left = "";
@@ -52,7 +53,7 @@ export const readme: Guide = async (desk) => {
     "diff notes": { prints: "+more", after: () => expect(() => desk.read("NOTES.md")).toThrow("ENOENT") },
     "apply notes": { after: () => expect(desk.read("NOTES.md")).toBe("more\n") },
     "npm install": { prints: "up to date" },
-    "--secret GITHUB_TOKEN": { during: inItsShell("echo $GITHUB_TOKEN", "holdfast-placeholder-") },
+    "-it --here --secret": { during: inItsShell("echo $GITHUB_TOKEN", "holdfast-placeholder-") },
     "-p 8080:8000": { after: () => fetches("http://127.0.0.1:8080").toMatch("Directory listing") },
     "logs --network agent": { before: () => curlIn("agent", "example.com"), prints: /"example.com".*"deny"/ },
     "allow agent": { after: async () => expect(await curlIn("agent", "example.com")).toMatch("This is example.com") },
@@ -60,7 +61,9 @@ export const readme: Guide = async (desk) => {
     "member invite": { prints: "/invite#" },
     "workspace shell": { during: inItsShell("echo in $HOLDFAST_WORKSPACE", "in dev") },
     "e2b env": { after: async () => expect(await desk.sh("echo $E2B_API_URL")).toMatch("127.0.0.1:7420") },
-    "host add": AS_DEV,
+    "port open": { prints: /^http:\/\/3000-\w+\.localhost/ },
+    "host add": { ...AS_DEV, during: (shell) => shell.shows(/SHA256:.*\[y\/N\]/s).then(() => shell.type("y\r")) },
+    "--clone URL": { values: { URL: "/home/dev/origin" }, prints: /^project$/ },
     "term new": {
       async after(terminal) {
         const admin = await adminOf(desk);
