@@ -64,7 +64,7 @@ export class Lookout {
 
   async #lookOnce(id: string): Promise<Sighting | undefined> {
     const observed = await this.#driver.observe(id);
-    if (!observed) return NEVER_BOOTED;
+    if (!observed) return this.#lookBehindAbsence(id);
     const { generation } = observed;
     if (observed.ending) return { kind: "ended", generation, ending: observed.ending };
 
@@ -84,6 +84,17 @@ export class Lookout {
     return state.phase === Phase.ended
       ? this.endIn(id, state)
       : { kind: "live", generation, pid: observed.pid, connection, state };
+  }
+
+  /** A box whose state has been emptied or deleted under it must not pass for one that has never run. */
+  async #lookBehindAbsence(id: string): Promise<Sighting | undefined> {
+    const connection = await this.#link(id);
+    const state = connection && (await within(ANSWER_PATIENCE_MS, connection.status().catch(nullIfLost)));
+    if (!state) return NEVER_BOOTED;
+    if (await this.#driver.observe(id)) return undefined;
+    // A keeper listens before its state is written, but is told to start only afterwards.
+    if (!state.startedAt || state.reason) return NEVER_BOOTED;
+    return { kind: "live", generation: state.generation, pid: null, connection, state };
   }
 
   /** For a state that is a keeper's last. */

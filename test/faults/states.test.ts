@@ -36,6 +36,23 @@ test("a box that cannot be observed is unknown, and is not removed for it", asyn
   expect(await runtime.list()).toEqual([]);
 });
 
+test.each([
+  ["emptied", fs.truncateSync],
+  ["deleted", fs.rmSync],
+])("a running box whose state is %s can still be used and stopped", async (_, spoil) => {
+  const home = tempHome();
+  const box = await (await openRuntime(home)).create({ detach: true });
+  await box.start();
+  const { pid } = await box.info();
+  spoil(join(home, "boxes", box.id, "state"));
+  expect((await box.info()).status).toBe("running");
+  expect((await failureOf(box.remove())).code).toBe("running");
+  await box.run(sh("echo kept > note"), { check: true });
+  await box.stop();
+  await expect.poll(() => isAlive(pid)).toBe(false);
+  expect((await box.run(["cat", "note"])).stdout).toBe("kept\n");
+});
+
 test("a removal or a stop that its client did not finish is finished by the next", async () => {
   const cli = openCli();
   for (const wanted of ["removed", "stopped"]) {
