@@ -48,7 +48,7 @@ static bool empty_folder(struct removal *removal, int fd, int depth) {
     rewinddir(folder);
     for (struct dirent *entry; ok && (entry = readdir(folder));)
       if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-        ok = remove_entry(removal, fd, entry->d_name, depth + 1);
+        ok = remove_entry(removal, fd, entry->d_name, depth + 1) || errno == ENOENT;  // another remover has taken it
   } while (ok && depth == 0 && removal->hoisted != hoisted_before);
   int saved = errno;
   closedir(folder);
@@ -58,7 +58,7 @@ static bool empty_folder(struct removal *removal, int fd, int depth) {
 
 static bool remove_entry(struct removal *removal, int parent, const char *name, int depth) {
   if (unlinkat(parent, name, 0) == 0) return true;
-  if (errno != EISDIR) return errno == ENOENT && depth > 0;
+  if (errno != EISDIR) return false;
   if (removal->flags & REMOVE_FREE_AT_EXIT && removal->left_open < MAX_LEFT_OPEN)
     removal->left_open += openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC) >= 0;
   if (unlinkat(parent, name, AT_REMOVEDIR) == 0) return true;

@@ -48,7 +48,7 @@ export interface RunResult {
   oom: boolean;
   stdout: string;
   stderr: string;
-  /** Whether the middle of a stream was left out to keep within `maxOutputBytes`. */
+  /** Whether output is missing: the middle of a stream that passed `maxOutputBytes`, or what a killed keeper held. */
   truncated: boolean;
   durationMs: number;
 }

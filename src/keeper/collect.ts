@@ -82,7 +82,7 @@ export async function collect(process: Process, options: CollectOptions): Promis
     oom: ranOutOfMemory(process),
     stdout: stdout.text(),
     stderr: stderr.text(),
-    truncated: stdout.truncated || stderr.truncated,
+    truncated: stdout.truncated || stderr.truncated || process.dropped.stdout + process.dropped.stderr > 0,
     durationMs: Date.now() - startedAt,
   };
 }

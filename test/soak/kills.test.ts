@@ -4,6 +4,7 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { FileStore } from "../../src/box/file-store.ts";
+import { collect } from "../../src/keeper/collect.ts";
 import { isAlive, KEEPER, openRuntime, parentOf, ROOT, tempFolder, tempHome, writeFiles } from "../support/machine.ts";
 import { start } from "../support/programs.ts";
 import { bytesOf, sh } from "../support/streams.ts";
@@ -54,6 +55,14 @@ test("an exit that was told stays known when the outer half is killed before it 
   expect(await box.info()).toMatchObject({ status: "stopped", reason: "exited", exitCode: 7 });
   const logs = await box.logs();
   expect([(await bytesOf(logs.stdout)).length, logs.dropped.stdout]).toEqual([0, 5]);
+  expect(await collect(await box.logs(), {})).toMatchObject({ exitCode: 7, stdout: "", truncated: true });
+});
+
+test("of removals that run at once, none says that it is done while the folder is there", async () => {
+  const folder = tempFolder("box");
+  for (let index = 0; index < 1000; index++) fs.mkdirSync(`${folder}/${index}/a/b`, { recursive: true });
+  const script = `for each in 1 2 3 4; do ("$0" destroy "$1" && test ! -e "$1" && echo gone) & done; wait`;
+  expect((await start(["sh", "-c", script, KEEPER, folder]).done).stdout).toBe("gone\n".repeat(4));
 });
 
 test("a list clears away the drafts and half-deleted records of killed writers, and nothing else", async () => {
