@@ -112,6 +112,7 @@ const ONCE_ONLY = [
   "test/egress/**",
   "test/faults/!(disks|states).test.ts",
   "test/fuzz/**",
+  "test/soak/**",
   "test/policy/**",
   "test/registry/**",
 ];

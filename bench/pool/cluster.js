@@ -13,7 +13,7 @@ export async function until(isDone) {
   while (!(await isDone())) await setTimeout(50);
 }
 
-async function freePort() {
+export async function freePort() {
   const server = createServer().listen(0, "127.0.0.1");
   await once(server, "listening");
   const { port } = server.address();
@@ -29,7 +29,7 @@ function launch(log, [program, ...words], options) {
   return { pid: child.pid, count, stop: (signal = "SIGTERM") => child.kill(signal) && closed };
 }
 
-async function startPostgres(folder) {
+export async function startPostgres(folder) {
   const [data, port] = [join(folder, "data"), await freePort()];
   const bin = `/usr/lib/postgresql/${fs.readdirSync("/usr/lib/postgresql").at(-1)}/bin`;
   const owner = process.geteuid() === 0 ? { uid: NOBODY, gid: NOBODY, cwd: "/" } : {};

@@ -11,6 +11,17 @@ import { flawsOf, isGroup, unknownFlagsIn } from "./syntax.ts";
 const OTHER_FLAGS = [
   ...["--as-user", "--sanitized", "--max-old-space-size", "--unshare-all", "--directory", "--no-sandbox", "--kill-who"],
   ...["--dangerously-skip-permissions", "--dangerously-bypass-approvals-and-sandbox"],
+  ...[
+    "--part",
+    "--seed",
+    "--seconds",
+    "--lives",
+    "--at-once",
+    "--clients",
+    "--members",
+    "--kill-every",
+    "--skip-memory",
+  ],
 ];
 
 function leadsSomewhere(page, link) {
