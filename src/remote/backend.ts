@@ -147,21 +147,21 @@ export class RemoteBackend implements Backend<RemoteRef> {
 
   async restart(box: RemoteRef, grace_ms: number, { detach }: BootOptions): Promise<number> {
     const restarting = this.#about(box, "sandboxes.restart", { grace_ms, detach, lease: this.#lease.id });
-    return (await this.#leasing(restarting)).generation;
+    return (await this.#leasing(this.#links.ending(box, restarting))).generation;
   }
 
   async stop(box: RemoteRef, grace_ms: number): Promise<number | null> {
-    return (await this.#about(box, "sandboxes.stop", { grace_ms })).generation;
+    return (await this.#links.ending(box, this.#about(box, "sandboxes.stop", { grace_ms }))).generation;
   }
 
   async kill(box: RemoteRef): Promise<void> {
-    await this.#about(box, "sandboxes.kill", {});
+    await this.#links.ending(box, this.#about(box, "sandboxes.kill", {}));
   }
 
   async wait(box: RemoteRef, given: AbortSignal | undefined): Promise<BoxInfo> {
     const signal = given ? AbortSignal.any([given, this.#closing.signal]) : this.#closing.signal;
     for (;;) {
-      const view = await this.#about(box, "sandboxes.wait", {}, { signal });
+      const view = await this.#links.ending(box, this.#about(box, "sandboxes.wait", {}, { signal }));
       if (view.status === "stopped") return infoOf(view);
     }
   }

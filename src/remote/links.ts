@@ -25,6 +25,7 @@ export class Links {
   /** By box, the one that was opened last. */
   readonly #latest = new Map<string, { generation: number; connection: KeeperConnection }>();
   readonly #all = new Set<KeeperConnection>();
+  readonly #doubted = new WeakSet<KeeperConnection>();
   readonly #dialling = new SharedCalls<KeeperConnection | null>();
   readonly #helpers = new Helpers<Named>(async ({ id }) => {
     const connection = await this.#open(id);
@@ -47,7 +48,16 @@ export class Links {
   /** Of a keeper that this client is connected to, and that has not said that it is ending. */
   generationUp({ id }: Named): number | undefined {
     const { generation, connection } = this.#latest.get(id) ?? {};
-    return connection?.isOpen && (connection.state?.phase ?? Phase.running) <= Phase.running ? generation : undefined;
+    if (!connection?.isOpen || this.#doubted.has(connection)) return undefined;
+    return (connection.state?.phase ?? Phase.running) <= Phase.running ? generation : undefined;
+  }
+
+  /** For a call that ends a generation. Its answer can overtake the keeper's word, which comes by another connection. */
+  async ending<Answer>({ id }: Named, call: Promise<Answer>): Promise<Answer> {
+    const answer = await call;
+    const connection = this.#latest.get(id)?.connection;
+    if (connection) this.#doubted.add(connection);
+    return answer;
   }
 
   /** For a box that is not up. */

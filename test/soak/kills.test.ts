@@ -2,9 +2,11 @@
 import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
+import { Duplex } from "node:stream";
 import { expect, test } from "vitest";
 import { FileStore } from "../../src/box/file-store.ts";
 import { collect } from "../../src/keeper/collect.ts";
+import { RemoteBackend } from "../../src/remote/backend.ts";
 import { isAlive, KEEPER, openRuntime, parentOf, ROOT, tempFolder, tempHome, writeFiles } from "../support/machine.ts";
 import { start } from "../support/programs.ts";
 import { bytesOf, sh } from "../support/streams.ts";
@@ -63,6 +65,24 @@ test("of removals that run at once, none says that it is done while the folder i
   for (let index = 0; index < 1000; index++) fs.mkdirSync(`${folder}/${index}/a/b`, { recursive: true });
   const script = `for each in 1 2 3 4; do ("$0" destroy "$1" && test ! -e "$1" && echo gone) & done; wait`;
   expect((await start(["sh", "-c", script, KEEPER, folder]).done).stdout).toBe("gone\n".repeat(4));
+});
+
+test("files are not asked of a keeper whose stop a gateway has answered, though its own word is late", async () => {
+  const tunnels = [];
+  const gateway = {
+    call: async () => ({ pid: null, generation: 1 }),
+    async tunnel({ generation = "helper" }) {
+      tunnels.push(generation);
+      return new Duplex({ read() {}, write: (_bytes, _encoding, done) => done() });
+    },
+  };
+  const [backend, box] = [new RemoteBackend(gateway, () => {}), { id: "0123456789ab", name: "late" }];
+  await backend.route(box, 1).connect();
+  await backend.leaseFiles(box);
+  expect(tunnels).toEqual([1]);
+  await backend.stop(box, 0);
+  await backend.leaseFiles(box);
+  expect(tunnels).toEqual([1, "helper"]);
 });
 
 test("a list clears away the drafts and half-deleted records of killed writers, and nothing else", async () => {
