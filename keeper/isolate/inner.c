@@ -48,9 +48,7 @@ static void enter_own_files(const struct plan *plan, int disk) {
 static const struct plan *own_plan;
 static int own_state;
 
-static void note_exit(const struct ledger *ledger, const uint64_t written[STREAM_COUNT]) {
-  state_write_exited(own_state, own_plan, ledger, written);
-}
+static void note_exit(const struct ledger *ledger) { state_write_exited(own_state, own_plan, ledger); }
 
 // This process has every capability in its new user namespace, and none outside. Nothing of the box runs until
 // `serve`, and any step that fails ends the boot.

@@ -69,8 +69,8 @@ static const char *ending_of(const struct ledger *ledger) {
 }
 
 // None of the output is kept here, so all of it is a gap to whoever finds no more than this.
-void state_write_exited(int state, const struct plan *plan, const struct ledger *ledger,
-                        const uint64_t written[STREAM_COUNT]) {
+void state_write_exited(int state, const struct plan *plan, const struct ledger *ledger) {
+  const uint64_t *written = ledger->written;
   char header[HEADER_BYTES + 1] = {0}, fields[HEADER_BYTES];
   const char *pid = pread(state, header, HEADER_BYTES, 0) > 0 ? strstr(header, PID_FIELD) : NULL;
   if (!pid) return;
@@ -89,8 +89,9 @@ static bool write_tails(int state, struct ledger *ledger, size_t most, struct ta
   off_t position = HEADER_BYTES;
   for (int i = 0; i < STREAM_COUNT; i++) {
     struct ring *ring = &ledger->output[i];
-    uint64_t end = ring->end;
-    size_t count = MIN(end - MIN(ring->start, end), most);
+    // A tail reaches to the stream's end, so one whose last bytes never left the pipe is empty, and all a gap.
+    uint64_t end = MAX(ring->end, ledger->written[i]);
+    size_t count = end > ring->end ? 0 : MIN(end - MIN(ring->start, end), most);
     struct iovec spans[2];
     ring_spans(ring, end - count, count, spans);
     if (count > 0 && pwritev(state, spans, 2, position) != (ssize_t)count) return false;

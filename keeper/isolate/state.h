@@ -22,6 +22,5 @@ uint64_t state_generation(int state);
 void state_reserve(int state);
 void state_write_up(int state, const struct plan *plan, pid_t keeper);
 // For the inner half, so that an exit which it tells of is known even if the outer half is killed before it records the end.
-void state_write_exited(int state, const struct plan *plan, const struct ledger *ledger,
-                        const uint64_t written[STREAM_COUNT]);
+void state_write_exited(int state, const struct plan *plan, const struct ledger *ledger);
 void state_write_ended(int state, const struct plan *plan, struct ledger *ledger);

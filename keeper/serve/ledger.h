@@ -18,5 +18,6 @@ struct ledger {
   struct exit_status exit;
   uint8_t fault;  // of a virtual machine, as vm/machine.h has them
   uint16_t fault_status;
+  uint64_t written[STREAM_COUNT];  // by the exit. A ring has less while a paced reader keeps the rest in the pipe.
   struct ring output[STREAM_COUNT];
 };

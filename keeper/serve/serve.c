@@ -20,8 +20,6 @@
 
 // For a stop that no client asked for: the machine is shutting down.
 #define SHUTDOWN_GRACE_MS 10000
-// Out of descriptors, the listener stays readable. Resting this long keeps that from spinning.
-#define ACCEPT_REST_MS 50
 
 static struct watch listener, children, lifeline, termination;
 static uint64_t accept_again_at_ms, save_at_ms;
@@ -114,14 +112,13 @@ static void save_if_lingering(void) {
 }
 
 static void note_exit(void) {
-  if (exit_noted || !serving->note_exit || !serving->ledger->finished_at_ms) return;
+  if (exit_noted || !serving->ledger->finished_at_ms) return;
   exit_noted = true;
-  uint64_t written[STREAM_COUNT];
   for (int i = 0; i < STREAM_COUNT; i++) {
     const struct stream *stream = &main_process->output[i];
-    written[i] = stream->ring->end + (stream->terminal ? 0 : stream->owed_bytes);
+    serving->ledger->written[i] = stream->ring->end + (stream->terminal ? 0 : stream->owed_bytes);
   }
-  serving->note_exit(serving->ledger, written);
+  if (serving->note_exit) serving->note_exit(serving->ledger);
 }
 
 void serve(const struct service *service) {

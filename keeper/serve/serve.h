@@ -24,7 +24,7 @@ struct service {
   int notices;   // where seccomp reports each connect(), or -1
   const struct confinement *confinement;
   // May be null. It is called once the main command has exited, before any client is told that it is over.
-  void (*note_exit)(const struct ledger *ledger, const uint64_t written[STREAM_COUNT]);
+  void (*note_exit)(const struct ledger *ledger);
   bool caches_files;  // the host sees what is written through a mapping only after a sync
   bool is_pod;        // its only client is the door, and Kubernetes stops it with SIGTERM
   uid_t door;

@@ -58,7 +58,10 @@ void machine_recall(struct ledger *ledger) {
   memcpy(ledger, guests_ledger, sizeof *ledger);
   ledger->started_at_ms = MIN(ledger->started_at_ms, LARGEST_NUMBER);
   ledger->finished_at_ms = MIN(ledger->finished_at_ms, LARGEST_NUMBER);
-  for (int i = 0; i < STREAM_COUNT; i++) ledger->output[i].end = MIN(ledger->output[i].end, LARGEST_NUMBER);
+  for (int i = 0; i < STREAM_COUNT; i++) {
+    ledger->output[i].end = MIN(ledger->output[i].end, LARGEST_NUMBER);
+    ledger->written[i] = MIN(ledger->written[i], LARGEST_NUMBER);
+  }
   ledger->fault = wreck->fault;
   ledger->fault_status = wreck->status;
   if (ledger->fault) save_console();

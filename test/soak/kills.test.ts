@@ -60,6 +60,24 @@ test("an exit that was told stays known when the outer half is killed before it 
   expect(await collect(await box.logs(), {})).toMatchObject({ exitCode: 7, stdout: "", truncated: true });
 });
 
+test("output that a killed keeper had yet to take from an ended command is a gap", async () => {
+  const [home, total] = [tempHome(), 2 ** 20 + 1000];
+  const runtime = await openRuntime(home);
+  const box = await runtime.create({ name: "job", cmd: ["head", "-c", String(total), "/dev/zero"], detach: true });
+  const reader = owner(home, 'await (await runtime.get("job", { detach: true })).attach(); console.log("attached")');
+  await reader.stdout.until("attached");
+  reader.child.kill("SIGSTOP");
+  const { pid } = await box.info();
+  await box.start();
+  await expect.poll(async () => (await box.info()).status).toBe("stopped");
+  const outer = parentOf(pid);
+  process.kill(pid, "SIGKILL");
+  await expect.poll(() => isAlive(outer)).toBe(false);
+
+  const logs = await box.logs();
+  expect((await bytesOf(logs.stdout)).length + logs.dropped.stdout).toBe(total);
+});
+
 test("of removals that run at once, none says that it is done while the folder is there", async () => {
   const folder = tempFolder("box");
   for (let index = 0; index < 1000; index++) fs.mkdirSync(`${folder}/${index}/a/b`, { recursive: true });
