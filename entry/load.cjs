@@ -1,5 +1,6 @@
 // A box starts in less time than Node takes to compile the code that starts it. So a bundle is run from V8's compiled
 // form of it, and from CommonJS, which starts sooner than a module.
+const { isAscii } = require("node:buffer");
 const { accessSync, constants, existsSync, readFileSync } = require("node:fs");
 const { Script } = require("node:vm");
 
@@ -25,9 +26,9 @@ function isWritable(path) {
 }
 
 /** A long-lived process may come here when it is out of descriptors. The class is in the bundles, and goes by name. */
-function read(path, encoding) {
+function read(path) {
   try {
-    return readFileSync(path, encoding);
+    return readFileSync(path);
   } catch (cause) {
     if (cause.code !== "EMFILE") throw cause;
     const message = "Cannot load a part of Holdfast: too many open files (EMFILE). Raise the limit with `ulimit -n`.";
@@ -51,7 +52,9 @@ function learningScript(source, filename, cache) {
 function run(name) {
   const filename = `${dist}/${name}.js`;
   if (!existsSync(filename)) builder().bundleOnFirstUse();
-  const source = read(filename, "utf8");
+  const bytes = read(filename);
+  // Decoding UTF-8 takes 3 ms longer, and few bundles need it.
+  const source = bytes.toString(isAscii(bytes) ? "latin1" : "utf8");
 
   const hash = source.slice(source.lastIndexOf(" ") + 1, -1);
   const cache = `${dist}/compiled/${hash}-${process.version}-${process.arch}`;

@@ -9,6 +9,7 @@ export class Binding {
   readonly #boot: BootOptions;
   #bound: number | undefined;
   #bindingForExec: Promise<number> | undefined;
+  #hasLooked = false;
   #lastStopped = 0;
   #stopsUnderWay = 0;
 
@@ -87,9 +88,12 @@ export class Binding {
   }
 
   async #bindOrBoot(): Promise<number> {
-    const info = await this.look();
-    const mayBoot = info.status !== "paused" && !this.#backend().traitsOf(this.#ref).isJob;
-    if (info.status !== "running" && !mayBoot) throw notRunningError("exec in", info);
+    const { isJob } = this.#backend().traitsOf(this.#ref);
+    // A new box is most likely down, a start is harmless if it is not, and through a gateway a look is a round trip.
+    if (isJob || this.#hasLooked) {
+      const info = await this.look();
+      if (info.status === "paused" || (isJob && info.status !== "running")) throw notRunningError("exec in", info);
+    }
     this.#bound ??= await this.#backend().start(this.#ref, this.#boot);
     return this.#bound;
   }
@@ -102,6 +106,7 @@ export class Binding {
   }
 
   #notice(info: BoxInfo): BoxInfo {
+    this.#hasLooked = true;
     if (isUp(info) && info.generation > this.#lastStopped) this.#bound ??= info.generation;
     return info;
   }

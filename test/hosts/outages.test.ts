@@ -4,10 +4,10 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { refusal, sharedGateway, startGateway } from "../gateway/rig.ts";
-import { KEEPER, ROOT, tempFolder, testWith, writeFiles } from "../support/machine.ts";
+import { KEEPER, pathWithQuickCompilers, ROOT, tempFolder, testWith, writeFiles } from "../support/machine.ts";
 import { addHost, hostStatus, newTerminal, openSocket, SSH, startHost } from "./rig.ts";
 
-const openOrg = sharedGateway();
+const openOrg = sharedGateway((atEnd) => ({ env: { PATH: pathWithQuickCompilers(atEnd) } }));
 const test = testWith(...SSH);
 
 /** Until what it returns is called, the host takes connections and never answers them. */

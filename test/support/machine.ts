@@ -62,6 +62,14 @@ export function writeFiles(folder, files) {
   return folder;
 }
 
+/** A PATH whose compilers do not optimize, for tests that need a keeper compiled and do not care how well. */
+export function pathWithQuickCompilers(atEnd = onTestFinished) {
+  const shims = ["cc", "x86_64-linux-musl-gcc", "aarch64-linux-gnu-gcc"]
+    .filter(isInstalled)
+    .map((name) => [name, `#!/bin/sh\nPATH="${process.env.PATH}" exec ${name} "$@" -O0 -U_FORTIFY_SOURCE -w\n`]);
+  return `${writeFiles(tempFolder("bin", atEnd), Object.fromEntries(shims))}:${process.env.PATH}`;
+}
+
 export function readProc(pid, name) {
   try {
     return fs.readFileSync(`/proc/${pid}/${name}`, "utf8");
