@@ -1,6 +1,6 @@
 // npm test [-- VITEST ARGUMENTS]: sets the machine up, and runs the suites as this user, as an ordinary user if this
 // is root, and against a keeper built with sanitizers. With arguments it runs only the first of those, or the one
-// that a first argument of --as-user or --sanitized names.
+// that a first argument of --as-user or --sanitized names. With --long it adds the few cases that CI has no time for.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import * as fs from "node:fs";
@@ -125,6 +125,8 @@ const AS_USER_ONLY = [
   "test/hosts/hosts",
   "test/images/store",
   "test/pool/members",
+  "test/project/here",
+  "test/work",
 ];
 
 const asCaller = isRoot ? "As root" : "As this user";
@@ -226,7 +228,8 @@ async function runEverything(sanitizedKeeper) {
   );
 }
 
-const args = process.argv.slice(2);
+const args = process.argv.slice(2).filter((arg) => arg !== "--long");
+if (process.argv.includes("--long")) process.env.HOLDFAST_TEST_LONG = "1";
 const missing = providePackages(NEEDED);
 if (missing.length > 0)
   omissions.push(`The suites that need these packages: sudo apt-get install ${missing.join(" ")}`);

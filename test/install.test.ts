@@ -4,7 +4,7 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { bash, scriptedModel } from "./headless/support/model.ts";
-import { ROOT, tempFolder, tempHome, testWith, writeFiles } from "./support/machine.ts";
+import { pathWithQuickCompilers, ROOT, tempFolder, tempHome, testWith, writeFiles } from "./support/machine.ts";
 import { start } from "./support/programs.ts";
 
 const USE = `import { Runtime } from "holdfast";
@@ -64,8 +64,9 @@ function install(spec) {
 
 testWith("cc")("the tarball has a static keeper and types, and needs no compiler", async () => {
   const source = copyOfSources();
-  run(ROOT, "cp", "-a", "--parents", "node_modules", "dist/keeper", source);
-  const tarball = join(source, run(source, "npm", "pack", "--silent"));
+  run(ROOT, "cp", "-a", "--parents", "dist/keeper", source);
+  fs.symlinkSync(join(ROOT, "node_modules"), join(source, "node_modules"));
+  const tarball = join(source, run(source, "env", `PATH=${pathWithQuickCompilers()}`, "npm", "pack", "--silent"));
   const { installed, project, cli, library, agent, gateway } = install(tarball);
 
   expect(await cli({ CC: "false" })).toEqual({ status: 0, stdout: "cli\n", stderr: "" });
@@ -102,6 +103,6 @@ testWith("cc", "git")("a git install builds itself on first use, or says what it
     status: 125,
     stderr: expect.stringContaining("Install a C compiler"),
   });
-  expect(await cli()).toEqual({ status: 0, stdout: "cli\n", stderr: "" });
+  expect(await cli({ PATH: pathWithQuickCompilers() })).toEqual({ status: 0, stdout: "cli\n", stderr: "" });
   expect(await library({ CC: "false" })).toEqual({ status: 0, stdout: "library\n", stderr: "" });
 });

@@ -2,23 +2,15 @@
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import * as fs from "node:fs";
-import { createServer } from "node:net";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
+import { freePort } from "../../test/support/ports.js";
 import { CLI, withoutExtraRoots } from "../measure.js";
 
 const NOBODY = 65_534;
 
 export async function until(isDone) {
   while (!(await isDone())) await setTimeout(50);
-}
-
-export async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address();
-  await once(server.close(), "close");
-  return port;
 }
 
 /** Its log goes to a file, so that reading it takes nothing from what is measured. */

@@ -3,8 +3,8 @@ import { expect, test } from "vitest";
 import { allCommands, COMMAND_NAMES, findCommand } from "../../src/cli/catalog.ts";
 import { unknownCommand } from "../../src/cli/slips.ts";
 import { writeFiles } from "../support/machine.ts";
+import { freePort } from "../support/ports.js";
 import { openCli } from "../support/programs.ts";
-import { freePort } from "../support/servers.ts";
 import { sh } from "../support/streams.ts";
 
 test.each([

@@ -34,7 +34,7 @@ export async function internet(desk, sites = {}) {
 }
 
 /** A handler that passes each request on to that port of the loopback. */
-export function passTo(port) {
+function passTo(port) {
   return (request, response) => {
     const { method, url: path, headers } = request;
     const onward = http.request({ host: "127.0.0.1", port, method, path, headers }, (answer) =>

@@ -2,8 +2,8 @@
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import * as fs from "node:fs";
-import { createServer } from "node:net";
 import { dirname, join } from "node:path";
+import { freePort } from "../support/ports.js";
 
 const isRoot = process.geteuid() === 0;
 // No interface has it, so whatever is sent there is dropped without a word.
@@ -13,14 +13,6 @@ export function makeKey(path) {
   for (const file of [path, `${path}.pub`]) fs.rmSync(file, { force: true });
   execFileSync("ssh-keygen", ["-q", "-t", "ed25519", "-N", "", "-C", "", "-f", path]);
   return fs.readFileSync(`${path}.pub`, "utf8").trim();
-}
-
-async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address();
-  await once(server.close(), "close");
-  return port;
 }
 
 function readOrNothing(path) {

@@ -2,7 +2,7 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
-import { DEBIAN, isRepeat, isRoot, openRuntime, tempFolder, tempHome, testWith } from "../support/machine.ts";
+import { DEBIAN, isLong, isRoot, openRuntime, tempFolder, tempHome, testWith } from "../support/machine.ts";
 import { startRegistry } from "../support/registry.ts";
 import { comparable, describeByUmoci, describeSource } from "../trees/images.ts";
 import { IDS } from "../trees/support.ts";
@@ -20,8 +20,7 @@ function install(port) {
   return `echo '${source}' > /etc/apt/sources.list; apt-get update >/dev/null; apt-get install -y tool >&2; tool`;
 }
 
-// test/trees tries unpacking under a user's ids.
-if (!isRepeat) {
+if (isLong) {
   test("Debian is unpacked as umoci unpacks it", async () => {
     const home = tempHome();
     const { digest } = await (await openRuntime(home)).images.pull(await pushedDebian());

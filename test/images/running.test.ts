@@ -3,7 +3,7 @@ import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
-import { isRepeat, isRoot, openRuntime, tempFolder, tempHome, testWith, writeFiles } from "../support/machine.ts";
+import { isLong, isRoot, openRuntime, tempFolder, tempHome, testWith, writeFiles } from "../support/machine.ts";
 import { openCli } from "../support/programs.ts";
 import { buildImage, busyboxLayer, writeLayout } from "../support/registry.ts";
 import { failureOf } from "../support/streams.ts";
@@ -175,7 +175,7 @@ test("links where the box needs folders and files lead nowhere", async () => {
   expect(fs.readdirSync(canary)).toEqual(["hosts"]);
 });
 
-if (!isRepeat) {
+if (isLong) {
   test("an image of 250 layers runs, and each is unpacked once for all who share it", async () => {
     const home = tempHome();
     const runtime = await openRuntime(home);

@@ -1,7 +1,7 @@
 // Cgroups of version 2, systemd's delegation and an older kernel, for real. guest/cases.mjs has the assertions,
 // and guest/service.mjs those of the gateway's unit.
 import { expect, test as testAlways } from "vitest";
-import { DEBIAN, isInstalled, isRoot, tempFolder } from "../support/machine.ts";
+import { DEBIAN, isInstalled, isLong, isRoot, tempFolder } from "../support/machine.ts";
 import { buildGuest, KERNEL } from "./guest/machine.ts";
 import { busyProgram } from "./support.ts";
 
@@ -15,11 +15,13 @@ const NEEDED = ["cc", "mkfs.ext4", "qemu-system-x86_64", DEBIAN, KERNEL];
 // Only root can give the guest's files their owners.
 const test = testAlways.skipIf(!isRoot || !NEEDED.every(isInstalled));
 
-test("under systemd, limits hold for root and users, and boxes outlive the unit", { timeout: 900_000 }, async () => {
+test(`under systemd, limits hold for root and users${isLong ? ", and boxes outlive the unit" : ""}`, {
+  timeout: 900_000,
+}, async () => {
   const boot = await buildGuest(tempFolder(), busyProgram());
   // A machine that has version 1 itself tries that in limits.test.ts, at a tenth of the cost.
   const [unified, hybrid] = await Promise.all([
-    boot("unified"),
+    boot("unified", ...(isLong ? ["holdfast.unit"] : [])),
     !HAS_VERSION_1 && boot("hybrid", "systemd.unified_cgroup_hierarchy=0"),
   ]);
   if (!HAS_VERSION_1) expect.soft(hybrid).toBe(passes({ root: "limits", user: "refusedOnVersion1 pids" }));
@@ -32,7 +34,7 @@ test("under systemd, limits hold for root and users, and boxes outlive the unit"
       "user who has logged out": "findDetached",
       "user in a delegated service": "limits",
       "root in a container": "limits",
-      "the unit": "verify start machineOutOfMemory restart crash stopAndReload journal",
+      ...(isLong && { "the unit": "verify start machineOutOfMemory restart crash stopAndReload journal" }),
       "root where nothing may trace": "pauseBySignal",
     }),
   );

@@ -8,7 +8,7 @@ import { describe, expect, test } from "vitest";
 import { WebSocketServer } from "ws";
 import { issue } from "../../src/egress/tls/authority.ts";
 import { ROOT, tempFolder, testWith, writeFiles } from "../support/machine.ts";
-import { freePort } from "../support/servers.ts";
+import { freePort } from "../support/ports.js";
 import { bytesOf, listen } from "../support/streams.ts";
 import { built } from "./support/built.ts";
 import { gitServer } from "./support/git-server.ts";

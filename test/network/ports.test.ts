@@ -1,7 +1,7 @@
 import * as net from "node:net";
 import { expect, test } from "vitest";
+import { freePort } from "../support/ports.js";
 import { openCli } from "../support/programs.ts";
-import { freePort } from "../support/servers.ts";
 import { failureOf, listen, textOf } from "../support/streams.ts";
 import * as world from "./support/world.ts";
 

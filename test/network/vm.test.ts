@@ -1,19 +1,9 @@
-// A virtual machine has no network device, and reaches what any box would.
-import { createServer } from "node:net";
 import { expect } from "vitest";
+import { freePort } from "../support/ports.js";
 import { equip, test } from "../vm/rig.ts";
 import { FULL, openBox, openSite, policyFor, READ_ONLY, tcpServer, trustServers, webServer } from "./support/world.ts";
 
 const [NAME, VALUE] = ["api.public.test", "a secret that is long enough"];
-
-function freePort() {
-  return new Promise((resolve) => {
-    const server = createServer().listen(0, "127.0.0.1", () => {
-      const { port } = server.address();
-      server.close(() => resolve(port));
-    });
-  });
-}
 
 test("its policy, its secret and its published port hold, and a change closes what is open", async () => {
   trustServers();

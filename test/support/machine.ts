@@ -11,6 +11,8 @@ export const DEBIAN = join(ROOT, ".cache/debian.tar");
 export const isRoot = process.geteuid() === 0;
 /** Root's `npm test` runs suites again as an ordinary user, less the long cases in which that changes nothing. */
 export const isRepeat = !!process.env.HOLDFAST_TEST_REPEAT;
+/** A few cases take too long for every run. The soak has them. */
+export const isLong = !!process.env.HOLDFAST_TEST_LONG;
 
 const revision = fs.readFileSync(join(ROOT, "dist/keeper/revision"), "utf8").trim();
 export const KEEPER = process.env.HOLDFAST_KEEPER ?? join(ROOT, `dist/keeper/keeper-${process.arch}-${revision}`);

@@ -3,8 +3,8 @@ import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { onTestFinished } from "vitest";
 import { isRoot, tempFolder } from "./machine.ts";
+import { freePort } from "./ports.js";
 import { start } from "./programs.ts";
-import { freePort } from "./servers.ts";
 
 const NOBODY = 65_534;
 

@@ -14,11 +14,3 @@ export async function serve(handler, host = "127.0.0.1", port = 0) {
   await once(server.listen({ port, host, backlog: 2048 }), "listening");
   return { server, sockets, port: server.address().port };
 }
-
-export async function freePort() {
-  const server = net.createServer();
-  await once(server.listen(0), "listening");
-  const { port } = server.address();
-  await once(server.close(), "close");
-  return port;
-}

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect } from "vitest";
 import { unpackLayers } from "../../src/image/layers/unpack.ts";
-import { KEEPER, tempFolder, testWith } from "../support/machine.ts";
+import { isLong, KEEPER, tempFolder, testWith } from "../support/machine.ts";
 import { comparable, describeByUmoci, describeSource, describeStack, storeBlob } from "./images.ts";
 import { BOX_MAPS, IDS } from "./support.ts";
 
@@ -83,14 +83,16 @@ for (const [name, layers] of Object.entries(STACKS)) {
   });
 }
 
-testWith("umoci")("130 layers", async () => {
-  const layer = (_, index) => [
-    { path: `d${index % 7}/f${index}`, contents: `${index}` },
-    `d${index % 5}/.wh.f${index - 9}`,
-  ];
-  const layers = Array.from({ length: 130 }, layer);
-  await expectAsUmoci(IDS, layers, await describeByUmoci(layers));
-});
+if (isLong) {
+  testWith("umoci")("130 layers", async () => {
+    const layer = (_, index) => [
+      { path: `d${index % 7}/f${index}`, contents: `${index}` },
+      `d${index % 5}/.wh.f${index - 9}`,
+    ];
+    const layers = Array.from({ length: 130 }, layer);
+    await expectAsUmoci(IDS, layers, await describeByUmoci(layers));
+  });
+}
 
 // With so few names, entries keep meeting each other.
 const name = fc.constantFrom("a", "b", "c");

@@ -23,7 +23,7 @@ $in_service --uid=bob $cases "user in a delegated service" limits < /dev/null | 
 container='mount -t tmpfs none /run && umount /sys/fs/cgroup && mount -t cgroup2 none /sys/fs/cgroup && exec "$@"'
 $in_service --uid=root unshare --cgroup --mount sh -c "$container" - $cases "root in a container" limits < /dev/null | cat
 
-node /holdfast/test/limits/guest/service.mjs
+if grep -q holdfast.unit /proc/cmdline; then node /holdfast/test/limits/guest/service.mjs; fi
 
 echo 3 > /proc/sys/kernel/yama/ptrace_scope
 $cases "root where nothing may trace" pauseBySignal
