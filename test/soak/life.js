@@ -116,7 +116,7 @@ export class Life {
     const reading = new Reading(task.pattern, { isPaced });
     for (let isOpen = true; isOpen; ) {
       const { missed, bytes } = await this.call("read");
-      reading.skip(missed);
+      reading.skip(missed, { wasKeeperKilled: this.#keepersKilled > 0 });
       if (bytes) reading.take(bytes);
       isOpen = !!bytes;
       if (isSlow && this.random.oneIn(16)) await setTimeout(this.random.below(400));

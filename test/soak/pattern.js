@@ -43,8 +43,10 @@ export class Reading {
     this.#isPaced = isPaced;
   }
 
-  skip(count) {
-    if (count > 0 && this.#isPaced) throw new Broken(EXACT, `a paced reader missed ${count} at ${this.position}`);
+  /** What a keeper held goes with it, and even a paced reader is then told of a gap. */
+  skip(count, { wasKeeperKilled = false } = {}) {
+    if (count > 0 && this.#isPaced && !wasKeeperKilled)
+      throw new Broken(EXACT, `a paced reader missed ${count} at ${this.position}`);
     this.position += count;
     this.missed += count;
   }
