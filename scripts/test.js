@@ -123,9 +123,11 @@ const AS_USER_ONLY = [
   "test/gateway/workspaces",
   "test/headless/boxes",
   "test/hosts/hosts",
+  "test/images/debian",
   "test/images/store",
   "test/pool/members",
   "test/project/here",
+  "test/vm/features",
   "test/work",
 ];
 

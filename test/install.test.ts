@@ -4,7 +4,7 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { bash, scriptedModel } from "./headless/support/model.ts";
-import { pathWithQuickCompilers, ROOT, tempFolder, tempHome, testWith, writeFiles } from "./support/machine.ts";
+import { isLong, pathWithQuickCompilers, ROOT, tempFolder, tempHome, testWith, writeFiles } from "./support/machine.ts";
 import { start } from "./support/programs.ts";
 
 const USE = `import { Runtime } from "holdfast";
@@ -91,18 +91,20 @@ testWith("cc")("the tarball has a static keeper and types, and needs no compiler
   expect(run(project, join(ROOT, "node_modules/.bin/tsc"), ...flags, "typed.mts")).toBe("");
 });
 
-testWith("cc", "git")("a git install builds itself on first use, or says what it lacks", async () => {
-  const source = copyOfSources();
-  run(source, "git", "init", "-q");
-  run(source, "git", "add", ".");
-  run(source, "git", "-c", "user.name=Tester", "-c", "user.email=tester@example.com", "commit", "-qm", "All");
-  const { installed, cli, library } = install(`git+file://${source}`);
-  expect(fs.existsSync(join(installed, "dist"))).toBe(false);
+if (isLong) {
+  testWith("cc", "git")("a git install builds itself on first use, or says what it lacks", async () => {
+    const source = copyOfSources();
+    run(source, "git", "init", "-q");
+    run(source, "git", "add", ".");
+    run(source, "git", "-c", "user.name=Tester", "-c", "user.email=tester@example.com", "commit", "-qm", "All");
+    const { installed, cli, library } = install(`git+file://${source}`);
+    expect(fs.existsSync(join(installed, "dist"))).toBe(false);
 
-  expect(await cli({ CC: "false" })).toMatchObject({
-    status: 125,
-    stderr: expect.stringContaining("Install a C compiler"),
+    expect(await cli({ CC: "false" })).toMatchObject({
+      status: 125,
+      stderr: expect.stringContaining("Install a C compiler"),
+    });
+    expect(await cli({ PATH: pathWithQuickCompilers() })).toEqual({ status: 0, stdout: "cli\n", stderr: "" });
+    expect(await library({ CC: "false" })).toEqual({ status: 0, stdout: "library\n", stderr: "" });
   });
-  expect(await cli({ PATH: pathWithQuickCompilers() })).toEqual({ status: 0, stdout: "cli\n", stderr: "" });
-  expect(await library({ CC: "false" })).toEqual({ status: 0, stdout: "library\n", stderr: "" });
-});
+}

@@ -9,7 +9,16 @@ import { flawsOf, isGroup, unknownFlagsIn } from "./syntax.ts";
 
 /** Of other programs, and of this project's scripts. */
 const OTHER_FLAGS = [
-  ...["--as-user", "--sanitized", "--max-old-space-size", "--unshare-all", "--directory", "--no-sandbox", "--kill-who"],
+  ...[
+    "--as-user",
+    "--long",
+    "--sanitized",
+    "--max-old-space-size",
+    "--unshare-all",
+    "--directory",
+    "--no-sandbox",
+    "--kill-who",
+  ],
   ...["--dangerously-skip-permissions", "--dangerously-bypass-approvals-and-sandbox"],
   ...[
     "--part",

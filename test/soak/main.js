@@ -13,7 +13,16 @@ import { namesIn } from "./processes.js";
 /** These are other scripts' work, by the words that run them with a seed. */
 const BORROWED = {
   faults: () => ["scripts/test.js", "test/faults"],
-  long: () => ["scripts/test.js", "--long", "limits/guest", "images/debian", "images/running", "trees/umoci"],
+  long: () => [
+    "scripts/test.js",
+    "--long",
+    "limits/guest",
+    "images/debian",
+    "images/running",
+    "trees/umoci",
+    "vm/features",
+    "test/install",
+  ],
   fuzz: (seed) => ["scripts/fuzz.js", "--seed", `${seed}`],
 };
 const PARTS = ["lifecycles", "pool", ...Object.keys(BORROWED)];

@@ -4,7 +4,7 @@ import { release } from "node:os";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { DEV, hasManyIds, imageWith, shell } from "../images/support.ts";
-import { isRepeat, isRoot, tempFolder, writeFiles } from "../support/machine.ts";
+import { isLong, isRoot, tempFolder, writeFiles } from "../support/machine.ts";
 import { openCli } from "../support/programs.ts";
 import { listen, sh } from "../support/streams.ts";
 import { equip, guestRelease, openMachines, test } from "./rig.ts";
@@ -78,7 +78,7 @@ test("limits hold in the guest, with no cgroup of the host's", async () => {
   expect(await forks(box)).toBeLessThan(12);
 });
 
-if (!isRepeat) {
+if (isLong) {
   test("its keeper answers, however many commands want the processor", async () => {
     const box = await (await openMachines()).create();
     const spinner = "(read -r _ <&3; while :; do :; done) >&- 2>&- &";
