@@ -1,9 +1,11 @@
 // Makes a booting box's cgroups, and tells its keeper where they are. keeper/limits/cgroups.h is the twin.
-import { appendFileSync, mkdirSync, writeFileSync } from "node:fs";
+
+import { appendFileSync, mkdirSync, rmdirSync, writeFileSync } from "node:fs";
 import { posix } from "node:path";
 import type { LimitsInfo } from "../../../../api/limits.ts";
 import { Writer } from "../../../../keeper/wire.ts";
 import { errorCode, errorMessage, explained, unless } from "../../../../support/failures.ts";
+import { readSetting } from "../../../../support/machine.ts";
 import { isWithin } from "../../../../support/paths.ts";
 import { quoted, randomId } from "../../../../support/text.ts";
 import { type CgroupChoice, cannotLimit, requireSwapLimit } from "./choice.ts";
@@ -113,28 +115,36 @@ export async function makeCgroups(machine: Machine, choice: CgroupChoice, box: B
   if (choice.parent !== "caller") await moveToScope(machine, choice, name, box.pid);
   const entries = new Set<string>();
   let memory: MemoryCgroup | undefined;
-  for (const controller of choice.controllers) {
-    const position = positionOf(machine, box.pid, controller);
-    if (!position) throw cannotLimit([controller], "its keeper went while it started", "Start it again.");
-    const own = `${position.folder}/${choice.parent === "caller" ? name : "box"}`;
-    // In version 1, moving one thread spares a lock that the whole machine shares.
-    const entry = `${own}/${position.version === 1 ? "tasks" : "cgroup.procs"}`;
-    try {
-      if (position.version === 2) shareOut(machine, position);
-      if (!entries.has(entry)) {
-        appendFileSync(`${box.folder}/${LIST_FILE}`, `${own}\n`, { mode: 0o600 });
-        mkdirSync(own);
+  const made: string[] = [];
+  try {
+    for (const controller of choice.controllers) {
+      const position = positionOf(machine, box.pid, controller);
+      if (!position) throw cannotLimit([controller], "its keeper went while it started", "Start it again.");
+      const own = `${position.folder}/${choice.parent === "caller" ? name : "box"}`;
+      // In version 1, moving one thread spares a lock that the whole machine shares.
+      const entry = `${own}/${position.version === 1 ? "tasks" : "cgroup.procs"}`;
+      try {
+        if (position.version === 2) shareOut(machine, position);
+        if (!entries.has(entry)) {
+          appendFileSync(`${box.folder}/${LIST_FILE}`, `${own}\n`, { mode: 0o600 });
+          mkdirSync(own);
+          made.push(own);
+        }
+        for (const [file, value] of settingsOf(machine, position, own, box.limits)) set(own, file, value);
+      } catch (error) {
+        const why = errorMessage(explained(`make the cgroup ${quoted(own)}`, error));
+        const fix = `Check that the kernel has the whole ${controller} controller, and that this cgroup is yours alone.`;
+        throw cannotLimit([controller], `its cgroup could not be set up. ${why.replace(/\.$/, "")}`, fix);
       }
-      for (const [file, value] of settingsOf(machine, position, own, box.limits)) set(own, file, value);
-    } catch (error) {
-      const why = errorMessage(explained(`make the cgroup ${quoted(own)}`, error));
-      const fix = `Check that the kernel has the whole ${controller} controller, and that this cgroup is yours alone.`;
-      throw cannotLimit([controller], `its cgroup could not be set up. ${why.replace(/\.$/, "")}`, fix);
+      entries.add(entry);
+      if (controller !== "memory") continue;
+      requireSwapLimit(machine, own);
+      memory = { folder: own, version: position.version };
     }
-    entries.add(entry);
-    if (controller !== "memory") continue;
-    requireSwapLimit(machine, own);
-    memory = { folder: own, version: position.version };
+  } finally {
+    // Whoever tidies up after a keeper that was killed meanwhile may have read the list before these were made.
+    if (!readSetting(`/proc/${box.pid}/cmdline`))
+      for (const own of made) unless(["ENOENT", "EBUSY"], () => rmdirSync(own));
   }
   return writeCgroups(new Writer(), [...entries], memory).frame(0, 0);
 }
