@@ -108,43 +108,48 @@ export function writeCgroups(writer: Writer, entries: string[], memory: MemoryCg
   return writer;
 }
 
+/** Each folder is added to `made` as soon as it exists. */
+function makeEach(machine: Machine, choice: CgroupChoice, box: BootingBox, name: string, made: string[]): Buffer {
+  const entries = new Set<string>();
+  let memory: MemoryCgroup | undefined;
+  for (const controller of choice.controllers) {
+    const position = positionOf(machine, box.pid, controller);
+    if (!position) throw cannotLimit([controller], "its keeper went while it started", "Start it again.");
+    const own = `${position.folder}/${choice.parent === "caller" ? name : "box"}`;
+    // In version 1, moving one thread spares a lock that the whole machine shares.
+    const entry = `${own}/${position.version === 1 ? "tasks" : "cgroup.procs"}`;
+    try {
+      if (position.version === 2) shareOut(machine, position);
+      if (!entries.has(entry)) {
+        appendFileSync(`${box.folder}/${LIST_FILE}`, `${own}\n`, { mode: 0o600 });
+        mkdirSync(own);
+        made.push(own);
+      }
+      for (const [file, value] of settingsOf(machine, position, own, box.limits)) set(own, file, value);
+    } catch (error) {
+      const why = errorMessage(explained(`make the cgroup ${quoted(own)}`, error));
+      const fix = `Check that the kernel has the whole ${controller} controller, and that this cgroup is yours alone.`;
+      throw cannotLimit([controller], `its cgroup could not be set up. ${why.replace(/\.$/, "")}`, fix);
+    }
+    entries.add(entry);
+    if (controller !== "memory") continue;
+    requireSwapLimit(machine, own);
+    memory = { folder: own, version: position.version };
+  }
+  return writeCgroups(new Writer(), [...entries], memory).frame(0, 0);
+}
+
 /** Resolves to the frame that the keeper waits for. It holds the box's lock meanwhile, and tidies up after a failure. */
 export async function makeCgroups(machine: Machine, choice: CgroupChoice, box: BootingBox): Promise<Buffer> {
   // A copy of a home has boxes with the same ids, and systemd may still have the last boot's scope.
   const name = `holdfast-${box.id}-${randomId().slice(0, 6)}`;
   if (choice.parent !== "caller") await moveToScope(machine, choice, name, box.pid);
-  const entries = new Set<string>();
-  let memory: MemoryCgroup | undefined;
   const made: string[] = [];
   try {
-    for (const controller of choice.controllers) {
-      const position = positionOf(machine, box.pid, controller);
-      if (!position) throw cannotLimit([controller], "its keeper went while it started", "Start it again.");
-      const own = `${position.folder}/${choice.parent === "caller" ? name : "box"}`;
-      // In version 1, moving one thread spares a lock that the whole machine shares.
-      const entry = `${own}/${position.version === 1 ? "tasks" : "cgroup.procs"}`;
-      try {
-        if (position.version === 2) shareOut(machine, position);
-        if (!entries.has(entry)) {
-          appendFileSync(`${box.folder}/${LIST_FILE}`, `${own}\n`, { mode: 0o600 });
-          mkdirSync(own);
-          made.push(own);
-        }
-        for (const [file, value] of settingsOf(machine, position, own, box.limits)) set(own, file, value);
-      } catch (error) {
-        const why = errorMessage(explained(`make the cgroup ${quoted(own)}`, error));
-        const fix = `Check that the kernel has the whole ${controller} controller, and that this cgroup is yours alone.`;
-        throw cannotLimit([controller], `its cgroup could not be set up. ${why.replace(/\.$/, "")}`, fix);
-      }
-      entries.add(entry);
-      if (controller !== "memory") continue;
-      requireSwapLimit(machine, own);
-      memory = { folder: own, version: position.version };
-    }
+    return makeEach(machine, choice, box, name, made);
   } finally {
     // Whoever tidies up after a keeper that was killed meanwhile may have read the list before these were made.
     if (!readSetting(`/proc/${box.pid}/cmdline`))
       for (const own of made) unless(["ENOENT", "EBUSY"], () => rmdirSync(own));
   }
-  return writeCgroups(new Writer(), [...entries], memory).frame(0, 0);
 }
